@@ -1,0 +1,104 @@
+//! What a run found: the contents of results.json. Nothing here depends on the clock or the machine's load,
+//! except the benchmark.
+
+mod case;
+mod check;
+mod label;
+
+use samplegate_reference::Semantics;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use case::{CaseFinding, CaseRun, CutToken, Example, Group, PeerRules, RowFinding, RowOutcome};
+pub use check::{Check, Failure};
+pub use label::{Counts, Label};
+
+use crate::sampler::{Abilities, Execution};
+use crate::source::Kind;
+use crate::suite::Suite;
+
+pub const SCHEMA: &str = "samplegate.results/v1";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Results {
+    pub schema: String,
+    #[serde(flatten)]
+    pub decision: Decision,
+    #[serde(flatten)]
+    pub findings: Findings,
+}
+
+/// What follows from the findings: `verdict::decide` derives it, at the end of a run and again in `verify`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Decision {
+    pub verdict: Verdict,
+    /// A sentence each, the weightiest first.
+    pub reasons: Vec<String>,
+    /// Rows and draw tests by label. In an audit, what is wrong counts as still failing.
+    pub counts: Counts,
+    /// Cases, each under the worst label of its rows.
+    pub case_counts: Counts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Inconclusive,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Findings {
+    pub suite: Suite,
+    /// A 64-bit number, as a string because many JSON readers would round it.
+    pub seed: String,
+    /// The hash of plan.json, which is fixed before the first kernel runs.
+    pub plan_sha256: String,
+    pub policy: Policy,
+    /// What both samplers were held to.
+    pub semantics: Semantics,
+    /// None in an audit.
+    pub baseline: Option<SamplerSummary>,
+    pub candidate: SamplerSummary,
+    pub reach: Reach,
+    /// What the plan left out or made smaller, a sentence each.
+    pub scaled_down: Vec<String>,
+    /// The planned cases that did not run.
+    pub not_run: Vec<String>,
+    /// Failures with a common cause, the gravest first.
+    pub groups: Vec<Group>,
+    pub cases: Vec<CaseFinding>,
+}
+
+/// The rules of the verdict that a gate file can set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Policy {
+    /// Patterns of the cases that must fail on the baseline and pass on the candidate.
+    pub must_fix: Vec<String>,
+    /// Judges the cut by the band of tree sums, and not by the wider one of serial sums.
+    pub strict: bool,
+    pub block_still_failing: bool,
+    pub waive_precision: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SamplerSummary {
+    pub name: String,
+    pub kind: Kind,
+    /// Of the sampler's main file. None for one that is compiled into samplegate.
+    pub sha256: Option<String>,
+    pub execution: Execution,
+    pub abilities: Abilities,
+    /// What it declares, which may differ from what it was held to.
+    pub semantics: Semantics,
+}
+
+/// What differs between the two samplers, and which of it ran. Empty in an audit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reach {
+    pub changed_files: Vec<String>,
+    pub files_never_run: Vec<String>,
+    pub changed_kernels: Vec<String>,
+    pub kernels_never_launched: Vec<String>,
+}

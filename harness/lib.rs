@@ -1,0 +1,12 @@
+//! A regression gate for top-k/top-p sampling kernels.
+
+pub mod cleanup;
+pub mod cli;
+pub mod digest;
+pub mod exit;
+pub mod findings;
+pub mod limits;
+pub mod sampler;
+pub mod source;
+pub mod suite;
+pub mod tree;

@@ -1,0 +1,126 @@
+//! What the harness and a worker say to each other, over a socket that is the worker's standard input.
+//!
+//! A message is a little-endian `u32` length, that many bytes of JSON, and then raw little-endian arrays whose
+//! sizes follow from the request:
+//!
+//! | Request  | Its arrays | Reply | Its arrays |
+//! |---|---|---|---|
+//! | `open`   | | `ready` | |
+//! | `mask`   | the batch | `done` | f32 `rows × (vocab + padding)` |
+//! | `sample` | the batch | `done` | i64 `rows × draws` |
+//!
+//! The batch is f32 logits `rows × (vocab + padding)`, then one value a row of each of: i32 k, f32 p,
+//! f32 temperature, f32 min-p, u64 seed. Any request may instead get `fault` or `error`, with no arrays.
+
+use std::io::{self, Read, Write};
+
+use bytemuck::Pod;
+use samplegate_reference::Params;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::limits;
+use crate::sampler::{Batch, Device, Fault, Options, Profile, Trace};
+use crate::source::Kind;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+pub enum Request {
+    Open(Open),
+    Mask { layout: Layout, options: Options },
+    Sample { layout: Layout, options: Options, draws: usize },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Open {
+    pub kind: Kind,
+    /// The scratch folder that holds the source tree.
+    pub root: std::path::PathBuf,
+    pub entry: String,
+    pub device: Device,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Layout {
+    pub rows: usize,
+    pub vocab: usize,
+    pub padding: usize,
+    pub stride: usize,
+}
+
+impl From<&Batch> for Layout {
+    fn from(batch: &Batch) -> Self {
+        Self { rows: batch.rows(), vocab: batch.vocab, padding: batch.padding, stride: batch.stride }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Reply {
+    Ready {
+        profile: Box<Profile>,
+    },
+    Done {
+        trace: Trace,
+    },
+    /// With `restart`, the worker's state is spoiled and it must not be called again.
+    Fault {
+        fault: Fault,
+        trace: Trace,
+        restart: bool,
+    },
+    /// The set-up is at fault, and not the sampler.
+    Error {
+        message: String,
+    },
+}
+
+pub fn write_header(to: &mut impl Write, header: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_vec(header)?;
+    to.write_all(&[&(json.len() as u32).to_le_bytes(), &json[..]].concat())
+}
+
+pub fn read_header<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
+    let length = read_array::<u32>(from, 1)?[0] as usize;
+    if length > limits::REPLY_HEADER_BYTES {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, "the message is too long"));
+    }
+    let json = read_array::<u8>(from, length)?;
+    serde_json::from_slice(&json).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
+
+pub fn write_array<T: Pod>(to: &mut impl Write, values: &[T]) -> io::Result<()> {
+    to.write_all(bytemuck::cast_slice(values))
+}
+
+pub fn read_array<T: Pod>(from: &mut impl Read, length: usize) -> io::Result<Vec<T>> {
+    let mut values = bytemuck::zeroed_vec(length);
+    from.read_exact(bytemuck::cast_slice_mut(&mut values))?;
+    Ok(values)
+}
+
+pub fn write_batch(to: &mut impl Write, batch: &Batch) -> io::Result<()> {
+    let column = |field: fn(&Params) -> u32| batch.params.iter().map(field);
+    let params: Vec<u32> = column(|p| p.top_k)
+        .chain(column(|p| p.top_p.to_bits()))
+        .chain(column(|p| p.temperature.to_bits()))
+        .chain(column(|p| p.min_p.to_bits()))
+        .collect();
+    write_array(to, &batch.logits)?;
+    write_array(to, &params)?;
+    write_array(to, &batch.seeds)
+}
+
+pub fn read_batch(from: &mut impl Read, layout: Layout) -> io::Result<Batch> {
+    let Layout { rows, vocab, padding, stride } = layout;
+    let logits = read_array(from, rows * (vocab + padding))?;
+    let top_k = read_array::<u32>(from, rows)?;
+    let floats = read_array::<f32>(from, 3 * rows)?;
+    let params = (0..rows).map(|row| Params {
+        top_k: top_k[row],
+        top_p: floats[row],
+        temperature: floats[rows + row],
+        min_p: floats[2 * rows + row],
+    });
+    Ok(Batch { vocab, padding, stride, logits, params: params.collect(), seeds: read_array(from, rows)? })
+}

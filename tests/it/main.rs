@@ -1,0 +1,3 @@
+//! The integration tests, in one binary so that it links once.
+
+mod support;
