@@ -1,3 +1,5 @@
+use crate::Error;
+
 /// The filters of one row. The default switches all of them off.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -39,6 +41,29 @@ impl Params {
     #[must_use]
     pub const fn with_min_p(self, min_p: f32) -> Self {
         Self { min_p, ..self }
+    }
+
+    /// Checks that every value is in its range.
+    ///
+    /// # Errors
+    /// Names the first value that is not.
+    pub fn validate(&self) -> Result<(), Error> {
+        if !(self.temperature.is_finite() && self.temperature >= 0.0) {
+            Err(Error::Temperature(self.temperature))
+        } else if self.top_k == 0 {
+            Err(Error::TopK)
+        } else if !(self.top_p > 0.0 && self.top_p <= 1.0) {
+            Err(Error::TopP(self.top_p))
+        } else if !(0.0..=1.0).contains(&self.min_p) {
+            Err(Error::MinP(self.min_p))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The same filters, with greedy spelled as `top_k = 1`, so that the temperature can be divided by.
+    pub(crate) fn without_greedy(self) -> Self {
+        if self.temperature == 0.0 { Self { temperature: 1.0, top_k: 1, ..self } } else { self }
     }
 }
 

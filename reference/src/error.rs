@@ -1,0 +1,54 @@
+/// Why a row could not be filtered.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A logit is NaN.
+    #[error("the logit of token {id} is NaN")]
+    NotANumber {
+        /// The first such token.
+        id: u32,
+    },
+    /// A logit is +inf.
+    #[error("the logit of token {id} is +inf")]
+    Infinite {
+        /// The first such token.
+        id: u32,
+    },
+    /// The row is empty, or all of it is -inf.
+    #[error("no logit is finite")]
+    NoFiniteLogit,
+    /// The best logit leaves the range of float32 when it is divided by the temperature.
+    #[error("the best logit, {logit:e}, overflows float32 when divided by the temperature {temperature:e}")]
+    Overflow {
+        /// The best logit of the row.
+        logit: f32,
+        /// The temperature.
+        temperature: f32,
+    },
+    /// The row has more tokens than a `u32` can number.
+    #[error("a row can have at most {} tokens", u32::MAX)]
+    TooLong,
+    /// The temperature is negative, infinite or NaN.
+    #[error("the temperature must be finite and at least 0, not {0}")]
+    Temperature(f32),
+    /// Top-k is zero.
+    #[error("top-k must be at least 1")]
+    TopK,
+    /// Top-p is outside (0, 1].
+    #[error("top-p must be above 0 and at most 1, not {0}")]
+    TopP(f32),
+    /// Min-p is outside [0, 1].
+    #[error("min-p must be from 0 to 1, not {0}")]
+    MinP(f32),
+}
+
+impl Error {
+    /// Whether the row has no right answer, as opposed to the call being wrong.
+    #[must_use]
+    pub const fn is_undefined_row(&self) -> bool {
+        matches!(
+            self,
+            Self::NotANumber { .. } | Self::Infinite { .. } | Self::NoFiniteLogit | Self::Overflow { .. }
+        )
+    }
+}
