@@ -19,6 +19,12 @@ impl Cut {
         self.kept
     }
 
+    /// The lowest logit that survives, after the temperature unless that comes last.
+    #[must_use]
+    pub const fn lowest_logit(&self) -> f32 {
+        self.floor
+    }
+
     /// Whether a token survives. `logit` is its logit as given, before the temperature.
     #[must_use]
     #[inline]

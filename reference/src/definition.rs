@@ -1,49 +1,49 @@
 //! What the filters mean, written with a sort.
 
+use crate::exact::{Run, min_p_floor, reaches};
+use crate::row::{Row, Token};
 use crate::{Cut, Error, Params, Semantics, Ties, TopPMass};
 
-/// Finds the tokens of a row that survive the filters.
-pub fn cut(logits: &[f32], params: &Params, semantics: &Semantics) -> Result<Cut, Error> {
-    params.validate()?;
-    let params = params.without_greedy();
-    if let Some(id) = logits.iter().position(|x| x.is_nan() || *x == f32::INFINITY) {
-        let nan = logits[id].is_nan();
-        let id = id as u32;
-        return Err(if nan { Error::NotANumber { id } } else { Error::Infinite { id } });
-    }
-    let max = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    if !max.is_finite() {
-        return Err(Error::NoFiniteLogit);
-    }
-    if !(max / params.temperature).is_finite() {
-        return Err(Error::Overflow { logit: max, temperature: params.temperature });
-    }
-    let divisor = if semantics.order.temperature_last { 1.0 } else { params.temperature };
-    let mut ranked: Vec<(f32, u32)> =
-        logits.iter().map(|x| x / divisor + 0.0).zip(0..).filter(|t| t.0.is_finite()).collect();
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let weights: Vec<f64> =
-        ranked.iter().map(|t| libm::exp(f64::from(t.0) - f64::from(ranked[0].0))).collect();
-    let with_ties = |n: usize, ties| match ties {
-        Ties::All => ranked.partition_point(|t| t.0 >= ranked[n - 1].0),
-        _ => n,
-    };
+/// The definition that [`cut`](crate::cut) is tested against. It gives the same answer, slowly.
+///
+/// # Errors
+/// Those of [`cut`](crate::cut).
+pub fn cut_by_sorting(logits: &[f32], params: &Params, semantics: &Semantics) -> Result<Cut, Error> {
+    let Row { logits, divisor, params, max, .. } = Row::new(logits, params, semantics)?;
+    let finite = logits.iter().zip(0..).filter(|(logit, _)| logit.is_finite());
+    let mut ranked: Vec<Token> = finite.map(|(&logit, id)| Token::new(logit, id)).collect();
+    ranked.sort_unstable();
+
+    let at_least = |floor: f32| ranked.partition_point(|token| token.logit() >= floor);
+    let with_ties = |n: usize, ties| if ties == Ties::All { at_least(ranked[n - 1].logit()) } else { n };
     let by_k = with_ties(ranked.len().min(params.top_k as usize), semantics.ties_k);
-    let mut kept = by_k.min(weights.partition_point(|&w| w >= f64::from(params.min_p)));
+    let mut kept = by_k.min(at_least(min_p_floor(max, params.min_p)));
     if params.top_p < 1.0 {
         let pool = match semantics.top_p_mass {
             TopPMass::Joint => ranked.len(),
             TopPMass::Renormalised if semantics.order.min_p_first => kept,
             TopPMass::Renormalised => by_k,
         };
-        let target = f64::from(params.top_p) * weights[..pool].iter().sum::<f64>();
-        let mut sum = 0.0;
-        let last = weights.iter().position(|w| {
-            sum += w;
-            sum >= target
-        });
-        kept = kept.min(with_ties(last.map_or(pool, |i| i + 1), semantics.ties_p));
+        kept = kept.min(with_ties(shortest_prefix(&ranked[..pool], params.top_p), semantics.ties_p));
     }
-    let (floor, last_id) = ranked[kept - 1];
-    Ok(Cut { kept, divisor, floor, last_id })
+    Ok(Cut { kept, divisor, floor: ranked[kept - 1].logit(), last_id: ranked[kept - 1].id() })
+}
+
+/// The fewest of the best tokens that hold a share `p` of the pool's mass.
+fn shortest_prefix(pool: &[Token], p: f32) -> usize {
+    let is_enough = |n: usize| {
+        let mut unplaced = n as u32;
+        let runs = pool.chunk_by(|a, b| a.logit() == b.logit()).map(|run| {
+            let left = unplaced.min(run.len() as u32);
+            unplaced -= left;
+            Run { logit: run[0].logit(), left, right: run.len() as u32 }
+        });
+        reaches(runs, p)
+    };
+    let (mut short, mut enough) = (0, pool.len());
+    while enough - short > 1 {
+        let middle = enough.midpoint(short);
+        *if is_enough(middle) { &mut enough } else { &mut short } = middle;
+    }
+    enough
 }

@@ -1,0 +1,150 @@
+//! A row that is known to have an answer, and the vectorised scans over it.
+
+use std::borrow::Cow;
+
+use crate::{Error, Params, Semantics};
+
+/// Tokens under one entry of [`Row::peaks`].
+pub const CHUNK: usize = 256;
+
+/// Runs `work` with the widest vector instructions that this CPU has. Its closure must be inlined.
+#[inline(always)]
+pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}
+
+/// An integer that sorts as the float does. Integer reductions vectorise where those of floats do not.
+#[inline(always)]
+pub fn ordered(logit: f32) -> i32 {
+    let bits = logit.to_bits() as i32;
+    bits ^ ((bits >> 31) & i32::MAX)
+}
+
+pub fn unordered(key: i32) -> f32 {
+    f32::from_bits(ordered(f32::from_bits(key as u32)) as u32)
+}
+
+/// A token that sorts by rank: the higher logit first, then the lower id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Token(i64);
+
+impl Token {
+    pub fn new(logit: f32, id: u32) -> Self {
+        // Adding zero turns -0 into +0.
+        Self(i64::from(!ordered(logit + 0.0)) << 32 | i64::from(id))
+    }
+
+    pub fn logit(self) -> f32 {
+        unordered(!(self.0 >> 32) as i32)
+    }
+
+    pub fn id(self) -> u32 {
+        self.0 as u32
+    }
+}
+
+pub struct Row<'a> {
+    /// What is ranked: the logits over `divisor`.
+    pub logits: Cow<'a, [f32]>,
+    pub divisor: f32,
+    /// With greedy spelled as top-k.
+    pub params: Params,
+    pub max: f32,
+    pub min: f32,
+    /// The [`ordered`] maximum of each chunk.
+    pub peaks: Vec<i32>,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(logits: &'a [f32], params: &Params, semantics: &Semantics) -> Result<Self, Error> {
+        params.validate()?;
+        u32::try_from(logits.len()).map_err(|_| Error::TooLong)?;
+        let params = params.without_greedy();
+        let (mut peaks, lowest) = extremes(logits);
+        let (max, min) = (peaks.iter().max().map_or(f32::NEG_INFINITY, |&key| unordered(key)), unordered(lowest));
+        if !max.is_finite() || min.is_nan() {
+            return Err(why_undefined(logits));
+        }
+        if !(max / params.temperature).is_finite() {
+            return Err(Error::Overflow { logit: max, temperature: params.temperature });
+        }
+        let divisor = if semantics.order.temperature_last { 1.0 } else { params.temperature };
+        let mut logits = Cow::Borrowed(logits);
+        if divisor != 1.0 {
+            logits = Cow::Owned(logits.iter().map(|logit| logit / divisor).collect());
+            peaks.iter_mut().for_each(|peak| *peak = ordered(unordered(*peak) / divisor));
+        }
+        Ok(Self { logits, divisor, params, max: max / divisor, min: min / divisor, peaks })
+    }
+}
+
+fn extremes(logits: &[f32]) -> (Vec<i32>, i32) {
+    let mut peaks = vec![0; logits.len().div_ceil(CHUNK)];
+    let mut lowest = i32::MAX;
+    vectorised(
+        #[inline(always)]
+        || {
+            for (chunk, peak) in logits.chunks(CHUNK).zip(&mut peaks) {
+                let (mut high, mut low) = (i32::MIN, i32::MAX);
+                for &logit in chunk {
+                    (high, low) = (high.max(ordered(logit)), low.min(ordered(logit)));
+                }
+                (*peak, lowest) = (high, lowest.min(low));
+            }
+        },
+    );
+    (peaks, lowest)
+}
+
+fn why_undefined(logits: &[f32]) -> Error {
+    match logits.iter().position(|logit| logit.is_nan() || *logit == f32::INFINITY) {
+        Some(id) if logits[id].is_nan() => Error::NotANumber { id: id as u32 },
+        Some(id) => Error::Infinite { id: id as u32 },
+        None => Error::NoFiniteLogit,
+    }
+}
+
+/// Calls `found` with the index of each logit that passes `test`, in order.
+#[inline(always)]
+pub fn each_where(logits: &[f32], test: impl Fn(f32) -> bool, mut found: impl FnMut(usize)) {
+    const LANES: usize = 32;
+    let (groups, rest) = logits.as_chunks::<LANES>();
+    vectorised(
+        #[inline(always)]
+        || {
+            for (index, group) in groups.iter().enumerate() {
+                let mut hits = 0_u32;
+                for (lane, &logit) in group.iter().enumerate() {
+                    hits |= u32::from(test(logit)) << lane;
+                }
+                while hits != 0 {
+                    found(index * LANES + hits.trailing_zeros() as usize);
+                    hits &= hits - 1;
+                }
+            }
+        },
+    );
+    (logits.len() - rest.len()..logits.len()).filter(|&index| test(logits[index])).for_each(found);
+}
+
+#[inline(always)]
+pub fn count_where(logits: &[f32], test: impl Fn(f32) -> bool) -> usize {
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut count = 0_u32;
+            for &logit in logits {
+                count += u32::from(test(logit));
+            }
+            count as usize
+        },
+    )
+}
+
+/// The ids whose logit is at least `floor`, ascending.
+#[must_use]
+pub fn ids_at_least(logits: &[f32], floor: f32) -> Vec<u32> {
+    let mut ids = Vec::new();
+    each_where(logits, |logit| logit >= floor, |id| ids.push(id as u32));
+    ids
+}

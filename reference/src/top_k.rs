@@ -1,0 +1,42 @@
+//! The k best tokens, without a sort.
+
+use crate::Ties;
+use crate::row::{CHUNK, Row, Token, each_where, unordered};
+
+/// The finite tokens that top-k leaves, by ascending id.
+pub fn survivors(row: &Row, ties: Ties) -> Vec<Token> {
+    let k = row.params.top_k as usize;
+    let floor = lower_bound(row, k).max(f32::MIN);
+    let mut tokens = Vec::with_capacity(2 * k);
+    for (index, chunk) in row.logits.chunks(CHUNK).enumerate() {
+        if unordered(row.peaks[index]) >= floor {
+            let keep = |at: usize| tokens.push(Token::new(chunk[at], (index * CHUNK + at) as u32));
+            each_where(chunk, |logit| logit >= floor, keep);
+        }
+    }
+    if tokens.len() > k {
+        let last = *tokens.clone().select_nth_unstable(k - 1).1;
+        tokens.retain(|&token| token <= last || (ties == Ties::All && token.logit() == last.logit()));
+    }
+    tokens
+}
+
+/// A logit that at least k tokens reach: the k-th best of the maxima of disjoint groups.
+fn lower_bound(row: &Row, k: usize) -> f32 {
+    let kth_best = |mut peaks: Vec<i32>| {
+        let place = peaks.len() - k;
+        unordered(*peaks.select_nth_unstable(place).1)
+    };
+    if 2 * k <= row.peaks.len() {
+        return kth_best(row.peaks.clone());
+    }
+    // Groups of every (2k)-th token, so that their maxima are taken a vector at a time.
+    let mut stripes = row.logits.chunks(2 * k);
+    let mut peaks = stripes.next().unwrap_or_default().to_vec();
+    for stripe in stripes {
+        for (peak, &logit) in peaks.iter_mut().zip(stripe) {
+            *peak = if logit > *peak { logit } else { *peak };
+        }
+    }
+    kth_best(peaks.into_iter().map(crate::row::ordered).collect())
+}
