@@ -1,0 +1,114 @@
+//! Unified diffs: read in the forms that people send them, and applied in memory with fuzz 0.
+
+mod edit;
+mod header;
+mod hunk;
+mod layout;
+mod parse;
+mod series;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use series::{FileChange, Origin, Series, Step};
+
+use crate::digest::sha256;
+use crate::limits;
+use crate::tree::{file_name, read_limited};
+
+#[derive(Clone, Debug)]
+pub struct Patch {
+    /// What reports call it: a file name, or a path below its origin's root. Never an absolute path.
+    pub name: String,
+    pub origin: Origin,
+    bytes: Vec<u8>,
+    sections: Vec<Section>,
+}
+
+impl Patch {
+    pub fn parse(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        let bytes = bytes.into();
+        let sections = parse::sections(&decode(&bytes)).with_context(|| format!("cannot use {name}"))?;
+        Ok(Self { name: name.to_owned(), origin: Origin::Repo, bytes, sections })
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(&file_name(path), read_limited(path, limits::SOURCE_BYTES)?)
+    }
+
+    /// The file as it was stored.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn sha256(&self) -> String {
+        sha256(&self.bytes)
+    }
+
+    /// The text to show to a reader.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&decode(&self.bytes)).replace("\r\n", "\n")
+    }
+}
+
+const BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// Undoes UTF-16, which PowerShell's `>` writes. Other bytes stay as they are, since sources may be in any encoding.
+fn decode(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match encoding_rs::Encoding::for_bom(bytes) {
+        Some((encoding, mark)) if encoding == encoding_rs::UTF_8 => Cow::Borrowed(&bytes[mark..]),
+        Some((encoding, _)) => Cow::Owned(encoding.decode(bytes).0.into_owned().into_bytes()),
+        None => Cow::Borrowed(bytes),
+    }
+}
+
+/// A line without its LF or CRLF.
+fn content(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
+}
+
+/// A line as an error shows it: short, with invisible characters spelt out.
+fn quote(line: &[u8]) -> String {
+    const SHOWN: usize = 160;
+    let line = content(line);
+    let text = String::from_utf8_lossy(&line[..line.len().min(SHOWN)]);
+    format!("{text:?}{}", if line.len() > SHOWN { "..." } else { "" })
+}
+
+/// What a patch does to one file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    #[default]
+    Modify,
+    Add,
+    Delete,
+    Rename,
+    Copy,
+    /// The file is no part of the sampler, so its changes were left out.
+    Skip,
+}
+
+/// The part of a patch that concerns one file.
+#[derive(Clone, Debug, Default)]
+struct Section {
+    /// Safe relative paths. Where one side is /dev/null, both are the other side's.
+    old: String,
+    new: String,
+    /// The paths had prefixes such as `a/` and `b/`, which are gone, so they start at the project's root.
+    rooted: bool,
+    action: Action,
+    executable: Option<bool>,
+    /// Why it cannot be applied, which only matters if it is not skipped.
+    unsupported: Option<&'static str>,
+    /// Which of the file's mails it is in.
+    mail: usize,
+    hunks: Vec<hunk::Hunk>,
+}

@@ -1,0 +1,183 @@
+//! Patches in order, and the record of what each one did.
+
+use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::layout::{Layout, Target};
+use super::{Action, Patch, Section, edit};
+use crate::digest::sha256;
+use crate::source::Source;
+use crate::tree::{Tree, tree_sha256};
+
+/// The root that a patch's path is relative to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The user's repository.
+    Repo,
+    /// A third party's checkout, clean and at a pinned commit.
+    Donor,
+}
+
+/// What one patch did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    pub kind: Origin,
+    /// The patch's name.
+    pub path: String,
+    /// Of the patch file as it was stored.
+    pub sha256: String,
+    /// One for each section of the patch, in its order.
+    pub changes: Vec<FileChange>,
+    /// The hash of the whole tree after this step.
+    pub tree_sha256: String,
+}
+
+impl Step {
+    /// The files of the patch that are no part of the sampler.
+    pub fn skipped(&self) -> impl Iterator<Item = &str> {
+        self.changes.iter().filter(|change| change.action == Action::Skip).map(|change| change.path.as_str())
+    }
+
+    /// The paths of the tree that it read or wrote.
+    pub fn touched(&self) -> impl Iterator<Item = &String> {
+        let applied = self.changes.iter().filter(|change| change.action != Action::Skip);
+        applied.flat_map(|change| change.from.iter().chain([&change.path]))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FileChange {
+    pub path: String,
+    pub action: Action,
+    /// What was renamed or copied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// The mode that the patch gives the file, if it gives one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executable: Option<bool>,
+    /// For each hunk, how many lines after its stated place it applied.
+    pub offsets: Vec<i64>,
+    /// Of the file afterwards. None if it was deleted or skipped.
+    pub sha256: Option<String>,
+}
+
+/// Patches that have been applied. The default is no patches at all.
+#[derive(Clone, Debug, Default)]
+pub struct Series {
+    pub patches: Vec<Patch>,
+    /// One for each patch.
+    pub steps: Vec<Step>,
+    /// The commit of the checkout that donor patches came from.
+    pub donor_sha: Option<String>,
+}
+
+impl Series {
+    /// Patches a sampler.
+    pub fn apply(base: &Source, patches: Vec<Patch>) -> Result<(Source, Self)> {
+        ensure!(patches.is_empty() || !base.tree.is_empty(), "{} has no source to patch", base.name);
+        let (mut source, mut steps) = (base.clone(), Vec::new());
+        for patch in &patches {
+            let targets = Layout::of(&source).targets(&patch.sections, &source.tree);
+            let step = patch.apply(&mut source.tree, targets)?;
+            for change in step.changes.iter().filter(|change| change.action == Action::Rename) {
+                if change.from.as_ref() == Some(&source.entry) {
+                    source.entry.clone_from(&change.path);
+                }
+            }
+            ensure!(source.tree.contains_key(&source.entry), "{} deletes {}", patch.name, source.entry);
+            steps.push(step);
+        }
+        if let Some(first) = steps.first().filter(|_| steps.iter().all(|step| step.touched().next().is_none())) {
+            let skipped = first.skipped().next().unwrap_or_default();
+            bail!("{} changes no file of {}, only others such as {skipped}", first.path, base.name);
+        }
+        Ok((source, Self { patches, steps, donor_sha: None }))
+    }
+
+    /// Patches a project's whole tree, in which nothing is skipped.
+    pub fn apply_to_tree(tree: &mut Tree, patches: Vec<Patch>) -> Result<Self> {
+        let apply = |patch: &Patch| {
+            let targets = Layout::Project.targets(&patch.sections, tree);
+            patch.apply(tree, targets)
+        };
+        let steps = patches.iter().map(apply).collect::<Result<_>>()?;
+        Ok(Self { patches, steps, donor_sha: None })
+    }
+}
+
+impl Patch {
+    /// Applies it to the files that `recorded` names, so that a part of the first tree is enough.
+    pub fn apply_again(&self, tree: &mut Tree, recorded: &Step) -> Result<Step> {
+        ensure!(recorded.changes.len() == self.sections.len(), "{} has other sections than recorded", self.name);
+        let target = |change: &FileChange| {
+            let from = change.from.as_ref().unwrap_or(&change.path).clone();
+            (change.action != Action::Skip).then(|| Target { from, to: change.path.clone() })
+        };
+        self.apply(tree, recorded.changes.iter().map(target).collect())
+    }
+
+    fn apply(&self, tree: &mut Tree, targets: Vec<Option<Target>>) -> Result<Step> {
+        let mut changes = Vec::new();
+        let mut targets = targets.into_iter();
+        for mail in self.sections.chunk_by(|a, b| a.mail == b.mail) {
+            let targets: Vec<_> = targets.by_ref().take(mail.len()).collect();
+            // git's copies are of files as they were before the commit, even if it edits them too.
+            let copies = mail.iter().zip(&targets).filter(|(section, _)| section.action == Action::Copy);
+            let sources = copies.filter_map(|(_, target)| tree.get_key_value(&target.as_ref()?.from));
+            let originals: Tree = sources.map(|(path, bytes)| (path.clone(), bytes.clone())).collect();
+            for (section, target) in mail.iter().zip(targets) {
+                changes.push(match target {
+                    Some(target) => section
+                        .apply(tree, &originals, &target)
+                        .with_context(|| format!("{}: {}", self.name, target.from))?,
+                    None => FileChange::new(&section.new, Action::Skip),
+                });
+            }
+        }
+        let (kind, path) = (self.origin, self.name.clone());
+        Ok(Step { kind, path, sha256: self.sha256(), changes, tree_sha256: tree_sha256(tree) })
+    }
+}
+
+impl FileChange {
+    fn new(path: &str, action: Action) -> Self {
+        Self { path: path.to_owned(), action, from: None, executable: None, offsets: Vec::new(), sha256: None }
+    }
+}
+
+impl Section {
+    fn apply(&self, tree: &mut Tree, originals: &Tree, Target { from, to }: &Target) -> Result<FileChange> {
+        const BACKWARDS: &str = "the patch may be reversed or already applied";
+        if let Some(reason) = self.unsupported {
+            bail!(reason);
+        }
+        let from_nothing = matches!(&self.hunks[..], [hunk] if hunk.old_start == 0 && hunk.old_lines().is_empty());
+        let action = match self.action {
+            Action::Modify if from_nothing && !tree.contains_key(from) => Action::Add,
+            action => action,
+        };
+        let creates = matches!(action, Action::Add | Action::Rename | Action::Copy);
+        ensure!(!creates || !tree.contains_key(to), "{to} exists already: {BACKWARDS}");
+        let old: &[u8] = match action {
+            Action::Add => &[],
+            Action::Delete => tree.get(from).with_context(|| format!("no such file to delete: {BACKWARDS}"))?,
+            Action::Copy => originals.get(from).or(tree.get(from)).context("no such file to copy")?,
+            _ => tree.get(from).context("no such file to patch")?,
+        };
+        let (new, offsets) = edit::apply(old, &self.hunks)?;
+        let mut change = FileChange { offsets, executable: self.executable, ..FileChange::new(to, action) };
+        change.from = (from != to).then(|| from.clone());
+        if matches!(action, Action::Delete | Action::Rename) {
+            tree.remove(from);
+        }
+        if action == Action::Delete {
+            ensure!(new.is_empty(), "the patch deletes this file, but it holds more than the patch removes");
+        } else {
+            change.sha256 = Some(sha256(&new));
+            tree.insert(to.clone(), new);
+        }
+        Ok(change)
+    }
+}
