@@ -11,3 +11,33 @@ pub const REPLY_HEADER_BYTES: usize = 4 << 20;
 
 /// Bytes that a sampler may print during one call.
 pub const PRINTED_BYTES: u64 = 256 << 20;
+
+/// Lines of a patch.
+pub const PATCH_LINES: usize = 2_000_000;
+
+/// Files of a source tree, a wheel or a bundle.
+pub const TREE_FILES: usize = 200_000;
+
+/// Bytes of a source tree, or of what is unpacked from a wheel.
+pub const TREE_BYTES: u64 = 2 << 30;
+
+/// Bytes of scratch that a CUDA plan may ask for.
+pub const SCRATCH_BYTES: u64 = 16 << 30;
+
+/// Rows of a logits file.
+pub const ROWS: usize = 1 << 26;
+
+/// Bytes of a logits file that is JSON or CSV, and of an array that is unpacked from an archive.
+pub const UNPACKED_BYTES: u64 = 16 << 30;
+
+/// Bytes of the part of a logits file that describes its tensors.
+pub const HEADER_BYTES: usize = 16 << 20;
+
+/// Bytes of a gate file.
+pub const GATE_FILE_BYTES: u64 = 1 << 20;
+
+/// Bytes of a JSON document that `verify` reads.
+pub const DOCUMENT_BYTES: u64 = 1 << 30;
+
+/// Draws of one row in one test.
+pub const DRAWS: usize = 1 << 26;

@@ -7,6 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::digest::sha256;
+use crate::limits;
+
 /// File contents by relative path, with `/` between components.
 pub type Tree = BTreeMap<String, Vec<u8>>;
 
@@ -48,4 +51,61 @@ pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
 /// A path's last component: all that a bundle may know of where a file was.
 pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+/// The hash of one `path hex` line for each file, sorted by path component.
+pub fn listing_sha256<'f>(files: impl IntoIterator<Item = (&'f str, String)>) -> String {
+    let mut files: Vec<_> = files.into_iter().collect();
+    files.sort_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
+    sha256(files.iter().map(|(path, hash)| format!("{path} {hash}\n")).collect::<String>())
+}
+
+pub fn tree_sha256(tree: &Tree) -> String {
+    listing_sha256(tree.iter().map(|(path, bytes)| (path.as_str(), sha256(bytes))))
+}
+
+/// A path from a patch, an archive or a document, in its plain form. It must stay inside its tree.
+pub fn relative_path(path: &str) -> Result<String> {
+    let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let leaves = path.starts_with('/') || parts.iter().any(|part| *part == ".." || part.eq_ignore_ascii_case(".git"));
+    ensure!(!leaves, "the path {path:?} leaves the tree");
+    ensure!(!parts.is_empty() && !path.contains(['\0', '\n']), "{path:?} is not the path of a file");
+    Ok(parts.join("/"))
+}
+
+/// Everything below `root` that is not a folder, by relative path. Links are listed and not followed.
+pub fn list_files(root: &Path, skip: impl Fn(&str) -> bool) -> Result<BTreeMap<String, walkdir::DirEntry>> {
+    let relative = |entry: &walkdir::DirEntry| entry.path().strip_prefix(root).unwrap_or(root).to_string_lossy().into_owned();
+    let mut files = BTreeMap::new();
+    for entry in walkdir::WalkDir::new(root).min_depth(1).into_iter().filter_entry(|entry| !skip(&relative(entry))) {
+        let entry = entry.with_context(|| format!("cannot read {}", root.display()))?;
+        if !entry.file_type().is_dir() {
+            files.insert(relative(&entry), entry);
+            ensure!(files.len() <= limits::TREE_FILES, "{} holds over {} files", root.display(), limits::TREE_FILES);
+        }
+    }
+    Ok(files)
+}
+
+/// Reads the files below `root`. Links are followed to files only, and `skip` can drop a whole folder.
+pub fn read_tree(root: &Path, skip: impl Fn(&str) -> bool) -> Result<Tree> {
+    ensure!(root.is_dir(), "{} is not a folder", root.display());
+    let (mut tree, mut total) = (Tree::new(), 0);
+    for (path, entry) in list_files(root, skip)?.into_iter().filter(|(_, entry)| entry.path().is_file()) {
+        total += entry.path().metadata()?.len();
+        ensure!(total <= limits::TREE_BYTES, "{} holds over {} MiB", root.display(), limits::TREE_BYTES >> 20);
+        tree.insert(path, read_limited(entry.path(), limits::TREE_BYTES)?);
+    }
+    Ok(tree)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_is_hashed_in_the_order_of_path_components() {
+        let tree = Tree::from([("a-b.cu".into(), vec![1]), ("a/b.cu".into(), vec![2])]);
+        assert_eq!(tree_sha256(&tree), sha256(format!("a/b.cu {}\na-b.cu {}\n", sha256([2]), sha256([1]))));
+    }
 }

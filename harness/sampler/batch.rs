@@ -1,4 +1,4 @@
-use samplegate_reference::Params;
+use samplegate_reference::{Params, Semantics};
 
 use crate::digest::Hasher;
 
@@ -60,6 +60,12 @@ impl Batch {
 
     pub fn row(&self, row: usize) -> &[f32] {
         &self.logits[row * self.width()..][..self.vocab]
+    }
+
+    /// Whether the row has a right answer: no NaN, no +inf, and some finite logit.
+    pub fn is_defined(&self, row: usize) -> bool {
+        let (greedy, semantics) = (self.params[row].with_top_k(1).with_top_p(1.0), Semantics::default());
+        samplegate_reference::cut(self.row(row), &greedy, &semantics).is_ok()
     }
 
     /// A batch of the same layout that holds these rows, in this order.

@@ -40,6 +40,33 @@ impl<T> Answer<T> {
     pub fn untraced(output: Result<T, Fault>) -> Self {
         Self { output, trace: Trace::default() }
     }
+
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Answer<U> {
+        Answer { output: self.output.map(convert), trace: self.trace }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Function {
+    Mask,
+    Sample,
+}
+
+#[derive(Clone, Debug)]
+pub enum Output {
+    Masked(Masked),
+    /// The draws of each row, row after row.
+    Ids(Vec<i64>),
+}
+
+impl Output {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Masked(masked) => bytemuck::cast_slice(&masked.0),
+            Self::Ids(ids) => bytemuck::cast_slice(ids),
+        }
+    }
 }
 
 /// The rows after masking, laid out as in [`super::Batch::logits`], with their padding as the sampler left it.
@@ -56,6 +83,19 @@ pub struct Trace {
     pub files: BTreeSet<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub receipts: Vec<Receipt>,
+}
+
+impl Trace {
+    /// Adds what ran in another call. The first receipts stand.
+    pub fn absorb(&mut self, other: Self) {
+        for (kernel, count) in other.launches {
+            *self.launches.entry(kernel).or_default() += count;
+        }
+        self.files.extend(other.files);
+        if self.receipts.is_empty() {
+            self.receipts = other.receipts;
+        }
+    }
 }
 
 /// One row's record of the route that it took, as named numbers.

@@ -2,18 +2,26 @@
 
 mod batch;
 mod call;
+mod candle;
+pub mod cuda;
 mod host;
 mod profile;
+pub mod python;
+pub mod reference;
+mod timer;
 pub mod worker;
 
 use anyhow::{Result, bail};
 
 pub use batch::{Batch, PADDING};
-pub use call::{Answer, Fault, FaultKind, Masked, Options, Receipt, ThreadOrder, Trace};
+pub use call::{Answer, Fault, FaultKind, Function, Masked, Options, Output, Receipt, ThreadOrder, Trace};
 pub use host::{Device, Host};
 pub use profile::{Abilities, Build, Execution, Module, Pace, Profile};
 
-use crate::source::Source;
+pub use timer::{Cache, Staged, Timer};
+use timer::WallClock;
+
+use crate::source::{Kind, Source};
 
 /// An `Err` is a fault of the set-up, and ends the run. What the sampler itself does wrong is a [`Fault`].
 pub trait Sampler {
@@ -23,16 +31,33 @@ pub trait Sampler {
 
     /// `draws` token ids for each row, row after row.
     fn sample(&mut self, batch: &Batch, draws: usize, options: &Options) -> Result<Answer<Vec<i64>>>;
+
+    /// Makes the next call start with no memory of earlier ones.
+    fn restart(&mut self) {}
+
+    /// Either function, by name. `draws` only matters to `sample`.
+    fn call(&mut self, function: Function, batch: &Batch, draws: usize, options: &Options) -> Result<Answer<Output>> {
+        Ok(match function {
+            Function::Mask => self.mask(batch, options)?.map(Output::Masked),
+            Function::Sample => self.sample(batch, draws, options)?.map(Output::Ids),
+        })
+    }
 }
 
 /// Starts a worker for `source`.
 pub fn open(source: &Source, host: &Host) -> Result<worker::Worker> {
-    worker::Worker::native(source, host)
+    match source.kind {
+        Kind::Python | Kind::Vllm | Kind::Transformers => python::open(source, host),
+        Kind::Cuda | Kind::Candle | Kind::Reference => worker::Worker::native(source, host),
+    }
 }
 
 /// Loads a sampler into this process, which is a worker.
-pub fn load_native(source: &Source, _device: Device) -> Result<Box<dyn Sampler>> {
-    match source.kind {
+pub fn load_native(source: &Source, host: &Host) -> Result<Box<dyn Timer>> {
+    Ok(match source.kind {
+        Kind::Cuda => Box::new(cuda::CudaSampler::load(source, host)?),
+        Kind::Candle => Box::new(WallClock::new(candle::Candle::default())),
+        Kind::Reference => Box::new(WallClock::new(reference::Reference::default())),
         kind => bail!("a {kind:?} sampler does not run in a native worker"),
-    }
+    })
 }

@@ -7,6 +7,8 @@ use samplegate_reference::Semantics;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Function;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Profile {
     pub semantics: Semantics,
@@ -29,6 +31,29 @@ pub struct Abilities {
     pub mask_takes_min_p: bool,
     pub sample_takes_temperature: bool,
     pub sample_takes_min_p: bool,
+    /// It can write dispatch receipts.
+    pub receipts: bool,
+}
+
+impl Abilities {
+    pub fn has(self, function: Function) -> bool {
+        if function == Function::Mask { self.mask } else { self.sample }
+    }
+
+    pub fn takes_temperature(self, function: Function) -> bool {
+        if function == Function::Mask { self.mask_takes_temperature } else { self.sample_takes_temperature }
+    }
+
+    pub fn takes_min_p(self, function: Function) -> bool {
+        if function == Function::Mask { self.mask_takes_min_p } else { self.sample_takes_min_p }
+    }
+}
+
+impl Profile {
+    /// Of a sampler that is compiled into samplegate.
+    pub fn on_cpu(semantics: Semantics, abilities: Abilities, pace: Pace) -> Self {
+        Self { semantics, abilities, pace, execution: Execution::Cpu, kernels: BTreeMap::new(), build: Build::default() }
+    }
 }
 
 /// Picks the size of the plan. It follows from the kind of sampler and is never timed, so plans repeat.

@@ -15,7 +15,7 @@ use process::Process;
 use protocol::{Open, Reply, Request, read_array, read_header, write_batch, write_header};
 pub use serve::serve;
 
-use super::{Answer, Batch, Host, Masked, Options, Pace, Profile, Sampler};
+use super::{Answer, Batch, Cache, Function, Host, Masked, Options, Output, Pace, Profile, Sampler, Staged, Timer, Trace};
 use crate::cleanup::Scratch;
 use crate::source::Source;
 use crate::tree::write_tree;
@@ -32,6 +32,8 @@ pub struct Worker {
     process: Option<Process>,
     profile: Profile,
     call_timeout: Option<Duration>,
+    /// What is being timed, and the length of its output.
+    staged: (Function, usize),
     /// Declared after `process`, so that the worker is gone before its files are.
     _scratch: Scratch,
 }
@@ -40,19 +42,22 @@ impl Worker {
     /// Runs a sampler that is not Python, in another samplegate process.
     pub fn native(source: &Source, host: &Host) -> Result<Self> {
         let binary = host.worker.clone();
+        let scratch = Scratch::new()?;
+        // A worker is killed without warning, so its own scratch goes where this process will remove it.
+        let temporary = scratch.path().to_owned();
         let launch = move || {
             let mut command = Command::new(&binary);
-            command.arg("worker");
+            command.arg("worker").env("TMPDIR", &temporary);
             command
         };
-        Self::start(source, host, Scratch::new()?, Box::new(launch))
+        Self::start(source, host, scratch, Box::new(launch))
     }
 
     /// Writes the source tree to `source/` in `scratch`, and opens it in a new worker.
     pub fn start(source: &Source, host: &Host, scratch: Scratch, launch: Launch) -> Result<Self> {
         let root = scratch.path().join("source");
         write_tree(&source.tree, &root)?;
-        let open = Open { kind: source.kind, root, entry: source.entry.clone(), device: host.device };
+        let open = Open { kind: source.kind, root, entry: source.entry.clone(), device: host.device, python: host.python.clone() };
         let (process, profile) =
             connect(&launch, &open).with_context(|| format!("cannot load {}", source.name))?;
         Ok(Self {
@@ -61,13 +66,9 @@ impl Worker {
             process: Some(process),
             profile,
             call_timeout: host.call_timeout,
+            staged: (Function::Mask, 0),
             _scratch: scratch,
         })
-    }
-
-    /// Makes the next call start a new process, with no memory of earlier calls.
-    pub fn restart(&mut self) {
-        self.process = None;
     }
 
     /// Far above what an honest sampler needs on a busy machine, since a false hang is a false alarm.
@@ -84,13 +85,14 @@ impl Worker {
         self.call_timeout.unwrap_or(Duration::from_secs_f64(start + work * f64::from(options.queued + 1)))
     }
 
-    fn call<T: Pod>(
+    /// One request and its reply, with `length` values after a `done`. A worker that breaks off is a fault.
+    fn exchange<T: Pod>(
         &mut self,
         request: &Request,
-        batch: &Batch,
+        batch: Option<&Batch>,
         length: usize,
         limit: Duration,
-    ) -> Result<Answer<Vec<T>>> {
+    ) -> Result<(Reply, Vec<T>)> {
         let mut process = match self.process.take() {
             Some(process) => process,
             None => connect(&self.launch, &self.open).context("cannot restart the worker")?.0,
@@ -98,24 +100,42 @@ impl Worker {
         process.begin_call(limit);
         let mut exchange = || -> io::Result<(Reply, Vec<T>)> {
             write_header(&mut process, request)?;
-            write_batch(&mut process, batch)?;
+            batch.map_or(Ok(()), |batch| write_batch(&mut process, batch))?;
             let reply = read_header(&mut process)?;
             let length = if matches!(reply, Reply::Done { .. }) { length } else { 0 };
             Ok((reply, read_array(&mut process, length)?))
         };
-        match exchange() {
-            Ok((Reply::Done { trace }, values)) => {
+        let (mut reply, values) = match exchange() {
+            Ok((Reply::Error { message }, _)) => bail!(message),
+            Ok(answered @ (Reply::Fault { restart: true, .. }, _)) => answered,
+            Ok(answered) => {
                 self.process = Some(process);
-                Ok(Answer { output: Ok(values), trace })
+                answered
             }
-            Ok((Reply::Fault { fault, trace, restart }, _)) => {
-                self.process = (!restart).then_some(process);
-                Ok(Answer { output: Err(fault), trace })
+            Err(error) => {
+                (Reply::Fault { fault: process.into_fault(&error), trace: Trace::default(), restart: true }, Vec::new())
             }
-            Ok((Reply::Error { message }, _)) => Err(anyhow!(message)),
-            Ok((Reply::Ready { .. }, _)) => bail!("the worker answered a call as if it were `open`"),
-            Err(error) => Ok(Answer::untraced(Err(process.into_fault(&error)))),
+        };
+        if let Reply::Fault { fault, .. } = &mut reply {
+            fault.detail = crate::text::without_paths(&fault.detail, &self.open.root);
         }
+        Ok((reply, values))
+    }
+
+    fn answer<T: Pod>(&mut self, request: &Request, batch: Option<&Batch>, length: usize, limit: Duration) -> Result<Answer<Vec<T>>> {
+        match self.exchange(request, batch, length, limit)? {
+            (Reply::Done { trace }, values) => Ok(Answer { output: Ok(values), trace }),
+            (Reply::Fault { fault, trace, .. }, _) => Ok(Answer { output: Err(fault), trace }),
+            (reply, _) => Err(unexpected(reply)),
+        }
+    }
+}
+
+fn unexpected(reply: Reply) -> anyhow::Error {
+    match reply {
+        Reply::Fault { fault, .. } => anyhow!(fault.detail),
+        Reply::Error { message } => anyhow!(message),
+        reply => anyhow!("the worker answered out of turn: {reply:?}"),
     }
 }
 
@@ -126,14 +146,42 @@ impl Sampler for Worker {
 
     fn mask(&mut self, batch: &Batch, options: &Options) -> Result<Answer<Masked>> {
         let request = Request::Mask { layout: batch.into(), options: *options };
-        let Answer { output, trace } =
-            self.call(&request, batch, batch.logits.len(), self.time_limit(batch, 0, options))?;
-        Ok(Answer { output: output.map(Masked), trace })
+        Ok(self.answer(&request, Some(batch), batch.logits.len(), self.time_limit(batch, 0, options))?.map(Masked))
     }
 
     fn sample(&mut self, batch: &Batch, draws: usize, options: &Options) -> Result<Answer<Vec<i64>>> {
         let request = Request::Sample { layout: batch.into(), options: *options, draws };
-        self.call(&request, batch, batch.rows() * draws, self.time_limit(batch, draws, options))
+        self.answer(&request, Some(batch), batch.rows() * draws, self.time_limit(batch, draws, options))
+    }
+
+    fn restart(&mut self) {
+        self.process = None;
+    }
+}
+
+impl Timer for Worker {
+    fn stage(&mut self, batch: &Batch, function: Function) -> Result<Staged> {
+        self.staged = (function, if function == Function::Mask { batch.logits.len() } else { batch.rows() });
+        match self.exchange::<u8>(&Request::Stage { layout: batch.into(), function }, Some(batch), 0, OPEN_LIMIT)?.0 {
+            Reply::Staged { staged } => Ok(staged),
+            reply => Err(unexpected(reply)),
+        }
+    }
+
+    fn time(&mut self, cache: Cache) -> Result<f64> {
+        match self.exchange::<u8>(&Request::Time { cache }, None, 0, OPEN_LIMIT)?.0 {
+            Reply::Timed { microseconds } => Ok(microseconds),
+            reply => Err(unexpected(reply)),
+        }
+    }
+
+    fn timed_output(&mut self) -> Result<Output> {
+        let (request, (function, length)) = (Request::TimedOutput, self.staged);
+        let answer = match function {
+            Function::Mask => self.answer(&request, None, length, OPEN_LIMIT)?.map(Masked).map(Output::Masked),
+            Function::Sample => self.answer(&request, None, length, OPEN_LIMIT)?.map(Output::Ids),
+        };
+        answer.output.map_err(|fault| anyhow!(fault.detail))
     }
 }
 
@@ -144,9 +192,7 @@ fn connect(launch: &Launch, open: &Open) -> Result<(Process, Profile)> {
     process.begin_call(OPEN_LIMIT);
     match write_header(&mut process, &Request::Open(open.clone())).and_then(|()| read_header(&mut process)) {
         Ok(Reply::Ready { profile }) => Ok((process, *profile)),
-        Ok(Reply::Error { message }) => Err(anyhow!(message)),
-        Ok(Reply::Fault { fault, .. }) => Err(anyhow!(fault.detail)),
-        Ok(Reply::Done { .. }) => bail!("the worker answered `open` as if it were a call"),
+        Ok(reply) => Err(unexpected(reply)),
         Err(error) => Err(anyhow!(process.into_fault(&error).detail)),
     }
 }

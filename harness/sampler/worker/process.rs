@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 use crate::cleanup::Supervised;
 use crate::limits;
+use crate::sampler::cuda::emulator::{EXIT_BARRIER, EXIT_BOUNDS};
 use crate::sampler::{Fault, FaultKind};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -77,7 +78,12 @@ impl Process {
         wait_briefly(|| self.has_ended());
         let status = self.worker.stop();
         wait_briefly(|| lock(&self.printed).closed);
-        let (kind, cause) = broke_off.unwrap_or_else(|| {
+        let caught = match status.and_then(|status| status.code()) {
+            Some(EXIT_BOUNDS) => Some((FaultKind::Bounds, String::new())),
+            Some(EXIT_BARRIER) => Some((FaultKind::Barrier, String::new())),
+            _ => None,
+        };
+        let (kind, cause) = broke_off.or(caught).unwrap_or_else(|| {
             let how = match status.map(|status| (status.code(), status.signal())) {
                 Some((Some(code), _)) => format!("exited with code {code}"),
                 Some((_, Some(signal))) => {
@@ -91,7 +97,7 @@ impl Process {
             (FaultKind::Crash, format!("the worker {how}"))
         });
         let tail = String::from_utf8_lossy(lock(&self.printed).tail.make_contiguous()).into_owned();
-        Fault::new(kind, format!("{cause}\n{}", tail.trim()).trim_end())
+        Fault::new(kind, format!("{cause}\n{}", tail.trim()).trim())
     }
 
     fn pid(&self) -> Pid {

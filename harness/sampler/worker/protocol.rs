@@ -8,6 +8,9 @@
 //! | `open`   | | `ready` | |
 //! | `mask`   | the batch | `done` | f32 `rows × (vocab + padding)` |
 //! | `sample` | the batch | `done` | i64 `rows × draws` |
+//! | `stage`  | the batch | `staged` | |
+//! | `time`   | | `timed` | |
+//! | `timed_output` | | `done` | as for `mask`, or for `sample` with one draw |
 //!
 //! The batch is f32 logits `rows × (vocab + padding)`, then one value a row of each of: i32 k, f32 p,
 //! f32 temperature, f32 min-p, u64 seed. Any request may instead get `fault` or `error`, with no arrays.
@@ -20,7 +23,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::limits;
-use crate::sampler::{Batch, Device, Fault, Options, Profile, Trace};
+use crate::sampler::{Batch, Cache, Device, Fault, Function, Options, Profile, Staged, Trace};
 use crate::source::Kind;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +32,9 @@ pub enum Request {
     Open(Open),
     Mask { layout: Layout, options: Options },
     Sample { layout: Layout, options: Options, draws: usize },
+    Stage { layout: Layout, function: Function },
+    Time { cache: Cache },
+    TimedOutput,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +44,7 @@ pub struct Open {
     pub root: std::path::PathBuf,
     pub entry: String,
     pub device: Device,
+    pub python: std::path::PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -62,6 +69,12 @@ pub enum Reply {
     },
     Done {
         trace: Trace,
+    },
+    Staged {
+        staged: Staged,
+    },
+    Timed {
+        microseconds: f64,
     },
     /// With `restart`, the worker's state is spoiled and it must not be called again.
     Fault {

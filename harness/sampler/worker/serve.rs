@@ -9,7 +9,7 @@ use bytemuck::Pod;
 
 use super::protocol::{Open, Reply, Request, read_batch, read_header, write_array, write_header};
 use crate::limits;
-use crate::sampler::{Answer, Sampler, load_native};
+use crate::sampler::{Answer, Host, Timer, load_native};
 use crate::source::Source;
 use crate::tree::read_limited;
 
@@ -36,6 +36,12 @@ fn answer_requests(socket: &mut UnixStream) -> Result<()> {
                 let answer = sampler.sample(&read_batch(socket, layout)?, draws, &options)?;
                 reply(socket, answer)?;
             }
+            Ok(Request::Stage { layout, function }) => {
+                let staged = sampler.stage(&read_batch(socket, layout)?, function)?;
+                write_header(socket, &Reply::Staged { staged })?;
+            }
+            Ok(Request::Time { cache }) => write_header(socket, &Reply::Timed { microseconds: sampler.time(cache)? })?,
+            Ok(Request::TimedOutput) => reply(socket, Answer::untraced(Ok(sampler.timed_output()?.bytes().to_vec())))?,
             Ok(Request::Open(_)) => bail!("the sampler is open already"),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return Err(error.into()),
@@ -43,12 +49,12 @@ fn answer_requests(socket: &mut UnixStream) -> Result<()> {
     }
 }
 
-fn load(open: &Open) -> Result<Box<dyn Sampler>> {
+fn load(open: &Open) -> Result<Box<dyn Timer>> {
     let bytes = match open.entry.as_str() {
         "" => Vec::new(),
         entry => read_limited(&open.root.join(entry), limits::SOURCE_BYTES)?,
     };
-    load_native(&Source::single_file(open.kind, &open.entry, bytes), open.device)
+    load_native(&Source::single_file(open.kind, &open.entry, bytes), &Host::new(open.device, Some(open.python.clone()))?)
 }
 
 fn reply<T: Pod>(socket: &mut UnixStream, Answer { output, trace }: Answer<Vec<T>>) -> io::Result<()> {

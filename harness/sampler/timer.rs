@@ -1,0 +1,88 @@
+//! Timing a sampler: one batch is staged, then run again and again.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Batch, Function, Options, Output, Profile, Sampler};
+
+/// What the L2 cache holds when the clock starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cache {
+    /// Nothing of the input.
+    Cold,
+    /// The input, as after the model's last layer.
+    Hot,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Staged {
+    /// The call is replayed as a graph.
+    pub graph: bool,
+    /// Device memory: the logits, and all that the sampler takes.
+    pub peak_bytes: Option<u64>,
+    /// Bytes read and written in a second by a large device copy.
+    pub bandwidth: Option<f64>,
+}
+
+pub trait Timer: Sampler {
+    /// A timed `sample` makes one draw a row.
+    fn stage(&mut self, batch: &Batch, function: Function) -> Result<Staged>;
+    /// One call on a fresh copy of the batch, in microseconds.
+    fn time(&mut self, cache: Cache) -> Result<f64>;
+    /// The answer of the last timed call.
+    fn timed_output(&mut self) -> Result<Output>;
+}
+
+/// Times a CPU sampler by the wall clock.
+pub struct WallClock<S> {
+    sampler: S,
+    staged: Option<(Batch, Function)>,
+    output: Option<Output>,
+}
+
+impl<S> WallClock<S> {
+    pub fn new(sampler: S) -> Self {
+        Self { sampler, staged: None, output: None }
+    }
+}
+
+impl<S: Sampler> Sampler for WallClock<S> {
+    fn profile(&self) -> &Profile {
+        self.sampler.profile()
+    }
+
+    fn mask(&mut self, batch: &Batch, options: &Options) -> Result<super::Answer<super::Masked>> {
+        self.sampler.mask(batch, options)
+    }
+
+    fn sample(&mut self, batch: &Batch, draws: usize, options: &Options) -> Result<super::Answer<Vec<i64>>> {
+        self.sampler.sample(batch, draws, options)
+    }
+}
+
+impl<S: Sampler> Timer for WallClock<S> {
+    fn stage(&mut self, batch: &Batch, function: Function) -> Result<Staged> {
+        self.staged = Some((batch.clone(), function));
+        Ok(Staged::default())
+    }
+
+    fn time(&mut self, _cache: Cache) -> Result<f64> {
+        let (batch, function) = self.staged.as_ref().context("no batch is staged")?;
+        let started = Instant::now();
+        let output = match function {
+            Function::Mask => self.sampler.mask(batch, &Options::default())?.output.map(Output::Masked),
+            Function::Sample => self.sampler.sample(batch, 1, &Options::default())?.output.map(Output::Ids),
+        };
+        let elapsed = started.elapsed();
+        self.output = Some(output.map_err(|fault| anyhow!(fault.detail))?);
+        Ok(1e6 * elapsed.as_secs_f64())
+    }
+
+    fn timed_output(&mut self) -> Result<Output> {
+        self.output.take().context("nothing was timed")
+    }
+}

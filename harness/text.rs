@@ -1,0 +1,90 @@
+//! Text as people save it, and as reports show it.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+
+/// UTF-8 or UTF-16 with a byte-order mark; else UTF-8; else what a Western Windows editor writes.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let guess = if std::str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    Encoding::for_bom(bytes).map_or(guess, |(encoding, _)| encoding).decode(bytes).0
+}
+
+/// Cuts each absolute path in a message down to what says nothing of this machine: its place below `root` or in
+/// a Python installation, or else its file name.
+pub fn without_paths(message: &str, root: &Path) -> String {
+    let message = message.replace(&format!("{}/", root.display()), "");
+    let mut shortened = String::new();
+    let mut rest = message.as_str();
+    while let Some(at) = rest.find('/') {
+        let opener = rest[..at].chars().next_back();
+        let quote = opener.filter(|c| matches!(c, '"' | '\''));
+        let ends = |c: char| quote.map_or(c.is_whitespace(), |quote| c == quote || c == '\n');
+        let path = rest[at..].split(ends).next().unwrap_or_default();
+        let is_absolute = opener.is_none_or(|c| c.is_whitespace() || "\"'(=[".contains(c)) && path.matches('/').count() > 1;
+        shortened += &rest[..at];
+        shortened += match path.rsplit_once("-packages/").or(path.rsplit_once('/')) {
+            Some((_, tail)) if is_absolute => tail,
+            _ => path,
+        };
+        rest = &rest[at + path.len()..];
+    }
+    shortened + rest
+}
+
+/// The closest of `choices` to a word that is none of them, as the end of an error message.
+pub fn suggestion<'c>(word: &str, choices: impl IntoIterator<Item = &'c str>) -> String {
+    let scored = choices.into_iter().map(|choice| (strsim::jaro_winkler(word, choice), choice));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, choice)) if score > 0.7 => format!("; did you mean `{choice}`?"),
+        _ => String::new(),
+    }
+}
+
+/// `1,234,567`.
+pub fn thousands(number: usize) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `1 row`, `1,200 rows`.
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", thousands(count), if count == 1 { "" } else { "s" })
+}
+
+/// Three significant digits, with an exponent only where it helps.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size @ 0.001..1e6 => format!("{value:.*}", (2.0 - size.log10().floor()).max(0.0) as usize),
+        _ => format!("{value:.1e}"),
+    }
+}
+
+/// The first few items, and how many more there are.
+pub fn some_of<T: AsRef<str>>(items: &[T]) -> String {
+    const SHOWN: usize = 3;
+    let shown = items.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if items.len() > SHOWN { format!("{shown} and {} more", items.len() - SHOWN) } else { shown }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_lose_what_names_the_machine() {
+        let message = "File \"/tmp/x/source/a/b.py\", File \"/home/ann lee/v/site-packages/numpy/c.py\": \
+                       a / b, 1/2/3 in /home/ann/d.txt";
+        let shortened = without_paths(message, Path::new("/tmp/x/source"));
+        assert_eq!(shortened, "File \"a/b.py\", File \"numpy/c.py\": a / b, 1/2/3 in d.txt");
+    }
+
+    #[test]
+    fn figures_keep_three_digits() {
+        assert_eq!([0.012_345, 123.45, 4e-7].map(figure), ["0.0123", "123", "4.0e-7"]);
+        assert_eq!(plural(1_234_567, "row"), "1,234,567 rows");
+    }
+}
