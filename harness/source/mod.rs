@@ -1,6 +1,11 @@
 //! From the name of a sampler to the exact bytes that will run.
 
+mod python;
+pub mod shipped;
 mod spec;
+mod vllm;
+
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,12 +34,14 @@ pub struct Source {
     pub tree: Tree,
     /// The file of `tree` whose hash identifies the sampler.
     pub entry: String,
+    /// The folder that it came from, whose other files a Python sampler may open.
+    pub home: Option<PathBuf>,
 }
 
 impl Source {
     pub fn single_file(kind: Kind, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
         let tree = Tree::from([(name.to_owned(), bytes.into())]);
-        Self { kind, name: name.to_owned(), tree, entry: name.to_owned() }
+        Self { kind, name: name.to_owned(), tree, entry: name.to_owned(), home: None }
     }
 
     /// None for a sampler that is compiled into samplegate.

@@ -2,9 +2,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::{Kind, Source};
+use super::{Kind, Source, python, vllm};
 use crate::limits;
 use crate::sampler::Host;
+use crate::sampler::python::TRANSFORMERS;
 use crate::tree::{Tree, file_name, read_limited};
 
 /// A sampler as the user names it.
@@ -38,14 +39,19 @@ impl Spec {
         })
     }
 
-    pub fn load(&self, _host: &Host) -> Result<Source> {
+    pub fn load(&self, host: &Host) -> Result<Source> {
         let compiled_in =
-            |kind, name: &str| Source { kind, name: name.into(), tree: Tree::new(), entry: String::new() };
+            |kind, name: &str| Source { kind, name: name.into(), tree: Tree::new(), entry: String::new(), home: None };
         Ok(match self {
             Self::Cuda(path) => {
                 Source::single_file(Kind::Cuda, &file_name(path), read_limited(path, limits::SOURCE_BYTES)?)
             }
-            Self::Python(_) | Self::Vllm(_) | Self::Transformers => bail!("Python samplers cannot be loaded"),
+            Self::Python(path) => python::load(path)?,
+            Self::Vllm(path) => vllm::load(path.as_deref(), &host.python)?,
+            Self::Transformers => {
+                let adapter = Source::single_file(Kind::Transformers, "transformers_warpers.py", TRANSFORMERS);
+                Source { name: "transformers".into(), ..adapter }
+            }
             Self::Candle => compiled_in(Kind::Candle, "candle"),
             Self::Reference => compiled_in(Kind::Reference, "reference"),
         })

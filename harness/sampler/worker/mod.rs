@@ -5,6 +5,7 @@ pub mod protocol;
 mod serve;
 
 use std::io;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -57,7 +58,10 @@ impl Worker {
     pub fn start(source: &Source, host: &Host, scratch: Scratch, launch: Launch) -> Result<Self> {
         let root = scratch.path().join("source");
         write_tree(&source.tree, &root)?;
-        let open = Open { kind: source.kind, root, entry: source.entry.clone(), device: host.device, python: host.python.clone() };
+        if let Some(home) = &source.home {
+            link_neighbours(home, &root);
+        }
+        let open = Open { kind: source.kind, root, entry: source.entry.clone(), files: source.tree.keys().cloned().collect(), device: host.device, python: host.python.clone() };
         let (process, profile) =
             connect(&launch, &open).with_context(|| format!("cannot load {}", source.name))?;
         Ok(Self {
@@ -131,6 +135,19 @@ impl Worker {
     }
 }
 
+/// Lets a sampler find the data files that lay beside it. What the source tree holds is never replaced.
+fn link_neighbours(home: &Path, root: &Path) {
+    const MOST: usize = 4096;
+    for neighbour in home.read_dir().into_iter().flatten().flatten().take(MOST) {
+        let place = root.join(neighbour.file_name());
+        if place.is_dir() {
+            link_neighbours(&neighbour.path(), &place);
+        } else if neighbour.file_name() != "__pycache__" {
+            let _ = std::os::unix::fs::symlink(neighbour.path(), place);
+        }
+    }
+}
+
 fn unexpected(reply: Reply) -> anyhow::Error {
     match reply {
         Reply::Fault { fault, .. } => anyhow!(fault.detail),
@@ -192,7 +209,9 @@ fn connect(launch: &Launch, open: &Open) -> Result<(Process, Profile)> {
     process.begin_call(OPEN_LIMIT);
     match write_header(&mut process, &Request::Open(open.clone())).and_then(|()| read_header(&mut process)) {
         Ok(Reply::Ready { profile }) => Ok((process, *profile)),
-        Ok(reply) => Err(unexpected(reply)),
+        Ok(reply) => bail!(unexpected(reply).to_string().replace(&format!("{}/", open.root.display()), "")),
+        // The only part of the reply that is not ours.
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => bail!("SEMANTICS is not valid: {error}"),
         Err(error) => Err(anyhow!(process.into_fault(&error).detail)),
     }
 }

@@ -43,6 +43,8 @@ pub struct Open {
     /// The scratch folder that holds the source tree.
     pub root: std::path::PathBuf,
     pub entry: String,
+    /// The paths of the source tree.
+    pub files: Vec<String>,
     pub device: Device,
     pub python: std::path::PathBuf,
 }
