@@ -1,11 +1,13 @@
 //! A regression gate for top-k/top-p sampling kernels.
 
+pub mod checks;
 pub mod cleanup;
 pub mod cli;
 pub mod digest;
 pub mod exit;
 pub mod findings;
 pub mod limits;
+pub mod logits;
 pub mod patch;
 pub mod sampler;
 pub mod source;

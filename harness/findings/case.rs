@@ -14,6 +14,9 @@ pub struct CaseFinding {
     pub inputs_sha256: String,
     pub baseline: Option<CaseRun>,
     pub candidate: CaseRun,
+    /// Both samplers refused a batch with undefined rows by raising an error, and were judged without those rows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
     /// The rows on which either sampler failed a check. All others are passing.
     pub rows: Vec<RowFinding>,
 }
@@ -28,8 +31,8 @@ pub struct CaseRun {
     pub worst_miss: f64,
     /// The largest share of the band that such a miss took.
     pub band_used: f64,
-    /// The same miss, as a multiple of the strict band.
-    pub strict_band_used: f64,
+    /// The largest such miss that is over ten times its row's strict band, or 0.
+    pub worst_imprecise_miss: f64,
     pub peer_rules: PeerRules,
 }
 

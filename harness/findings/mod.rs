@@ -3,7 +3,9 @@
 
 mod case;
 mod check;
+mod draws;
 mod label;
+mod speed;
 
 use samplegate_reference::Semantics;
 use schemars::JsonSchema;
@@ -11,7 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub use case::{CaseFinding, CaseRun, CutToken, Example, Group, PeerRules, RowFinding, RowOutcome};
 pub use check::{Check, Failure};
+pub use draws::{Bin, DrawCase, DrawRun, DrawTest, Status, TestResult};
 pub use label::{Counts, Label};
+pub use speed::*;
 
 use crate::sampler::{Abilities, Execution};
 use crate::source::Kind;
@@ -48,11 +52,23 @@ pub enum Verdict {
     Inconclusive,
 }
 
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Inconclusive => "inconclusive",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Findings {
     pub suite: Suite,
     /// A 64-bit number, as a string because many JSON readers would round it.
     pub seed: String,
+    /// The patterns that the cases were picked by. Empty for the whole suite.
+    pub selection: Vec<String>,
     /// The hash of plan.json, which is fixed before the first kernel runs.
     pub plan_sha256: String,
     pub policy: Policy,
@@ -64,10 +80,14 @@ pub struct Findings {
     pub reach: Reach,
     /// What the plan left out or made smaller, a sentence each.
     pub scaled_down: Vec<String>,
-    /// The planned cases that did not run.
+    /// The cases that were due and did not run.
     pub not_run: Vec<String>,
     /// Failures with a common cause, the gravest first.
     pub groups: Vec<Group>,
+    /// Empty where the candidate only masks, since its distribution is then known exactly.
+    pub draws: Vec<DrawCase>,
+    /// Present where the gate file sets limits on speed or memory.
+    pub speed: Option<Benchmark>,
     pub cases: Vec<CaseFinding>,
 }
 
@@ -80,6 +100,9 @@ pub struct Policy {
     pub strict: bool,
     pub block_still_failing: bool,
     pub waive_precision: bool,
+    /// The largest ratio of the candidate's time to the baseline's.
+    pub max_slowdown: Option<f64>,
+    pub max_peak_mib: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

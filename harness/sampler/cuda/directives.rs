@@ -31,7 +31,7 @@ impl Directives {
     fn set(&mut self, setting: &str, semantics: &mut Map<String, Value>) -> Result<()> {
         let (key, value) = setting.split_once('=').context("write `// samplegate: key = value`")?;
         let words: Vec<_> = value.split(',').map(str::trim).collect();
-        let both = |first, second| match words.iter().find(|word| ![first, second].contains(word)) {
+        let both = |first: &str, second: &str| match words.iter().find(|word| ![first, second].contains(word)) {
             Some(word) => bail!("`{word}` is neither `{first}` nor `{second}`"),
             None => Ok((words.contains(&first), words.contains(&second))),
         };
