@@ -1,0 +1,213 @@
+//! The catalogue of cases. A family is one file and one line in [`catalogue`].
+//!
+//! Every row comes from a ChaCha stream that is named after its case, and from arithmetic that IEEE 754 fixes, so
+//! a seed gives the same bits on every machine.
+
+pub mod aim;
+mod invariants;
+mod matrix;
+mod parameters;
+pub mod real;
+pub mod rows;
+mod shapes;
+mod sharp;
+mod sizes;
+mod undefined;
+pub mod user;
+
+use anyhow::Result;
+use samplegate_reference::{Params, Semantics};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::seeded_rng;
+use crate::sampler::{Batch, Options, Pace, ThreadOrder};
+use crate::suite::Suite;
+use rows::Dice;
+
+/// Another way to put the same rows to a sampler, which must not change its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Variation {
+    Again,
+    AfterAnotherCall,
+    InNewWorker,
+    RowsReversed,
+    /// The last row, with no batchmates.
+    LastAlone,
+    /// The rows repeated until the batch is over 64.
+    Crowded,
+    Threads(ThreadOrder),
+    Queued(u32),
+}
+
+/// How a batch is put to a sampler.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Recipe {
+    pub options: Options,
+    pub variations: Vec<Variation>,
+    /// For each row, from a sampler that draws. The plan sets it.
+    pub draws: usize,
+}
+
+type Build = Box<dyn Fn(&Case, u64) -> Result<Batch> + Send + Sync>;
+
+pub struct Case {
+    /// `family/variant`.
+    pub name: String,
+    /// What it exposes, in a sentence.
+    pub purpose: &'static str,
+    pub rows: usize,
+    pub vocab: usize,
+    pub padding: usize,
+    pub stride: Option<usize>,
+    pub needs_min_p: bool,
+    pub recipe: Recipe,
+    build: Build,
+}
+
+impl Case {
+    fn new(name: String, purpose: &'static str, (rows, vocab): (usize, usize), build: Build) -> Self {
+        Self { name, purpose, rows, vocab, padding: 0, stride: None, needs_min_p: false, recipe: Recipe::default(), build }
+    }
+
+    pub fn batch(&self, seed: u64) -> Result<Batch> {
+        (self.build)(self, seed)
+    }
+
+    fn padded(&mut self, padding: usize) -> &mut Self {
+        self.padding = padding;
+        self
+    }
+
+    fn multiprocessors(&mut self, count: u32) -> &mut Self {
+        self.recipe.options.multiprocessors = Some(count);
+        self
+    }
+
+    fn with_min_p(&mut self) -> &mut Self {
+        self.needs_min_p = true;
+        self
+    }
+}
+
+/// How much of the catalogue a run takes. It follows from the suite and the kind of sampler alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Size {
+    InterpretedQuick,
+    Interpreted,
+    Quick,
+    Standard,
+    Full,
+}
+
+impl Size {
+    pub fn of(suite: Suite, pace: Pace) -> Self {
+        match pace {
+            Pace::Interpreted => suite.pick(Self::InterpretedQuick, Self::Interpreted, Self::Interpreted),
+            Pace::Fast | Pace::PerDraw => suite.pick(Self::Quick, Self::Standard, Self::Full),
+        }
+    }
+
+    pub fn is_interpreted(self) -> bool {
+        self <= Self::Interpreted
+    }
+}
+
+pub struct Catalogue {
+    size: Size,
+    /// What sharp cases aim p by.
+    semantics: Semantics,
+    cases: Vec<Case>,
+}
+
+impl Catalogue {
+    /// The value for each size, from the smallest. `full` takes that of `standard`.
+    fn pick<T>(&self, [interpreted_quick, interpreted, quick, standard]: [T; 4]) -> T {
+        match self.size {
+            Size::InterpretedQuick => interpreted_quick,
+            Size::Interpreted => interpreted,
+            Size::Quick => quick,
+            Size::Standard | Size::Full => standard,
+        }
+    }
+
+    /// A case of `shape` = (rows, vocabulary), whose rows `make` builds one at a time.
+    fn add(
+        &mut self,
+        name: impl Into<String>,
+        purpose: &'static str,
+        shape: (usize, usize),
+        make: impl Fn(&mut Dice, usize) -> (Vec<f32>, Params) + Send + Sync + 'static,
+    ) -> &mut Case {
+        let semantics = self.semantics;
+        let build = move |case: &Case, seed| {
+            use rayon::prelude::*;
+            let mut batch = Batch::new(case.vocab, case.padding);
+            batch.stride = case.stride.unwrap_or(batch.stride);
+            batch.logits.reserve_exact(case.rows * batch.width());
+            let row = |row| {
+                let mut dice = Dice::new(seeded_rng(seed, &format!("{}#{row}", case.name)), case.vocab, semantics);
+                (make(&mut dice, row), dice.seed())
+            };
+            // A few rows at a time, so that a large batch is never held twice.
+            for first in (0..case.rows).step_by(16) {
+                let made: Vec<_> = (first..case.rows.min(first + 16)).into_par_iter().map(row).collect();
+                made.into_iter().for_each(|((logits, params), seed)| batch.push(&logits, params, seed));
+            }
+            Ok(batch)
+        };
+        self.cases.push_mut(Case::new(name.into(), purpose, shape, Box::new(build)))
+    }
+}
+
+/// Small cases come first, so that a run which stops at its first finding stops early.
+pub fn catalogue(size: Size, semantics: Semantics) -> Vec<Case> {
+    let mut catalogue = Catalogue { size, semantics, cases: Vec::new() };
+    for family in [sharp::add, parameters::add, shapes::add, undefined::add, invariants::add, sizes::add, real::add, matrix::add] {
+        family(&mut catalogue);
+    }
+    catalogue.cases
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::checks::{Rules, Truth};
+
+    #[test]
+    fn every_size_has_every_family_and_no_name_twice() {
+        let families = |size| {
+            let cases = catalogue(size, Semantics::default());
+            assert_eq!(cases.iter().map(|case| &case.name).collect::<HashSet<_>>().len(), cases.len());
+            cases.iter().map(|case| case.name.split('/').next().unwrap().to_owned()).collect::<HashSet<_>>()
+        };
+        for size in [Size::InterpretedQuick, Size::Interpreted, Size::Quick, Size::Full] {
+            assert_eq!(families(size), families(Size::Standard), "{size:?}");
+        }
+    }
+
+    #[test]
+    fn parameters_are_valid_and_sharp_cases_are_sharp() {
+        for case in catalogue(Size::Standard, Semantics::default()).iter().filter(|case| case.rows * case.vocab < 1 << 20) {
+            let batch = case.batch(3).unwrap();
+            for (row, params) in batch.params.iter().enumerate() {
+                params.validate().unwrap();
+                let truth = Truth::new(batch.row(row), *params, false, Rules::default());
+                assert!(truth.is_some() || case.name.starts_with("undefined/"), "{} row {row}", case.name);
+                assert!(!case.name.starts_with("sharp/") || truth.unwrap().is_sharp(), "{} row {row}", case.name);
+            }
+        }
+    }
+
+    #[test]
+    fn a_seed_gives_the_same_bits_on_every_machine() {
+        let mut hasher = crate::digest::Hasher::default();
+        for case in catalogue(Size::InterpretedQuick, Semantics::default()) {
+            hasher.update(case.batch(0).unwrap().sha256());
+        }
+        assert_eq!(hasher.hex(), "PINNED");
+    }
+}

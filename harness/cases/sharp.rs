@@ -1,0 +1,41 @@
+//! Rows on which exactly one cut is legal, so that one token too many or too few shows.
+
+use samplegate_reference::Params;
+
+use super::Catalogue;
+use super::aim::{at_rank, shares};
+
+pub fn add(cases: &mut Catalogue) {
+    let rows = cases.pick([2, 4, 4, 8]);
+    for (variant, k) in [("top-p", u32::MAX), ("top-k-top-p", 6)] {
+        let filter = Params::OFF.with_top_k(k);
+        let purpose = "The token that crosses p is dropped, or the next one is kept; p is a share of the wrong mass.";
+        cases.add(format!("sharp/staircase/{variant}"), purpose, (rows, 8), move |dice, row| {
+            let logits = dice.by_rank(|_, rank| libm::logf((8 - rank) as f32));
+            let params = at_rank(&logits, filter, dice.semantics, (2 + 3 * row) % 8);
+            (logits, params)
+        });
+
+        let purpose = "p is nudged by an epsilon, or it or the sums are held in too few bits.";
+        cases.add(format!("sharp/near-edge/{variant}"), purpose, (rows, 12), move |dice, row| {
+            let logits = dice.by_rank(|dice, rank| -0.3 * (rank as f32 + 0.5 * dice.uniform()));
+            let edge: f64 = shares(&logits, filter, dice.semantics)[..=row / 2].iter().sum();
+            (logits, filter.with_top_p((edge + if row % 2 == 0 { 2e-5 } else { -2e-5 }) as f32))
+        });
+    }
+
+    cases.add("sharp/deep", "The cut is off by one token among hundreds.", (rows, 900), |dice, _| {
+        let (logits, rank) = (dice.by_rank(|_, rank| -0.001 * rank as f32), 200 + dice.below(600));
+        let params = at_rank(&logits, Params::OFF, dice.semantics, rank);
+        (logits, params)
+    });
+
+    if cases.size > super::Size::InterpretedQuick {
+        let purpose = "The cut is off by one token in a row as long as a real one.";
+        cases.add("sharp/full-size", purpose, (cases.pick([1, 1, 2, 4]), 154_856), |dice, row| {
+            let logits = dice.by_rank(|dice, rank| if rank < 40 { 20.0 - 0.05 * rank as f32 } else { dice.uniform() });
+            let params = at_rank(&logits, Params::OFF, dice.semantics, 3 + 9 * row);
+            (logits, params)
+        });
+    }
+}

@@ -1,0 +1,45 @@
+//! The user's own rows, a few at a time.
+
+use std::sync::Arc;
+
+use rand::Rng;
+use samplegate_reference::Params;
+
+use super::aim::Route;
+use super::{Case, Size};
+use crate::digest::seeded_rng;
+use crate::logits::Logits;
+use crate::sampler::Batch;
+
+/// How many rows of a file the plan takes.
+pub fn rows_taken(logits: &Logits, size: Size) -> usize {
+    logits.rows.min(match size {
+        Size::InterpretedQuick => 2,
+        Size::Interpreted => 16,
+        _ => usize::MAX,
+    })
+}
+
+/// Under the file's own filters, or else under each of the usual three.
+pub fn cases(logits: &Arc<Logits>, label: &str, size: Size) -> Vec<Case> {
+    let usual = Route::ALL.map(|route| (route.name(), route.usual()));
+    let settings = if logits.has_filters() { &[("as-given", Params::OFF)][..] } else { &usual };
+    let taken = rows_taken(logits, size);
+    let mut cases = Vec::new();
+    for rows in logits.chunks(64, 1 << 21).take_while(|rows| rows.start < taken).map(|rows| rows.start..rows.end.min(taken)) {
+        for &(setting, others) in settings {
+            let (file, range) = (Arc::clone(logits), rows.clone());
+            let build = move |case: &Case, seed| {
+                let (mut batch, mut seeds) = (Batch::new(file.vocab, 0), seeded_rng(seed, &case.name));
+                for (row, values) in range.clone().zip(file.read(range.clone())?.chunks(file.vocab)) {
+                    batch.push(values, file.params(row, others), seeds.next_u64());
+                }
+                Ok(batch)
+            };
+            let name = format!("{label}/rows-{}-{}/{setting}", rows.start, rows.end - 1);
+            let case = cases.push_mut(Case::new(name, "The user's own rows.", (rows.len(), logits.vocab), Box::new(build)));
+            case.needs_min_p = rows.clone().any(|row| logits.params(row, others).min_p > 0.0);
+        }
+    }
+    cases
+}

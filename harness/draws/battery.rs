@@ -1,0 +1,230 @@
+//! The rows that draws are tested on, and how many draws each gets.
+
+use samplegate_reference::{Distribution, Params};
+
+use super::independence::{LAGS, RELATED_SEEDS};
+use super::statistics::{draws_for, honest_bound};
+use super::{Partition, Settings, Test};
+use crate::cases::aim::at_rank;
+use crate::cases::rows::{Dice, MASKED, hide};
+use crate::checks::Rules;
+use crate::checks::tolerance::EPSILON;
+use crate::digest::seeded_rng;
+use crate::sampler::{Batch, Pace};
+use crate::suite::Suite;
+
+/// More than any battery has, so that α can be shared out before the battery is sized by it.
+const MOST_TESTS: usize = 160;
+/// A sampler that makes noise for each token of each draw holds this many numbers in a call.
+const CALL_CELLS: usize = 1 << 24;
+
+pub struct Experiment {
+    pub name: String,
+    pub purpose: &'static str,
+    pub row: Vec<f32>,
+    pub params: Params,
+    pub exact: Distribution,
+    /// The seed of each row of each call. Every row is a copy of `row`.
+    pub calls: Vec<Vec<u64>>,
+    pub draws_per_row: usize,
+    pub margin: Option<f64>,
+    /// The level of each test.
+    pub alpha: f64,
+    /// How many of the least likely tokens are pooled as the far tail.
+    pub tail: usize,
+    pub tests: Vec<Test>,
+}
+
+impl Experiment {
+    pub fn draws(&self) -> usize {
+        self.calls.iter().map(Vec::len).sum::<usize>() * self.draws_per_row
+    }
+
+    /// Each kept token's id and probability, by id.
+    pub fn tokens(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.exact.ids().iter().map(|&id| id as usize).zip(self.exact.probabilities().iter().copied())
+    }
+
+    pub fn batch(&self, seeds: &[u64]) -> Batch {
+        let mut batch = Batch::new(self.row.len(), 0);
+        seeds.iter().for_each(|&seed| batch.push(&self.row, self.params, seed));
+        batch
+    }
+
+    fn claim(&mut self, margin: f64) -> &mut Self {
+        self.margin = Some(margin);
+        self.tests.extend(Partition::ALL.map(Test::Equivalence));
+        self.add_sharp_tests()
+    }
+
+    /// These can see the rounding of an honest float32 sum, so they only run where that is too small to see.
+    fn add_sharp_tests(&mut self) -> &mut Self {
+        let (draws, shares) = (self.draws() as f64, self.exact.probabilities());
+        if draws * EPSILON * EPSILON * shares.iter().map(|share| 1.0 / share).sum::<f64>() <= 0.25 {
+            self.tests.extend(Partition::ALL.map(Test::G));
+            self.tests.extend((shares.len() > 64).then_some(Test::Grain));
+            self.tests.extend(shares.iter().all(|share| draws * share >= 20.0).then_some(Test::LastToken));
+            self.tests.extend((self.tail > 0).then_some(Test::FarTail));
+        }
+        self
+    }
+}
+
+struct Battery {
+    seed: u64,
+    rules: Rules,
+    alpha: f64,
+    experiments: Vec<Experiment>,
+}
+
+impl Battery {
+    fn add(&mut self, name: &str, purpose: &'static str, (vocab, draws): (usize, usize), make: impl Fn(&mut Dice) -> (Vec<f32>, Params)) -> &mut Experiment {
+        const ROWS: usize = 4;
+        let name = format!("draws/{name}");
+        let mut dice = Dice::new(seeded_rng(self.seed, &name), vocab, self.rules.semantics);
+        let (row, params) = make(&mut dice);
+        let exact = Distribution::new(&row, &params, &self.rules.semantics).expect("the battery's rows have answers");
+        let calls = draws.div_ceil((CALL_CELLS / vocab).min(1 << 20));
+        self.experiments.push_mut(Experiment {
+            calls: (0..calls).map(|_| (0..ROWS).map(|_| dice.seed()).collect()).collect(),
+            draws_per_row: draws.div_ceil(calls * ROWS),
+            name,
+            purpose,
+            row,
+            params,
+            exact,
+            margin: None,
+            alpha: self.alpha,
+            tail: 0,
+            tests: vec![Test::Support],
+        })
+    }
+}
+
+/// Sixteen tokens that are nearly equally likely.
+fn even(dice: &mut Dice) -> (Vec<f32>, Params) {
+    (dice.by_rank(|_, rank| 0.02 * rank as f32), Params::OFF)
+}
+
+/// `count` tokens of about this probability, and the rest of the mass on a few others.
+fn with_tail(dice: &mut Dice, count: usize, probability: f64, spread: f32) -> (Vec<f32>, Params) {
+    let heads = dice.vocab - count;
+    let head_mass: f64 = (0..heads).map(|rank| libm::exp(-0.1 * rank as f64)).sum();
+    let tail = libm::log(probability * head_mass / (1.0 - probability * count as f64)) as f32;
+    let logit = |_: &mut Dice, rank: usize| if rank < heads { -0.1 * rank as f32 } else { tail + spread * (rank - heads) as f32 / count as f32 };
+    (dice.by_rank(logit), Params::OFF)
+}
+
+/// `samplers` is how many are tested, since they share α.
+pub fn battery(suite: Suite, pace: Pace, settings: Settings, rules: Rules, seed: u64, samplers: usize) -> Vec<Experiment> {
+    let level = if pace == Pace::Fast { suite } else { suite.pick(Suite::Quick, Suite::Quick, Suite::Standard) };
+    let alpha = settings.alpha / (MOST_TESTS * samplers) as f64;
+    let margin = settings.margin.unwrap_or(if pace == Pace::Interpreted { 0.1 } else { level.pick(0.03, 0.01, 0.005) });
+    let draws = settings.count.unwrap_or(draws_for(margin, alpha));
+    let mut battery = Battery { seed, rules, alpha, experiments: Vec::new() };
+
+    let mut filtered = |name, purpose, vocab, params: Params, aimed_rank: Option<usize>| {
+        let make = |dice: &mut Dice| {
+            let row = dice.zipf();
+            let params = aimed_rank.map_or(params, |rank| at_rank(&row, params, dice.semantics, rank));
+            (row, params)
+        };
+        battery.add(name, purpose, (vocab, draws), make).claim(margin);
+    };
+    let off = Params::OFF;
+    filtered("three-tokens", "Draws stay in the support and ignore its weights.", 3, off, None);
+    filtered("top-k", "The draw does not renormalise after top-k.", 100, off.with_top_k(50), None);
+    filtered("top-p", "The token that crosses p gets only part of its mass.", 200, off, Some(70));
+    filtered("top-k-top-p", "The draw follows the two filters in another order than the mask.", 40, off.with_top_k(20), Some(9));
+    filtered("cold", "The temperature is off by a little, or applied twice.", 40, off.with_temperature(0.7), Some(25));
+    filtered("hot", "A temperature above 1 is clamped, or multiplied by.", 40, off.with_temperature(1.6).with_top_k(30), None);
+    let masked = |dice: &mut Dice| (hide(dice.by_rank(|_, rank| -200.0 - 0.05 * rank as f32), MASKED, |id| id % 4 != 1), off);
+    battery.add("masked", "Mass leaks to the neighbours of masked tokens.", (67, draws), masked).claim(margin);
+    let min_p = |dice: &mut Dice| (dice.by_rank(|_, rank| -0.2 * rank as f32), off.with_min_p(0.05));
+    battery.add("min-p", "The draw does not renormalise after min-p.", (40, draws), min_p).claim(margin);
+
+    // As deep a tail as an honest float32 sum leaves alone, with 25 hits due.
+    let count = ((2.4 / (draws as f64 * EPSILON)) as usize).clamp(1, 64);
+    let tail = |dice: &mut Dice| with_tail(dice, count, 25.0 / (draws * count) as f64, 0.01);
+    let experiment = battery.add("far-tail", "Noise too coarse to reach unlikely tokens.", (count + 4, draws), tail);
+    experiment.tail = count;
+    experiment.claim(margin);
+
+    let count = ((1.3 / (draws as f64 * EPSILON).powi(2)) as usize).clamp(65, 900).min(draws / 20);
+    let rare = (6.0 / draws as f64).max(4.2 * (count * draws) as f64 * EPSILON * EPSILON);
+    let grain = |dice: &mut Dice| with_tail(dice, count, rare, 0.2);
+    let experiment = battery.add("grain", "Uniforms of 16 bits, which starve some small tokens and feed others.", (count + 16, draws), grain);
+    experiment.tail = count;
+    experiment.claim(margin);
+
+    independence(&mut battery, level, pace);
+    if pace != Pace::Interpreted {
+        costly(&mut battery, level, margin, draws);
+    }
+    battery.experiments
+}
+
+fn independence(battery: &mut Battery, level: Suite, pace: Pace) {
+    let streams = battery.add("streams", "Streams that repeat, or that follow one another across rows and related seeds.", (16, 1), even);
+    // Odd, so that s + 1 and s ^ 1 are different seeds.
+    let first = streams.calls[0][0] | 1;
+    streams.calls = vec![std::iter::once(first).chain(RELATED_SEEDS.iter().map(|(_, relative)| relative(first))).collect()];
+    streams.draws_per_row = if pace == Pace::Interpreted { 2048 } else { level.pick(1 << 13, 1 << 16, 1 << 18) };
+    streams.tests.extend((0..RELATED_SEEDS.len()).map(Test::Seeds).chain(LAGS.map(Test::Lag)).chain([Test::Overlap, Test::TooEven]));
+
+    let firsts = battery.add("first-draws", "A server draws once from each seed; small, close seeds give alike draws.", (16, 1), even);
+    let (start, calls) = (firsts.calls[0][0] % (1 << 20), if pace == Pace::Interpreted { 4 } else { level.pick(8, 64, 256) });
+    firsts.calls = (0..calls).map(|call| (0..128).map(|row| 1 + start + 128 * call + row).collect()).collect();
+    (firsts.calls[0][0], firsts.calls[1][0]) = (0, u64::MAX);
+    firsts.draws_per_row = 1;
+    firsts.tests.extend([Test::G(Partition::Id), Test::Neighbours]);
+}
+
+/// Rows whose cost is their tokens times their draws, which is what a sampler with noise for each token pays.
+fn costly(battery: &mut Battery, level: Suite, margin: f64, draws: usize) {
+    let purpose = "Ids or noise that only go wrong in a long row; a rare draw outside the support.";
+    for (vocab, cells) in [(32_003, level.pick(1 << 26, 1 << 29, 1 << 32)), (131_101, level.pick(0, 1 << 27, 1 << 31))] {
+        let wide = |dice: &mut Dice| (dice.by_rank(|_, rank| -3e-3 * rank.min(9000) as f32), Params::OFF.with_top_k(1000));
+        let fewer = draws.min(cells / vocab);
+        if fewer > 0 {
+            let wider = if fewer < draws { margin.max(honest_bound(battery.alpha) / (fewer as f64).sqrt()) } else { margin };
+            battery.add(&format!("wide-{vocab}"), purpose, (vocab, fewer), wide).claim(wider);
+        }
+    }
+
+    let purpose = "A uniform of exactly 0 or 1 picks a masked token, or none.";
+    let ends = |_: &mut Dice| (vec![MASKED, 0.3, -0.4, 0.1, -3.0], Params::OFF.with_top_k(3));
+    battery.add("endpoints", purpose, (5, level.pick(1 << 20, 1 << 26, 1 << 28)), ends);
+
+    // A serial float32 sum loses this tail, so only the strict band rules that out.
+    if level == Suite::Full && battery.rules.strict {
+        let (count, probability) = (32_768, libm::exp(-18.5));
+        let deep = |dice: &mut Dice| with_tail(dice, count, probability, 0.01);
+        let shape = (count + 1, (30.0 / (probability * count as f64)) as usize);
+        let experiment = battery.add("deep-tail", "Float32 Gumbel noise, which cannot lift a token by more than 17.", shape, deep);
+        experiment.tail = count;
+        experiment.tests.push(Test::FarTail);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use samplegate_reference::{Semantics, TopPMass};
+
+    use super::*;
+    use crate::checks::Truth;
+
+    #[test]
+    fn every_row_is_sharp_and_every_test_is_paid_for() {
+        for (seed, suite) in (0..12).zip([Suite::Quick, Suite::Standard, Suite::Full].into_iter().cycle()) {
+            let top_p_mass = if seed % 2 == 0 { TopPMass::Joint } else { TopPMass::Renormalised };
+            let rules = Rules { semantics: Semantics { top_p_mass, ..Semantics::default() }, strict: seed > 5 };
+            let battery = battery(suite, Pace::Fast, Settings::default(), rules, seed, 2);
+            assert!(battery.iter().map(|experiment| experiment.tests.len()).sum::<usize>() <= MOST_TESTS);
+            for experiment in battery {
+                assert!(Truth::new(&experiment.row, experiment.params, true, rules).unwrap().is_sharp(), "{}", experiment.name);
+                assert_eq!(experiment.tail > 0, experiment.tests.contains(&Test::FarTail), "{} in {suite:?}", experiment.name);
+            }
+        }
+    }
+}

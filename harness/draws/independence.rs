@@ -1,0 +1,57 @@
+//! Tests that draws say nothing of each other: between seeds, and along a stream.
+
+use super::Experiment;
+use super::statistics::contingency;
+use crate::findings::TestResult;
+use crate::text::{figure, plural};
+
+/// A seed that a careless generator mixes up with `seed`. The first row of the call has `seed` itself.
+pub type Relative = fn(u64) -> u64;
+pub const RELATED_SEEDS: [(&str, Relative); 6] = [
+    ("two rows", |seed| seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)),
+    ("seeds s and s + 1", |seed| seed.wrapping_add(1)),
+    ("seeds that differ in bit 0", |seed| seed ^ 1),
+    ("seeds s and s + 2^32", |seed| seed.wrapping_add(1 << 32)),
+    ("seeds that differ in bit 63", |seed| seed ^ 1 << 63),
+    ("seeds that differ in bits 16 and 48", |seed| seed ^ (1 << 16 | 1 << 48)),
+];
+
+pub const LAGS: [usize; 7] = [1, 2, 3, 4, 32, 256, 1024];
+
+fn independent(pairs: impl Iterator<Item = (i64, i64)> + Clone, alpha: f64) -> TestResult {
+    // Tables are as fine as leaves about 100 pairs in a cell.
+    let count = pairs.clone().count();
+    let side = [16, 8, 4].into_iter().find(|side| 100 * side * side <= count).unwrap_or(2);
+    let mut table = vec![0; side * side];
+    let class = |id: i64| (id as usize % 16) * side / 16;
+    pairs.for_each(|(first, second)| table[class(first) * side + class(second)] += 1);
+    let (p_value, distance) = contingency(&table, side);
+    TestResult::of_p_value(p_value, alpha, distance, format!("{} lie {} from independence", plural(count, "pair"), figure(distance)))
+}
+
+pub fn between_seeds(experiment: &Experiment, ids: &[i64], related: usize, alpha: f64) -> TestResult {
+    let other = &ids[(related + 1) * experiment.draws_per_row..][..experiment.draws_per_row];
+    independent(ids.iter().copied().zip(other.iter().copied()), alpha)
+}
+
+/// No draw is in two pairs, so the pairs are independent of each other.
+pub fn at_lag(ids: &[i64], stream_length: usize, lag: usize, alpha: f64) -> TestResult {
+    let blocks = ids.chunks(stream_length).flat_map(|stream| stream.chunks_exact(2 * lag));
+    independent(blocks.flat_map(|block| block[..lag].iter().copied().zip(block[lag..].iter().copied())), alpha)
+}
+
+/// A stretch that comes twice shows a short period, or streams that are shifts of one another.
+pub fn overlap(experiment: &Experiment, ids: &[i64], alpha: f64) -> TestResult {
+    const LENGTH: usize = 24;
+    let key = |stretch: &[i64]| stretch.iter().fold(0_u128, |key, &id| key << 5 | id as u128 & 31);
+    let mut keys: Vec<_> = ids.chunks(experiment.draws_per_row).flat_map(|stream| stream.windows(LENGTH)).map(key).collect();
+    let stretches = keys.len();
+    keys.sort_unstable();
+    keys.dedup();
+    let repeats = stretches - keys.len();
+    // Two stretches agree, even if they overlap, with no more chance than the likeliest token has at each place.
+    let likeliest = experiment.tokens().map(|(_, probability)| probability).fold(0.0, f64::max);
+    let by_chance = (stretches as f64).powi(2) / 2.0 * likeliest.powi(LENGTH as i32);
+    let detail = format!("{repeats} of {} stretches of {LENGTH} draws come twice", crate::text::thousands(stretches));
+    TestResult::of_p_value(if repeats == 0 { 1.0 } else { by_chance }, alpha, repeats as f64 / stretches as f64, detail)
+}

@@ -1,0 +1,154 @@
+//! The battery for draws: many draws from rows with one legal cut, and statistical tests on them.
+
+mod battery;
+mod fit;
+mod independence;
+pub mod statistics;
+
+use anyhow::{Result, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use battery::{Experiment, battery};
+pub use fit::Fit;
+
+use crate::findings::{Status, TestResult};
+use crate::limits;
+
+/// What a gate file can set.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The chance that an honest run is rejected, over all of its tests.
+    pub alpha: f64,
+    /// In total variation. The default depends on the suite.
+    pub margin: Option<f64>,
+    /// Draws from each row. The default is as many as the margin needs.
+    pub count: Option<usize>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { alpha: 1e-3, margin: None, count: None }
+    }
+}
+
+impl Settings {
+    pub fn validate(&self) -> Result<()> {
+        ensure!((1e-9..=0.1).contains(&self.alpha), "`alpha` must be from 1e-9 to 0.1");
+        ensure!(self.margin.is_none_or(|margin| (0.002..=0.2).contains(&margin)), "`margin` must be from 0.002 to 0.2");
+        ensure!(self.count.is_none_or(|count| (1000..=limits::DRAWS).contains(&count)), "`count` must be from 1,000 to {}", limits::DRAWS);
+        Ok(())
+    }
+}
+
+/// One statistical test. Each is planned before any draw, and takes an equal share of α.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Test {
+    Support,
+    Equivalence(Partition),
+    G(Partition),
+    Grain,
+    LastToken,
+    FarTail,
+    TooEven,
+    /// Between the first stream and that of this related seed.
+    Seeds(usize),
+    Lag(usize),
+    Neighbours,
+    Overlap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Partition {
+    Rank,
+    Id,
+    IdModulo,
+}
+
+impl Partition {
+    const ALL: [Self; 3] = [Self::Rank, Self::Id, Self::IdModulo];
+
+    fn name(self) -> &'static str {
+        ["by rank", "by id", "by id mod 64"][self as usize]
+    }
+}
+
+impl Test {
+    pub fn name(self) -> String {
+        match self {
+            Self::Support => "support".into(),
+            Self::Equivalence(partition) => format!("equivalence {}", partition.name()),
+            Self::G(partition) => format!("G-test {}", partition.name()),
+            Self::Grain => "Pearson by id mod 4096".into(),
+            Self::LastToken => "last kept token".into(),
+            Self::FarTail => "far tail".into(),
+            Self::TooEven => "dispersion".into(),
+            Self::Seeds(related) => format!("independence of {}", independence::RELATED_SEEDS[related].0),
+            Self::Lag(lag) => format!("independence at lag {lag}"),
+            Self::Neighbours => "independence of neighbouring seeds".into(),
+            Self::Overlap => "no repeated stretch".into(),
+        }
+    }
+}
+
+/// What one sampler drew in one experiment.
+pub struct Tally {
+    /// For each token.
+    pub counts: Vec<u64>,
+    pub out_of_range: u64,
+    /// Every id in the order of the calls, where a test needs that.
+    pub ids: Option<Vec<i64>>,
+}
+
+impl Tally {
+    pub fn new(experiment: &Experiment) -> Self {
+        let needs_order = experiment.tests.iter().any(|test| matches!(test, Test::Overlap | Test::Neighbours));
+        Self { counts: vec![0; experiment.row.len()], out_of_range: 0, ids: needs_order.then(Vec::new) }
+    }
+
+    pub fn add(&mut self, ids: &[i64]) {
+        for &id in ids {
+            *self.counts.get_mut(id as usize).unwrap_or(&mut self.out_of_range) += 1;
+        }
+        self.ids.iter_mut().for_each(|kept| kept.extend(ids));
+    }
+}
+
+/// The result of each of an experiment's tests, at level `alpha` each.
+pub fn evaluate(experiment: &Experiment, tally: &Tally, alpha: f64) -> Vec<TestResult> {
+    let fit = Fit::new(experiment, tally, alpha);
+    let ids = tally.ids.as_deref().unwrap_or_default();
+    let run = |test: &Test| match *test {
+        Test::Support => fit.support(),
+        Test::Equivalence(partition) => fit.equivalence(partition),
+        Test::G(partition) => fit.g_test(partition),
+        Test::Grain => fit.grain(),
+        Test::LastToken => fit.last_token(),
+        Test::FarTail => fit.far_tail(),
+        Test::TooEven => fit.too_even(),
+        Test::Seeds(related) => independence::between_seeds(experiment, ids, related, alpha),
+        Test::Lag(lag) => independence::at_lag(ids, experiment.draws_per_row, lag, alpha),
+        Test::Neighbours => independence::at_lag(ids, ids.len(), 1, alpha),
+        Test::Overlap => independence::overlap(experiment, ids, alpha),
+    };
+    let mut results: Vec<_> = experiment.tests.iter().map(run).collect();
+    // More draws would not save a sampler that another test has rejected.
+    if results.iter().any(|result| result.status == Status::Reject) {
+        results.iter_mut().filter(|result| result.status == Status::Unsettled).for_each(|result| result.status = Status::Reject);
+    }
+    results
+}
+
+impl TestResult {
+    pub fn new(rejected: bool, effect: f64, detail: String) -> Self {
+        let status = if rejected { Status::Reject } else { Status::Pass };
+        Self { status, detail, effect, p_value: None, bound: None, draws_needed: None }
+    }
+
+    fn of_p_value(p_value: f64, alpha: f64, effect: f64, detail: String) -> Self {
+        // Cut to the digits that every maths library agrees on.
+        let p_value = format!("{p_value:.5e}").parse().unwrap_or(0.0);
+        Self { p_value: Some(p_value), ..Self::new(p_value < alpha, effect, detail) }
+    }
+}

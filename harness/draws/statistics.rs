@@ -1,0 +1,91 @@
+//! The statistics, apart from what they are applied to. Tests hold them to SciPy's values.
+
+use statrs::distribution::{Binomial, ChiSquared, ContinuousCDF, DiscreteCDF};
+
+use crate::findings::Bin;
+
+/// The chance that an honest sampler's bound misses the margin, for each partition.
+pub const BETA: f64 = 5e-6;
+
+/// How far under the truth an estimate of total variation can lie, with probability 1 − α, on any partition.
+pub fn slack(draws: usize, alpha: f64) -> f64 {
+    (libm::log(1.0 / alpha) / (2.0 * draws as f64)).sqrt()
+}
+
+/// √N times the largest bound that an honest sampler gets, but for a chance of β: the mean of the estimate over 64
+/// bins, its spread, and the slack.
+pub fn honest_bound(alpha: f64) -> f64 {
+    (63.0 / std::f64::consts::TAU).sqrt() + slack(1, BETA) + slack(1, alpha)
+}
+
+pub fn draws_for(margin: f64, alpha: f64) -> usize {
+    (honest_bound(alpha) / margin).powi(2).ceil() as usize
+}
+
+fn total(bins: &[Bin]) -> f64 {
+    bins.iter().map(|bin| bin.expected).sum()
+}
+
+pub fn total_variation(bins: &[Bin]) -> f64 {
+    bins.iter().map(|bin| (bin.expected - bin.observed as f64).max(0.0)).sum::<f64>() / total(bins)
+}
+
+/// Merges neighbours until each expects at least `least`.
+pub fn pooled(bins: &[Bin], least: f64) -> Vec<Bin> {
+    let mut pooled: Vec<Bin> = Vec::new();
+    let absorb = |into: &mut Bin, bin: Bin| (into.expected, into.observed) = (into.expected + bin.expected, into.observed + bin.observed);
+    for &bin in bins {
+        match pooled.last_mut() {
+            Some(last) if last.expected < least => absorb(last, bin),
+            _ => pooled.push(bin),
+        }
+    }
+    if let [.., before, last] = &mut pooled[..]
+        && last.expected < least
+    {
+        absorb(before, *last);
+        pooled.pop();
+    }
+    pooled
+}
+
+pub fn g_statistic(bins: &[Bin]) -> f64 {
+    let term = |bin: &Bin| bin.observed as f64 * libm::log(bin.observed as f64 / bin.expected);
+    (2.0 * bins.iter().filter(|bin| bin.observed > 0).map(term).sum::<f64>()).max(0.0)
+}
+
+/// With no degree of freedom there is nothing to reject.
+pub fn chi_squared_tail(statistic: f64, freedom: f64) -> f64 {
+    ChiSquared::new(freedom).map_or(1.0, |law| law.sf(statistic))
+}
+
+pub fn chi_squared_head(statistic: f64, freedom: f64) -> f64 {
+    ChiSquared::new(freedom).map_or(1.0, |law| law.cdf(statistic))
+}
+
+/// Pearson's statistic, and its p-value under a scaled χ² with the statistic's exact mean and variance.
+pub fn pearson(bins: &[Bin]) -> (f64, f64) {
+    let (draws, cells) = (total(bins), bins.len() as f64);
+    let statistic = bins.iter().map(|bin| (bin.observed as f64 - bin.expected).powi(2) / bin.expected).sum::<f64>();
+    let mean = cells - 1.0;
+    let variance = 2.0 * mean + bins.iter().map(|bin| 1.0 / bin.expected).sum::<f64>() - (cells * cells + 2.0 * cells - 2.0) / draws;
+    let scale = variance / (2.0 * mean);
+    (statistic, chi_squared_tail(statistic / scale, mean / scale))
+}
+
+/// Exact and two-sided: twice the smaller tail.
+pub fn binomial(hits: u64, draws: u64, chance: f64) -> f64 {
+    let Ok(law) = Binomial::new(chance.min(1.0), draws) else { return 0.0 };
+    (2.0 * law.cdf(hits).min(hits.checked_sub(1).map_or(1.0, |fewer| law.sf(fewer)))).min(1.0)
+}
+
+/// A G-test of independence in a square table. Returns the p-value and the distance from independence.
+pub fn contingency(table: &[u64], side: usize) -> (f64, f64) {
+    let rows: Vec<u64> = table.chunks(side).map(|row| row.iter().sum()).collect();
+    let columns: Vec<u64> = (0..side).map(|column| table.iter().skip(column).step_by(side).sum()).collect();
+    let pairs = rows.iter().sum::<u64>().max(1) as f64;
+    let cell = |(at, &observed): (usize, &u64)| Bin { expected: rows[at / side] as f64 * columns[at % side] as f64 / pairs, observed };
+    let cells: Vec<_> = table.iter().enumerate().map(cell).collect();
+    let freedom = |sums: &[u64]| sums.iter().filter(|&&sum| sum > 0).count().saturating_sub(1) as f64;
+    (chi_squared_tail(g_statistic(&cells), freedom(&rows) * freedom(&columns)), total_variation(&cells).max(0.0))
+}
