@@ -1,7 +1,7 @@
 //! SHA-256, as the lower-case hex that `sha256sum` prints.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
@@ -33,7 +33,11 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 }
 
 pub fn sha256_file(path: &Path) -> io::Result<String> {
-    let mut reader = BufReader::with_capacity(1 << 20, File::open(path)?);
+    sha256_stream(File::open(path)?)
+}
+
+pub fn sha256_stream(stream: impl Read) -> io::Result<String> {
+    let mut reader = BufReader::with_capacity(1 << 18, stream);
     let mut hasher = Hasher::default();
     loop {
         let chunk = reader.fill_buf()?;

@@ -42,6 +42,12 @@ pub fn suggestion<'c>(word: &str, choices: impl IntoIterator<Item = &'c str>) ->
     }
 }
 
+/// Whether a case has this name, is in this family, or matches this pattern of `*` and `?`.
+pub fn matches(pattern: &str, name: &str) -> bool {
+    let family = format!("{}/*", pattern.trim_end_matches('/'));
+    [pattern, &family].into_iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(name))
+}
+
 /// `1,234,567`.
 pub fn thousands(number: usize) -> String {
     let digits = number.to_string();

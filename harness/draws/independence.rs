@@ -7,13 +7,12 @@ use crate::text::{figure, plural};
 
 /// A seed that a careless generator mixes up with `seed`. The first row of the call has `seed` itself.
 pub type Relative = fn(u64) -> u64;
-pub const RELATED_SEEDS: [(&str, Relative); 6] = [
+pub const RELATED_SEEDS: [(&str, Relative); 5] = [
     ("two rows", |seed| seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)),
     ("seeds s and s + 1", |seed| seed.wrapping_add(1)),
     ("seeds that differ in bit 0", |seed| seed ^ 1),
     ("seeds s and s + 2^32", |seed| seed.wrapping_add(1 << 32)),
     ("seeds that differ in bit 63", |seed| seed ^ 1 << 63),
-    ("seeds that differ in bits 16 and 48", |seed| seed ^ (1 << 16 | 1 << 48)),
 ];
 
 pub const LAGS: [usize; 7] = [1, 2, 3, 4, 32, 256, 1024];

@@ -7,6 +7,8 @@ mod draws;
 mod label;
 mod speed;
 
+use std::collections::BTreeSet;
+
 use samplegate_reference::Semantics;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +19,7 @@ pub use draws::{Bin, DrawCase, DrawRun, DrawTest, Status, TestResult};
 pub use label::{Counts, Label};
 pub use speed::*;
 
-use crate::sampler::{Abilities, Execution};
+use crate::sampler::{Abilities, Execution, Trace};
 use crate::source::Kind;
 use crate::suite::Suite;
 
@@ -89,6 +91,34 @@ pub struct Findings {
     /// Present where the gate file sets limits on speed or memory.
     pub speed: Option<Benchmark>,
     pub cases: Vec<CaseFinding>,
+}
+
+impl Findings {
+    /// Each case that ran, under the worst label of its rows or tests.
+    pub fn case_labels(&self) -> impl Iterator<Item = (&str, Label)> {
+        let of_rows = self.cases.iter().map(|case| (&case.name, case.rows.iter().map(|row| row.label).max()));
+        let of_tests = self.draws.iter().map(|case| (&case.name, case.tests.iter().filter_map(|test| test.label).max()));
+        of_rows.chain(of_tests).map(|(name, label)| (name.as_str(), label.unwrap_or(Label::Passing)))
+    }
+
+    /// What ran in each case, of the baseline or of the candidate.
+    pub fn traces(&self, of_baseline: bool) -> impl Iterator<Item = &Trace> {
+        let cases = self.cases.iter().map(|case| (case.baseline.as_ref().map(|run| &run.trace), &case.candidate.trace));
+        let draws = self.draws.iter().map(|case| (case.baseline.as_ref().map(|run| &run.trace), &case.candidate.trace));
+        cases.chain(draws).filter_map(move |(baseline, candidate)| if of_baseline { baseline } else { Some(candidate) })
+    }
+
+    pub fn files_run(&self, of_baseline: bool) -> BTreeSet<&String> {
+        self.traces(of_baseline).flat_map(|trace| &trace.files).collect()
+    }
+
+    /// How many rows and draw cases of the candidate each peer's rule would have rejected.
+    pub fn peer_rules(&self) -> PeerRules {
+        let mut total = PeerRules::default();
+        self.cases.iter().for_each(|case| total.add(case.candidate.peer_rules));
+        self.draws.iter().for_each(|case| total.add(case.candidate.peer_rules));
+        total
+    }
 }
 
 /// The rules of the verdict that a gate file can set.

@@ -10,9 +10,9 @@ mod tensor;
 mod torch;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -49,6 +49,7 @@ pub struct Logits {
     /// Of [`PARAMETERS`], each as long as the rows or the leading dimension, or one value for all.
     columns: [Option<Vec<f32>>; 4],
     tensor: Tensor,
+    file: Arc<File>,
 }
 
 impl Logits {
@@ -59,7 +60,8 @@ impl Logits {
 
     fn select(path: &Path, name: Option<&str>) -> Result<Self> {
         let (mut columns, mut others) = ([const { None }; 4], Vec::new());
-        let entries = entries(path)?;
+        let file = seekable(path)?;
+        let entries = entries(file.clone(), path)?;
         let lone = entries.len() == 1;
         for entry in entries {
             match parameter(&entry.name).filter(|_| !lone && name != Some(&entry.name)) {
@@ -74,7 +76,7 @@ impl Logits {
         ensure!(rows > 0 && vocab > 0, "its shape is {:?}, so it holds no logits", tensor.shape);
         ensure!(vocab <= limits::VOCAB, "a row has {vocab} tokens, over the limit of {}", limits::VOCAB);
         ensure!(rows <= limits::ROWS, "it has {rows} rows, over the limit of {}", limits::ROWS);
-        let mut logits = Self { path: path.to_owned(), rows, vocab, columns: Default::default(), tensor };
+        let mut logits = Self { path: path.to_owned(), rows, vocab, columns: Default::default(), tensor, file };
         for (index, Entry { name, load }) in columns.into_iter().enumerate().filter_map(|(at, entry)| Some((at, entry?))) {
             logits.set_column(index, load()).with_context(|| format!("`{name}`"))?;
         }
@@ -99,6 +101,12 @@ impl Logits {
 
     pub fn read(&self, rows: Range<usize>) -> Result<Vec<f32>> {
         self.tensor.read(rows).with_context(|| format!("cannot read {}", self.path.display()))
+    }
+
+    /// Of the file as it is stored.
+    pub fn sha256(&self) -> std::io::Result<String> {
+        (&*self.file).rewind()?;
+        crate::digest::sha256_stream(&*self.file)
     }
 
     /// As [`Self::read`], into a buffer that is used again.
@@ -164,14 +172,16 @@ fn choose(mut entries: Vec<Entry>, name: Option<&str>) -> Result<Entry> {
     }
 }
 
+/// A pipe is copied, since rows are read in any order.
+fn seekable(path: &Path) -> Result<Arc<File>> {
+    let file = File::open(path)?;
+    let kind = file.metadata()?.file_type();
+    ensure!(kind.is_file() || kind.is_fifo(), "it is {}", if kind.is_dir() { "a folder" } else { "not a file" });
+    Ok(Arc::new(if kind.is_file() { file } else { spool::copy(file.take(limits::UNPACKED_BYTES))? }))
+}
+
 /// The format is told by the content, since names mislead.
-fn entries(path: &Path) -> Result<Vec<Entry>> {
-    let mut file = File::open(path)?;
-    ensure!(!file.metadata()?.is_dir(), "it is a folder");
-    if !file.metadata()?.is_file() {
-        file = spool::copy((&file).take(limits::UNPACKED_BYTES))?;
-    }
-    let file = Arc::new(file);
+fn entries(file: Arc<File>, path: &Path) -> Result<Vec<Entry>> {
     let mut start = [0; 16];
     let length = file.read_at(&mut start, 0)?;
     let named = |extensions: &[&str]| path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)));

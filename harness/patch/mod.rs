@@ -4,6 +4,7 @@ mod edit;
 mod header;
 mod hunk;
 mod layout;
+pub mod list;
 mod parse;
 mod series;
 #[cfg(test)]

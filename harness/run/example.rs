@@ -1,0 +1,109 @@
+//! A failing call as a file, and the tokens around its cut.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use bytemuck::{cast_slice, pod_collect_to_vec};
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use samplegate_reference::{Params, cut};
+use serde::{Deserialize, Serialize};
+
+use crate::cases::{Recipe, Variation, aim};
+use crate::checks::Rules;
+use crate::findings::CutToken;
+use crate::limits;
+use crate::logits::Logits;
+use crate::sampler::Batch;
+use crate::tree::read_limited;
+
+/// The key of the header in the file's metadata, which is also its version.
+const KEY: &str = "samplegate.example/v1";
+
+pub struct Saved {
+    pub batch: Batch,
+    /// The row that fails.
+    pub row: usize,
+    pub recipe: Recipe,
+    pub rules: Rules,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    row: usize,
+    padding: usize,
+    stride: usize,
+    recipe: Recipe,
+    rules: Rules,
+}
+
+impl Saved {
+    pub fn with(&self, batch: Batch, row: usize) -> Self {
+        Self { batch, row, recipe: self.recipe.clone(), rules: self.rules }
+    }
+
+    /// A safetensors file that `--logits` and other tools read too.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let batch = &self.batch;
+        let logits: Vec<f32> = (0..batch.rows()).flat_map(|row| batch.row(row)).copied().collect();
+        let column = |field: fn(&Params) -> u32| batch.params.iter().map(field).collect::<Vec<_>>();
+        let columns = [
+            ("k", Dtype::I32, column(|params| params.top_k)),
+            ("p", Dtype::F32, column(|params| params.top_p.to_bits())),
+            ("temperature", Dtype::F32, column(|params| params.temperature.to_bits())),
+            ("min_p", Dtype::F32, column(|params| params.min_p.to_bits())),
+        ];
+        let mut tensors = vec![
+            ("logits", TensorView::new(Dtype::F32, vec![batch.rows(), batch.vocab], cast_slice(&logits))?),
+            ("seeds", TensorView::new(Dtype::U64, vec![batch.rows()], cast_slice(&batch.seeds))?),
+        ];
+        for (name, dtype, values) in &columns {
+            tensors.push((name, TensorView::new(*dtype, vec![batch.rows()], cast_slice(values))?));
+        }
+        let header = Header { row: self.row, padding: batch.padding, stride: batch.stride, recipe: self.recipe.clone(), rules: self.rules };
+        Ok(safetensors::serialize(tensors, Some(HashMap::from([(KEY.to_owned(), serde_json::to_string(&header)?)])))?)
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let (logits, bytes) = (Logits::open(path, Some("logits"))?, read_limited(path, limits::SOURCE_BYTES)?);
+        let parse = || -> Result<Self> {
+            let metadata = SafeTensors::read_metadata(&bytes)?.1;
+            let header = metadata.metadata().as_ref().and_then(|entries| entries.get(KEY)).context("it has no example's header")?;
+            let Header { row, padding, stride, recipe, rules } = serde_json::from_str(header)?;
+            let seeds: Vec<u64> = pod_collect_to_vec(SafeTensors::deserialize(&bytes)?.tensor("seeds")?.data());
+            let queues_too_many = recipe.variations.iter().any(|way| matches!(way, Variation::Queued(10_001..)));
+            let fits = padding <= 4096 && stride < 1 << 31 && recipe.draws <= 4096 && recipe.options.queued == 0 && !queues_too_many;
+            ensure!(fits && row < logits.rows && seeds.len() == logits.rows && stride >= logits.vocab + padding, "its header is damaged");
+            let mut batch = Batch { stride, ..Batch::new(logits.vocab, padding) };
+            for (index, values) in logits.read(0..logits.rows)?.chunks(logits.vocab).enumerate() {
+                batch.push(values, logits.params(index, Params::OFF), seeds[index]);
+            }
+            Ok(Self { batch, row, recipe, rules })
+        };
+        parse().with_context(|| format!("{} is not an example from a bundle", path.display()))
+    }
+}
+
+/// The best token, those on each side of the expected cut, and those around the first and last disagreement.
+pub fn tokens_around_cut(saved: &Saved, observed: Option<&[bool]>) -> Vec<CutToken> {
+    let (row, params, semantics) = (saved.batch.row(saved.row), saved.batch.params[saved.row], saved.rules.semantics);
+    let Ok(exact) = cut(row, &params, &semantics) else { return Vec::new() };
+    let mut ids: Vec<_> = (0..row.len()).collect();
+    ids.sort_by(|&a, &b| (row[b] + 0.0).total_cmp(&(row[a] + 0.0)));
+    let expected = |rank: usize| exact.keeps(ids[rank], row[ids[rank]]);
+    let mut disagreements = (0..row.len()).filter(|&rank| observed.is_some_and(|kept| kept[ids[rank]] != expected(rank)));
+    let centres = [Some(exact.kept()), disagreements.next(), disagreements.next_back()];
+    let near = centres.into_iter().flatten().flat_map(|centre| centre.saturating_sub(3)..row.len().min(centre + 3));
+    let shares = aim::shares(row, params, semantics);
+    let token = |rank: usize| CutToken {
+        rank: rank + 1,
+        id: ids[rank],
+        logit: Some(row[ids[rank]]).filter(|logit| logit.is_finite()),
+        probability: shares.get(rank).copied().unwrap_or(0.0),
+        cumulative: shares.iter().take(rank + 1).sum(),
+        expected: expected(rank),
+        observed: observed.map(|kept| kept[ids[rank]]),
+    };
+    near.chain([0]).collect::<BTreeSet<_>>().into_iter().map(token).collect()
+}

@@ -1,0 +1,83 @@
+//! One case of the draw battery, on both samplers.
+
+use anyhow::Result;
+
+use super::Pair;
+use super::observe::prepared;
+use super::plan::can_call;
+use crate::checks::harm;
+use crate::digest::Hasher;
+use crate::draws::{Experiment, Fit, Partition, Tally, evaluate};
+use crate::findings::{DrawCase, DrawRun, DrawTest, PeerRules, TestResult};
+use crate::sampler::{Fault, Function, Options, Sampler, Trace};
+use crate::verdict::label_test;
+
+struct Drawing<'s, S> {
+    sampler: &'s mut S,
+    tally: Tally,
+    hasher: Hasher,
+    trace: Trace,
+    fault: Option<Fault>,
+}
+
+impl<S: Sampler> Drawing<'_, S> {
+    fn draw(&mut self, experiment: &Experiment, seeds: &[u64]) -> Result<Vec<i64>> {
+        if self.fault.is_some() {
+            return Ok(Vec::new());
+        }
+        let batch = experiment.batch(seeds);
+        let sent = prepared(&batch, self.sampler.profile().abilities.sample_takes_temperature);
+        let answer = self.sampler.sample(&sent, experiment.draws_per_row, &Options::default())?;
+        self.trace.absorb(answer.trace);
+        let ids = answer.output.map_err(|fault| self.fault = Some(fault)).unwrap_or_default();
+        self.tally.add(&ids);
+        self.hasher.update(bytemuck::cast_slice::<i64, u8>(&ids));
+        Ok(ids)
+    }
+
+    fn finish(self, experiment: &Experiment) -> (DrawRun, Vec<TestResult>) {
+        let mut run = DrawRun { outputs_sha256: self.hasher.hex(), trace: self.trace, ..DrawRun::default() };
+        if let Some(fault) = self.fault {
+            run.peer_rules = PeerRules { kept_count: 0, cosine: 1, total_variation: 1 };
+            return (run, vec![TestResult::new(true, 1.0, fault.detail); experiment.tests.len()]);
+        }
+        let draws = experiment.draws();
+        run.bins = Fit::new(experiment, &self.tally, experiment.alpha).bins(Partition::Rank, draws as u64);
+        // The peers' rules compare token by token, which takes many draws for each.
+        if draws >= 200 * experiment.exact.ids().len() {
+            let shares: Vec<_> = self.tally.counts.iter().map(|&count| count as f64 / draws as f64).collect();
+            run.peer_rules.note_distance(harm::between(&experiment.exact, &shares));
+        }
+        (run, evaluate(experiment, &self.tally, experiment.alpha))
+    }
+}
+
+pub fn run<S: Sampler + Send>(mut samplers: Pair<&mut S>, experiment: &Experiment) -> Result<DrawCase> {
+    let is_gate = samplers.baseline.is_some();
+    samplers.baseline.take_if(|baseline| !can_call(baseline.profile().abilities, Function::Sample, experiment.params.min_p > 0.0));
+    let mut drawings =
+        samplers.map(|sampler| Drawing { sampler, tally: Tally::new(experiment), hasher: Hasher::default(), trace: Trace::default(), fault: None });
+    let mut changed = 0;
+    for seeds in &experiment.calls {
+        let ids = drawings.as_mut().in_parallel(|drawing| drawing.draw(experiment, seeds))?;
+        changed += ids.baseline.iter().flatten().zip(&ids.candidate).filter(|(old, new)| old != new).count();
+    }
+    let both_drew = drawings.baseline.as_ref().is_some_and(|baseline| baseline.fault.is_none()) && drawings.candidate.fault.is_none();
+    let Pair { baseline, candidate: (candidate, results) } = drawings.map(|drawing| drawing.finish(experiment));
+    let test = |(index, result): (usize, TestResult)| {
+        let old = baseline.as_ref().map(|(_, results)| results[index].clone());
+        let label = label_test(is_gate, old.as_ref(), &result, experiment.margin);
+        DrawTest { name: experiment.tests[index].name(), label, baseline: old, candidate: result }
+    };
+    Ok(DrawCase {
+        name: experiment.name.clone(),
+        vocab: experiment.row.len(),
+        draws: experiment.draws(),
+        margin: experiment.margin,
+        alpha: experiment.alpha,
+        changed_draws: both_drew.then_some(changed),
+        tests: results.into_iter().enumerate().map(test).collect(),
+        baseline: baseline.map(|(run, _)| run),
+        candidate,
+    })
+}

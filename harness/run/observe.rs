@@ -1,0 +1,114 @@
+//! Calling a sampler on a batch, in each of the ways that a recipe asks for.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+
+use crate::cases::{Recipe, Variation};
+use crate::digest::Hasher;
+use crate::sampler::{Batch, Fault, FaultKind, Function, Options, Output, Sampler, ThreadOrder, Trace};
+
+/// The rows of a batch that is over every common threshold for a small one.
+const CROWD: usize = 67;
+
+pub struct Observed<'b> {
+    /// One for each function that was called.
+    pub functions: Vec<Calls<'b>>,
+    pub trace: Trace,
+    pub outputs_sha256: String,
+}
+
+pub struct Calls<'b> {
+    pub function: Function,
+    pub takes_temperature: bool,
+    /// The batch as the sampler got it.
+    pub sent: Cow<'b, Batch>,
+    /// The plain call comes first.
+    pub calls: Vec<Call>,
+}
+
+pub struct Call {
+    pub variation: Option<Variation>,
+    /// Which row of the batch each slot held.
+    pub rows: Vec<usize>,
+    pub output: Result<Output, Fault>,
+}
+
+/// Divides by the temperature for a sampler that does not.
+pub fn prepared(batch: &Batch, takes_temperature: bool) -> Cow<'_, Batch> {
+    let mut sent = Cow::Borrowed(batch);
+    if !takes_temperature && batch.params.iter().any(|params| params.temperature != 1.0) {
+        sent.to_mut().apply_temperature();
+    }
+    sent
+}
+
+pub fn observe<'b>(sampler: &mut dyn Sampler, batch: &'b Batch, recipe: &Recipe, functions: &[Function]) -> Result<Observed<'b>> {
+    let (mut all, mut trace, mut hasher) = (Vec::<Calls>::new(), Trace::default(), Hasher::default());
+    for &function in functions {
+        // Once is enough to wait for a hang.
+        if all.iter().flat_map(|earlier| &earlier.calls).any(|call| call.output.as_ref().is_err_and(|fault| fault.kind == FaultKind::Hang)) {
+            break;
+        }
+        let takes_temperature = sampler.profile().abilities.takes_temperature(function);
+        let (sent, mut calls) = (prepared(batch, takes_temperature), Vec::new());
+        for variation in std::iter::once(None).chain(recipe.variations.iter().copied().map(Some)) {
+            let rows = slots(variation, batch.rows());
+            let varied = if rows.iter().copied().eq(0..batch.rows()) { Cow::Borrowed(&*sent) } else { Cow::Owned(sent.select(rows.iter().copied())) };
+            let mut options = Options { receipts: recipe.options.receipts && variation.is_none(), ..recipe.options };
+            match variation {
+                Some(Variation::Threads(order)) => options.thread_order = order,
+                Some(Variation::Queued(count)) => options.queued = count,
+                Some(Variation::InNewWorker) => sampler.restart(),
+                Some(Variation::AfterAnotherCall) => _ = sampler.call(function, &decoy(&sent), recipe.draws, &options)?,
+                _ => {}
+            }
+            let answer = sampler.call(function, &varied, recipe.draws, &options)?;
+            trace.absorb(answer.trace);
+            if variation.is_none() {
+                hasher.update(answer.output.as_ref().map_or(&[][..], Output::bytes));
+            }
+            if calls.push_mut(Call { variation, rows, output: answer.output }).output.is_err() {
+                break;
+            }
+        }
+        all.push(Calls { function, takes_temperature, sent, calls });
+    }
+    Ok(Observed { functions: all, trace, outputs_sha256: hasher.hex() })
+}
+
+fn slots(variation: Option<Variation>, rows: usize) -> Vec<usize> {
+    match variation {
+        Some(Variation::RowsReversed) => (0..rows).rev().collect(),
+        Some(Variation::LastAlone) => vec![rows - 1],
+        Some(Variation::Crowded) => (0..rows).cycle().take(CROWD.max(rows)).collect(),
+        _ => (0..rows).collect(),
+    }
+}
+
+/// A batch of the same shape, with other logits and seeds, to leave something stale behind.
+fn decoy(batch: &Batch) -> Batch {
+    let mut decoy = batch.clone();
+    for (row, seed) in decoy.logits.chunks_mut(batch.width()).zip(&mut decoy.seeds) {
+        row[..batch.vocab].reverse();
+        row[..batch.vocab].iter_mut().for_each(|logit| *logit = 0.5 * *logit + 40.0);
+        *seed = !*seed;
+    }
+    decoy
+}
+
+impl Variation {
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Again => "when called again",
+            Self::AfterAnotherCall => "after another call",
+            Self::InNewWorker => "in a new process",
+            Self::RowsReversed => "with the rows reversed",
+            Self::LastAlone => "alone in its batch",
+            Self::Crowded => "in a larger batch",
+            Self::Threads(ThreadOrder::Reversed) => "with threads reversed and other poison in memory",
+            Self::Threads(_) => "with threads shuffled and other poison in memory",
+            Self::Queued(_) => "after queued calls",
+        }
+    }
+}

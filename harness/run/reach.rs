@@ -1,0 +1,28 @@
+//! What differs between the two samplers, and whether it ran.
+
+use std::collections::BTreeSet;
+
+use super::{Job, Pair};
+use crate::findings::{Findings, Reach};
+use crate::sampler::Profile;
+use crate::tree::changed_paths;
+
+pub fn of(job: &Job, profiles: Pair<&Profile>, findings: &Findings) -> Reach {
+    let (Some(baseline), Some(old)) = (&job.baseline, profiles.baseline) else { return Reach::default() };
+    let changed_files = changed_paths(&baseline.tree_as(&job.candidate.entry), &job.candidate.tree);
+    let (mut files, mut kernels) = (findings.files_run(false), BTreeSet::new());
+    // A file that the patch removes mattered if the baseline ran it.
+    files.extend(findings.files_run(true).into_iter().filter(|file| !job.candidate.tree.contains_key(*file)));
+    findings.traces(false).for_each(|trace| kernels.extend(trace.launches.keys()));
+
+    let differs = |(name, hash): &(&String, &String)| old.kernels.get(*name) != Some(hash);
+    let changed_kernels: Vec<_> = profiles.candidate.kernels.iter().filter(differs).map(|(name, _)| name.clone()).collect();
+    let skipped = job.series.steps.iter().flat_map(|step| step.skipped()).map(String::from);
+    let changed_files: Vec<_> = changed_files.into_iter().chain(skipped).collect::<BTreeSet<_>>().into_iter().collect();
+    Reach {
+        files_never_run: changed_files.iter().filter(|file| !files.contains(file)).cloned().collect(),
+        kernels_never_launched: changed_kernels.iter().filter(|kernel| !kernels.contains(kernel)).cloned().collect(),
+        changed_files,
+        changed_kernels,
+    }
+}

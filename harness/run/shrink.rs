@@ -1,0 +1,122 @@
+//! Makes one failure of each group as small as it will go while it still fails the same check.
+
+use anyhow::Result;
+
+use super::example::{Saved, tokens_around_cut};
+use super::plan::Work;
+use super::{Job, Pair, examine};
+use crate::findings::{Check, Example, Failure, Group, Label};
+use crate::sampler::{Batch, Pace, Sampler};
+use crate::suite::Suite;
+use crate::tree::Tree;
+
+/// An example that will not shrink under this many logits is not stored; its case reproduces it.
+const LARGEST_STORED: usize = 1 << 22;
+
+struct Shrinker<'s> {
+    sampler: &'s mut dyn Sampler,
+    saved: Saved,
+    failure: Failure,
+    /// The tokens that the last failing call kept or drew.
+    observed: Option<Vec<bool>>,
+    tries_left: usize,
+}
+
+pub fn add_examples<S: Sampler>(groups: &mut [Group], files: &mut Tree, mut samplers: Pair<&mut S>, work: &Work, job: &Job) -> Result<()> {
+    for (index, group) in groups.iter_mut().enumerate() {
+        let Some(case) = work.cases.iter().find(|case| case.name == group.worst_case) else { continue };
+        let sampler = match &mut samplers.baseline {
+            Some(baseline) if group.label == Label::Fixed => &mut **baseline,
+            _ => &mut *samplers.candidate,
+        };
+        let tries_left = match sampler.profile().pace {
+            // Each try would wait out the time limit.
+            _ if group.check == Check::Hang => 0,
+            Pace::Interpreted => job.suite.pick(3, 16, 40),
+            _ if job.suite == Suite::Quick || group.check < Check::Exception => 24,
+            _ => 64,
+        };
+        let saved = Saved { batch: case.batch(job.seed)?, row: group.worst_row, recipe: case.recipe.clone(), rules: work.rules };
+        let mut shrinker = Shrinker { sampler, saved, failure: group.failure.clone(), observed: None, tries_left };
+        shrinker.shrink()?;
+        let Shrinker { saved, failure, observed, .. } = shrinker;
+        if saved.batch.logits.len() <= LARGEST_STORED {
+            let file = format!("examples/{:02}-{}.safetensors", index + 1, group.check.name().replace(' ', "-"));
+            files.insert(file.clone(), saved.to_bytes()?);
+            let (batch, row) = (&saved.batch, saved.row);
+            let tokens = tokens_around_cut(&saved, observed.as_deref());
+            group.example = Some(Example { file, batch: batch.rows(), vocab: batch.vocab, row, params: batch.params[row], failure, tokens });
+        }
+    }
+    Ok(())
+}
+
+impl Shrinker<'_> {
+    /// Takes the smaller example if it still fails in the same way.
+    fn accepts(&mut self, smaller: Saved) -> Result<bool> {
+        if self.tries_left == 0 || !smaller.batch.is_defined(smaller.row) && self.saved.batch.is_defined(self.saved.row) {
+            return Ok(false);
+        }
+        self.tries_left -= 1;
+        let Saved { batch, row, recipe, rules } = &smaller;
+        let (outcome, observed) = examine::row(self.sampler, batch, *row, recipe, *rules, Some(self.failure.function))?;
+        let same = outcome.failures.into_iter().find(|failure| failure.symptom == self.failure.symptom);
+        Ok(same.map(|failure| (self.saved, self.failure, self.observed) = (smaller, failure, observed)).is_some())
+    }
+
+    fn with_rows(&mut self, keep: impl Fn(usize) -> bool) -> Result<bool> {
+        let (batch, own) = (&self.saved.batch, self.saved.row);
+        let rows: Vec<_> = (0..batch.rows()).filter(|&row| row == own || keep(row)).collect();
+        let row = rows.partition_point(|&row| row < own);
+        self.accepts(self.saved.with(batch.select(rows), row))
+    }
+
+    fn with_tokens(&mut self, keep: impl Fn(usize) -> bool) -> Result<bool> {
+        let old = &self.saved.batch;
+        let ids: Vec<_> = (0..old.vocab).filter(|&id| keep(id)).collect();
+        if ids.is_empty() || ids.len() == old.vocab {
+            return Ok(false);
+        }
+        let mut batch = Batch::new(ids.len(), old.padding);
+        for row in 0..old.rows() {
+            batch.push(&ids.iter().map(|&id| old.row(row)[id]).collect::<Vec<_>>(), old.params[row], old.seeds[row]);
+        }
+        self.accepts(self.saved.with(batch, self.saved.row))
+    }
+
+    fn shrink(&mut self) -> Result<()> {
+        let needs_variation = self.saved.recipe.variations.iter().copied().find(|way| self.failure.observed.starts_with(way.phrase()));
+        self.saved.recipe.variations = needs_variation.into_iter().collect();
+        self.saved.recipe.options.receipts = false;
+        if !self.with_rows(|_| false)? {
+            // A failure that does not come back stays as it was first seen.
+            if self.saved.batch.rows() == 1 || !self.with_rows(|_| true)? {
+                return Ok(());
+            }
+            let mut step = self.saved.batch.rows() / 2;
+            while step > 0 {
+                let rows = self.saved.batch.rows();
+                if step >= rows || !self.with_rows(|row| row + step < rows)? || self.saved.batch.rows() == rows {
+                    step /= 2;
+                }
+            }
+        }
+        // The best tokens are the likeliest to matter, so they are tried alone first.
+        for best in [8, 64, 1024] {
+            let row = self.saved.batch.row(self.saved.row);
+            let mut ids: Vec<_> = (0..row.len()).collect();
+            ids.sort_by(|&a, &b| row[b].total_cmp(&row[a]));
+            let chosen: std::collections::HashSet<_> = ids.into_iter().take(best).collect();
+            if self.with_tokens(|id| chosen.contains(&id))? {
+                break;
+            }
+        }
+        let (mut length, mut end) = (self.saved.batch.vocab / 2, self.saved.batch.vocab);
+        while length > 0 && self.tries_left > 0 {
+            let start = end.saturating_sub(length);
+            self.with_tokens(|id| !(start..end).contains(&id))?;
+            (length, end) = if start == 0 { (length / 2, self.saved.batch.vocab) } else { (length, start) };
+        }
+        Ok(())
+    }
+}
