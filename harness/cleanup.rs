@@ -10,7 +10,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 #[derive(Default)]
 struct Registry {
@@ -36,9 +36,17 @@ pub fn abort(code: i32) -> ! {
     std::process::exit(code)
 }
 
+/// Runs `work` to its end before any [`abort`]. It must start no child and make no scratch folder.
+pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
+    let _held = registry();
+    work()
+}
+
 /// Makes Ctrl-C and its like call [`abort`] with the shell's code for that signal.
 pub fn abort_on_signals() -> Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    // Caught, so that a write past the limit on file size fails and is reported, as on a full disk.
+    signal_hook::flag::register(SIGXFSZ, std::sync::Arc::default())?;
     thread::spawn(move || signals.forever().next().map(|signal| abort(128 + signal)));
     Ok(())
 }

@@ -13,3 +13,14 @@ impl From<Exit> for std::process::ExitCode {
         Self::from(exit as u8)
     }
 }
+
+impl From<crate::findings::Verdict> for Exit {
+    fn from(verdict: crate::findings::Verdict) -> Self {
+        use crate::findings::Verdict;
+        match verdict {
+            Verdict::Pass => Self::Pass,
+            Verdict::Fail => Self::Fail,
+            Verdict::Inconclusive => Self::Inconclusive,
+        }
+    }
+}

@@ -1,18 +1,43 @@
 //! A regression gate for top-k/top-p sampling kernels.
+//!
+//! The command line is the interface, and [`main`] is all of this crate's API. For the exact sampler as a library,
+//! see `samplegate-reference`.
 
-pub mod cases;
-pub mod checks;
-pub mod cleanup;
-pub mod cli;
-pub mod digest;
-pub mod draws;
-pub mod exit;
-pub mod findings;
-pub mod limits;
-pub mod logits;
-pub mod patch;
-pub mod sampler;
-pub mod source;
-pub mod suite;
-pub mod text;
-pub mod tree;
+mod bench;
+mod bundle;
+mod cases;
+mod checks;
+mod cleanup;
+mod cli;
+mod digest;
+mod draws;
+mod exit;
+mod findings;
+mod gate_file;
+mod git;
+mod json;
+mod limits;
+mod logits;
+mod patch;
+mod report;
+mod review;
+mod run;
+mod sampler;
+mod source;
+mod suite;
+mod text;
+mod tree;
+mod verdict;
+mod verify;
+
+pub use cli::main;
+
+/// For this package's own benchmarks. It is no part of the API, and may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::cases::real::models;
+    pub use crate::cases::rows::Dice;
+    pub use crate::checks::mask::judge;
+    pub use crate::checks::{Rules, Truth};
+    pub use crate::digest::seeded_rng;
+}

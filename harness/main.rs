@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    samplegate::cli::main()
+    samplegate::main()
 }

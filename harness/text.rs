@@ -48,6 +48,12 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     [pattern, &family].into_iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(name))
 }
 
+/// Without the control characters that would steer a terminal or break an XML file.
+pub fn printable(text: &str) -> String {
+    let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}');
+    text.replace(is_unsafe, "\u{fffd}")
+}
+
 /// `1,234,567`.
 pub fn thousands(number: usize) -> String {
     let digits = number.to_string();

@@ -54,14 +54,19 @@ pub fn file_name(path: &Path) -> String {
 }
 
 /// The hash of one `path hex` line for each file, sorted by path component.
-pub fn listing_sha256<'f>(files: impl IntoIterator<Item = (&'f str, String)>) -> String {
-    let mut files: Vec<_> = files.into_iter().collect();
+pub fn listing_sha256(files: &BTreeMap<String, String>) -> String {
+    let mut files: Vec<_> = files.iter().collect();
     files.sort_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
     sha256(files.iter().map(|(path, hash)| format!("{path} {hash}\n")).collect::<String>())
 }
 
+/// Path to SHA-256.
+pub fn hashes(tree: &Tree) -> BTreeMap<String, String> {
+    tree.iter().map(|(path, bytes)| (path.clone(), sha256(bytes))).collect()
+}
+
 pub fn tree_sha256(tree: &Tree) -> String {
-    listing_sha256(tree.iter().map(|(path, bytes)| (path.as_str(), sha256(bytes))))
+    listing_sha256(&hashes(tree))
 }
 
 /// A path from a patch, an archive or a document, in its plain form. It must stay inside its tree.

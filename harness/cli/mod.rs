@@ -1,25 +1,71 @@
 //! The command line: a file for each verb.
 
-pub mod output;
+mod audit;
+mod bench;
+mod cases;
+mod compose;
+mod doctor;
+mod exec;
+mod faults;
+mod gate;
+mod init;
+mod job;
+mod output;
+mod replay;
+mod sample;
+mod schema;
+mod sign;
+mod verify;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::Exit;
 use crate::{cleanup, sampler};
 
 /// Decides whether a patch to a top-k/top-p sampler may go in.
 #[derive(Parser)]
-#[command(name = "samplegate", version)]
+#[command(name = "samplegate", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
 }
 
+const AFTER_HELP: &str = "\
+Examples:
+  samplegate gate
+  samplegate gate --baseline vllm:vllm-0.30.0.whl --patch fix.patch
+  samplegate audit my_sampler.py
+  samplegate verify results/example
+
+A sampler is FILE.cu, FILE.py, vllm:PATH, vllm, transformers, candle or reference.
+Its code runs with your rights.
+
+Exit codes: 0 pass, 1 fail, 2 bad usage, input or set-up, 3 inconclusive.";
+
 #[derive(Subcommand)]
 enum Verb {
+    Gate(gate::Args),
+    Audit(audit::Args),
+    Sample(sample::Args),
+    Bench(bench::Args),
+    Replay(replay::Args),
+    Cases(cases::Args),
+    Faults(faults::Args),
+    Verify(verify::Args),
+    Sign(sign::Args),
+    Compose(compose::Args),
+    Exec(exec::Args),
+    Init(init::Args),
+    Doctor(doctor::Args),
+    Schema(schema::Args),
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(samplegate completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     Worker,
 }
@@ -27,14 +73,42 @@ enum Verb {
 fn dispatch(verb: Verb) -> Result<Exit> {
     cleanup::abort_on_signals()?;
     match verb {
+        Verb::Gate(args) => gate::run(&args),
+        Verb::Audit(args) => audit::run(&args),
+        Verb::Sample(args) => sample::run(&args),
+        Verb::Bench(args) => bench::run(&args),
+        Verb::Replay(args) => replay::run(&args),
+        Verb::Cases(args) => cases::run(&args),
+        Verb::Faults(args) => faults::run(&args),
+        Verb::Verify(args) => verify::run(&args),
+        Verb::Sign(args) => sign::run(&args),
+        Verb::Compose(args) => compose::run(&args),
+        Verb::Exec(args) => exec::run(&args),
+        Verb::Init(args) => init::run(&args),
+        Verb::Doctor(args) => doctor::run(&args),
+        Verb::Schema(args) => schema::run(&args),
+        Verb::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "samplegate", &mut script);
+            output::say(String::from_utf8_lossy(&script)).map(|()| Exit::Pass)
+        }
         Verb::Worker => sampler::worker::serve().map(|()| Exit::Pass),
     }
 }
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
-    let exit = dispatch(Cli::parse().verb).unwrap_or_else(|error| {
-        output::note(format_args!("{} {error:#}", console::style("error:").for_stderr().red().bold()));
+    // Some readers of damaged files panic, and are caught. A panic that is not caught is an error, and no verdict.
+    std::panic::set_hook(Box::new(|panic| {
+        if panic.location().is_none_or(|place| !["candle-core", "npyz"].iter().any(|reader| place.file().contains(reader))) {
+            output::note(format_args!("error: this is a bug in samplegate: {panic}"));
+        }
+    }));
+    let verb = Cli::parse().verb;
+    let ran = std::panic::catch_unwind(|| dispatch(verb)).unwrap_or_else(|_| Err(anyhow::anyhow!("the run ended with no verdict")));
+    let exit = ran.unwrap_or_else(|error| {
+        let message = crate::text::printable(&format!("{error:#}"));
+        output::note(format_args!("{} {message}", console::style("error:").for_stderr().red().bold()));
         Exit::Error
     });
     exit.into()

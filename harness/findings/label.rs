@@ -35,6 +35,15 @@ pub struct Counts {
 }
 
 impl Counts {
+    pub fn of(self, label: Label) -> usize {
+        match label {
+            Label::Passing => self.passing,
+            Label::Fixed => self.fixed,
+            Label::StillFailing => self.still_failing,
+            Label::Regressed => self.regressed,
+        }
+    }
+
     pub fn add(&mut self, label: Label, count: usize) {
         *match label {
             Label::Passing => &mut self.passing,

@@ -94,6 +94,14 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// In plain words. Stored identities are checked against it, so its wording can never change.
+    pub fn where_it_ran(&self) -> String {
+        match self.baseline.as_ref().filter(|baseline| baseline.execution != self.candidate.execution) {
+            Some(baseline) => format!("{} (the baseline: {})", self.candidate.execution, baseline.execution),
+            None => self.candidate.execution.to_string(),
+        }
+    }
+
     /// Each case that ran, under the worst label of its rows or tests.
     pub fn case_labels(&self) -> impl Iterator<Item = (&str, Label)> {
         let of_rows = self.cases.iter().map(|case| (&case.name, case.rows.iter().map(|row| row.label).max()));

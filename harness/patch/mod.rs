@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use series::{FileChange, Origin, Series, Step};
+pub use series::{Origin, Series, Step};
 
 use crate::digest::sha256;
 use crate::limits;
@@ -105,6 +105,8 @@ struct Section {
     new: String,
     /// The paths had prefixes such as `a/` and `b/`, which are gone, so they start at the project's root.
     rooted: bool,
+    /// A name that was absolute or climbed with `..`, as in a diff of two loose files. Only its last part is kept.
+    outside: Option<String>,
     action: Action,
     executable: Option<bool>,
     /// Why it cannot be applied, which only matters if it is not skipped.

@@ -79,6 +79,10 @@ impl Series {
         ensure!(patches.is_empty() || !base.tree.is_empty(), "{} has no source to patch", base.name);
         let (mut source, mut steps) = (base.clone(), Vec::new());
         for patch in &patches {
+            // A lone edit can only mean one file of a sampler, wherever its author's copy lay.
+            if !matches!(&patch.sections[..], [section] if section.action == Action::Modify) {
+                patch.ensure_inside()?;
+            }
             let targets = Layout::of(&source).targets(&patch.sections, &source.tree);
             let step = patch.apply(&mut source.tree, targets)?;
             for change in step.changes.iter().filter(|change| change.action == Action::Rename) {
@@ -88,6 +92,7 @@ impl Series {
             }
             ensure!(source.tree.contains_key(&source.entry), "{} deletes {}", patch.name, source.entry);
             steps.push(step);
+            source.name += &format!(" + {}", patch.name.rsplit('/').next().unwrap_or_default());
         }
         if let Some(first) = steps.first().filter(|_| steps.iter().all(|step| step.touched().next().is_none())) {
             let skipped = first.skipped().next().unwrap_or_default();
@@ -99,6 +104,7 @@ impl Series {
     /// Patches a project's whole tree, in which nothing is skipped.
     pub fn apply_to_tree(tree: &mut Tree, patches: Vec<Patch>) -> Result<Self> {
         let apply = |patch: &Patch| {
+            patch.ensure_inside()?;
             let targets = Layout::Project.targets(&patch.sections, tree);
             patch.apply(tree, targets)
         };
@@ -108,6 +114,13 @@ impl Series {
 }
 
 impl Patch {
+    fn ensure_inside(&self) -> Result<()> {
+        match self.sections.iter().find_map(|section| section.outside.as_ref()) {
+            Some(path) => bail!("{}: the path {path:?} leaves the tree", self.name),
+            None => Ok(()),
+        }
+    }
+
     /// Applies it to the files that `recorded` names, so that a part of the first tree is enough.
     pub fn apply_again(&self, tree: &mut Tree, recorded: &Step) -> Result<Step> {
         ensure!(recorded.changes.len() == self.sections.len(), "{} has other sections than recorded", self.name);

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow};
 use cudarc::driver::result::{self as driver, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
-pub use card::{Card, find_card, is_chosen};
+pub use card::{find_card, is_chosen};
 
 use super::Program;
 use super::abi::{Address, Call, Launch};

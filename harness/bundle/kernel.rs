@@ -1,0 +1,85 @@
+//! The candidate as a kernel folder, with the `metadata.json` of Hugging Face's `kernels`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::Provenance;
+use crate::json::pretty;
+use crate::source::{Kind, Source};
+use crate::tree::{Tree, tree_sha256};
+
+pub const FOLDER: &str = "kernel";
+pub const FILE: &str = "metadata.json";
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Metadata {
+    name: String,
+    id: String,
+    version: u32,
+    license: String,
+    python_depends: Vec<String>,
+    backend: BTreeMap<String, String>,
+    digest: Digest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    provenance: Option<Origin>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Digest {
+    /// `sha256` or `sha512`.
+    pub algorithm: String,
+    /// Path to padded base64.
+    pub files: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+struct Origin {
+    kernel_builder: BTreeMap<String, String>,
+    kernel: Commit,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Commit {
+    sha: String,
+    dirty: bool,
+}
+
+/// What the digest leaves out.
+pub fn is_uncovered(path: &str) -> bool {
+    matches!(path, FILE | "metadata.json.sigstore") || path.ends_with(".pyc") || path.split('/').any(|part| part == "__pycache__")
+}
+
+pub fn folder(source: &Source, files: &Tree, provenance: &Provenance) -> Result<Tree> {
+    let stem = source.entry.rsplit('/').next().and_then(|name| name.split('.').next()).filter(|stem| !stem.is_empty());
+    let words: Vec<_> = stem.unwrap_or(&source.name).split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let name = words.join("-").to_lowercase();
+    // The reader wants two or more characters, and a letter first.
+    let name = if name.len() > 1 && name.starts_with(char::is_alphabetic) { name } else { format!("sampler{name}") };
+    let backend = if matches!(source.kind, Kind::Cuda | Kind::Vllm) { "cuda" } else { "cpu" };
+    let covered = files.iter().filter(|(path, _)| !is_uncovered(path));
+    let commit = provenance.repository_revision.clone().zip(provenance.repository_is_dirty);
+    let metadata = Metadata {
+        id: format!("_{}_{backend}_{}", name.replace('-', "_"), &tree_sha256(files)[..7]),
+        name,
+        version: 1,
+        license: provenance.declared.license.clone().unwrap_or("NOASSERTION".into()),
+        python_depends: Vec::new(),
+        backend: BTreeMap::from([("type".into(), backend.into())]),
+        digest: Digest { algorithm: "sha256".into(), files: covered.map(|(path, bytes)| (path.clone(), STANDARD.encode(Sha256::digest(bytes)))).collect() },
+        provenance: commit.map(|(sha, dirty)| Origin {
+            kernel_builder: BTreeMap::from([("version".into(), format!("samplegate {}", env!("CARGO_PKG_VERSION")))]),
+            kernel: Commit { sha, dirty },
+        }),
+    };
+    let mut folder = files.clone();
+    folder.insert(FILE.into(), pretty(&metadata)?);
+    Ok(folder)
+}

@@ -1,0 +1,37 @@
+use anyhow::{Result, ensure};
+
+use super::output::say;
+use crate::cases::{Size, catalogue};
+use crate::draws::battery;
+use crate::exit::Exit;
+use crate::report::table::Table;
+use crate::sampler::Pace;
+use crate::suite::Suite;
+use crate::text::matches;
+
+/// List the cases, and what each exposes
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  samplegate cases\n  samplegate cases forced 'ties/*top-k' --suite quick")]
+pub struct Args {
+    /// Only these: names, families or patterns with `*`
+    #[arg(value_name = "NAME")]
+    patterns: Vec<String>,
+    #[arg(long, default_value = "standard")]
+    suite: Suite,
+    /// The smaller plan of a sampler in Triton's interpreter
+    #[arg(long)]
+    interpreted: bool,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let pace = if args.interpreted { Pace::Interpreted } else { Pace::Fast };
+    let masks = catalogue(Size::of(args.suite, pace), Default::default()).into_iter();
+    let draws = battery(args.suite, pace, Default::default(), Default::default(), 0, 2).into_iter();
+    let rows = masks
+        .map(|case| vec![case.name, format!("{} × {}", case.rows, case.vocab), case.purpose.into()])
+        .chain(draws.map(|one| vec![one.name.clone(), format!("{} draws", one.draws()), one.purpose.into()]))
+        .filter(|row| args.patterns.is_empty() || args.patterns.iter().any(|pattern| matches(pattern, &row[0])));
+    let table = Table::new(&["case", "size", "exposes"], rows);
+    ensure!(!table.rows.is_empty(), "no case matches {}", args.patterns.join(", "));
+    say(table.to_string().trim_end()).map(|()| Exit::Pass)
+}

@@ -1,0 +1,226 @@
+//! From a gate file and flags to a job. A flag wins over the gate file.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::output::warn;
+use crate::bundle::Provenance;
+use crate::digest::sha256_file;
+use crate::findings::Policy;
+use crate::gate_file::{Donor, GateFile};
+use crate::git;
+use crate::logits::Logits;
+use crate::patch::Series;
+use crate::patch::list::{self, Listed};
+use crate::run::Job;
+use crate::sampler::{Device, Host};
+use crate::source::{Source, Spec, shipped};
+use crate::suite::Suite;
+use crate::tree::{file_name, relative_path};
+
+#[derive(clap::Args, Default)]
+pub struct Samplers {
+    /// A gate file. With neither this nor --baseline: the built-in sampler.cu and its split top-p patch
+    #[arg(value_name = "GATE.toml")]
+    gate: Option<PathBuf>,
+    /// The sampler in use now
+    #[arg(long, value_name = "SAMPLER")]
+    baseline: Option<String>,
+    /// Patches that make the candidate from the baseline, in order
+    #[arg(long = "patch", value_name = "FILE", num_args = 1.., conflicts_with = "candidate")]
+    patches: Vec<String>,
+    /// The sampler that would replace it
+    #[arg(long, value_name = "SAMPLER")]
+    candidate: Option<String>,
+    /// Patches that the baseline has already
+    #[arg(long = "baseline-patch", value_name = "FILE", num_args = 1..)]
+    baseline_patches: Vec<String>,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Machine {
+    /// Where kernels run [default: auto]
+    #[arg(long)]
+    device: Option<Device>,
+    /// The Python that runs Python samplers [default: python3]
+    #[arg(long, value_name = "EXE")]
+    python: Option<PathBuf>,
+    /// Seconds after which a call counts as a hang [default: 20 or more, by its size]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    call_timeout: Option<u32>,
+}
+
+impl Machine {
+    pub fn host(&self, gate: &GateFile) -> Result<Host> {
+        // A bare name is looked up on the PATH.
+        let in_gate = |python: &PathBuf| if python.components().count() > 1 { gate.folder.join(python) } else { python.clone() };
+        let python = self.python.clone().or(gate.python.as_ref().map(in_gate));
+        let call_timeout = self.call_timeout.map(|seconds| Duration::from_secs(seconds.into()));
+        Ok(Host { call_timeout, ..Host::new(self.device.or(gate.device).unwrap_or_default(), python)? })
+    }
+}
+
+#[derive(clap::Args, Default)]
+pub struct Settings {
+    /// How much to try [default: standard]
+    #[arg(long)]
+    suite: Option<Suite>,
+    /// Seeds every case [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Judge the cut by the band of tree sums, about 4e-6
+    #[arg(long)]
+    strict: bool,
+    /// Collect dispatch receipts, from a sampler that writes them
+    #[arg(long)]
+    trace: bool,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Selection {
+    /// Add your own rows: safetensors, npy, npz, a torch file, JSON or CSV
+    #[arg(long, value_name = "FILE")]
+    logits: Vec<PathBuf>,
+    /// The tensor to take from a logits file that has several
+    #[arg(long, value_name = "NAME")]
+    tensor: Option<String>,
+    /// Run only these cases: names, families or patterns with `*`
+    #[arg(long, alias = "case", value_name = "NAME", value_delimiter = ',')]
+    cases: Vec<String>,
+    /// Stop at the first finding that fails the run
+    #[arg(long)]
+    fail_fast: bool,
+}
+
+/// A job, and what its bundle records besides.
+pub struct Prepared {
+    pub job: Job,
+    pub provenance: Provenance,
+}
+
+pub fn open_logits(path: &Path, tensor: Option<&str>) -> Result<Logits> {
+    let logits = Logits::open(path, tensor)?;
+    logits.looks_like_probabilities()?.into_iter().for_each(warn);
+    Ok(logits)
+}
+
+/// A sampler that flags name, with patches that are part of it.
+pub fn load_patched(sampler: &str, patches: &[String], host: &Host) -> Result<(Source, Series)> {
+    let patches = list::listed(patches, Path::new("")).iter().map(|listed| listed.read(None)).collect::<Result<_>>()?;
+    Series::apply(&Spec::parse(sampler, Path::new(""))?.load(host)?, patches)
+}
+
+pub fn audit(sampler: &str, patches: &[String], settings: &Settings, selection: &Selection) -> Result<Prepared> {
+    let gate = GateFile::default();
+    let host = settings.machine.host(&gate)?;
+    let (candidate, series) = load_patched(sampler, patches, &host)?;
+    finish(Job::new(None, candidate, host), &series, &gate, settings, selection)
+}
+
+pub fn gate(samplers: &Samplers, settings: &Settings, selection: &Selection) -> Result<Prepared> {
+    let is_shipped = samplers.gate.is_none() && samplers.baseline.is_none();
+    let mut gate = match &samplers.gate {
+        Some(path) => GateFile::read(path)?,
+        None if is_shipped => GateFile::parse("gate.toml", shipped::file("gate.toml")?.as_bytes())?,
+        None => GateFile::default(),
+    };
+    gate.donor = gate.donor.take().map(|donor| Donor { path: gate.folder.join(donor.path), ..donor });
+    let donor_sha = gate.donor.as_ref().map(list::check_donor).transpose()?;
+    let host = settings.machine.host(&gate)?;
+    let (here, folder) = (Path::new(""), gate.folder.as_path());
+    let load = |flag: &Option<String>, key: &Option<String>| match (flag, key) {
+        (Some(spec), _) => Spec::parse(spec, here)?.load(&host).map(Some),
+        (_, Some(_)) if is_shipped => shipped::sampler().map(Some),
+        (_, Some(spec)) => Spec::parse(spec, folder)?.load(&host).map(Some),
+        _ => Ok(None),
+    };
+    let read = |listed: &[Listed]| listed.iter().map(|listed| read_pinned(listed, &gate)).collect::<Result<Vec<_>>>();
+
+    let earlier = [list::listed(&gate.baseline_patches, folder), list::listed(&samplers.baseline_patches, here)].concat();
+    let (baseline, earlier) = Series::apply(&load(&samplers.baseline, &gate.baseline)?.context("name a --baseline")?, read(&earlier)?)?;
+    let flags_decide = samplers.candidate.is_some() || !samplers.patches.is_empty();
+    let mut listed = list::listed(&gate.patches, folder);
+    listed.extend(gate.series.as_ref().map(|path| list::read_series(&folder.join(path))).transpose()?.into_iter().flatten());
+    if let Some(name) = gate.pins.patches.keys().find(|name| !listed.iter().map(|one| &one.written).chain(&gate.baseline_patches).any(|written| written == *name)) {
+        bail!("[pins.patches] names `{name}`, which is not among the gate's patches");
+    }
+    let patches = match () {
+        () if flags_decide => read(&list::listed(&samplers.patches, here))?,
+        () if is_shipped => gate.patches.iter().map(|name| shipped::patch(name)).collect::<Result<_>>()?,
+        () => read(&listed)?,
+    };
+    let (candidate, mut series) = match load(&samplers.candidate, &gate.candidate.clone().filter(|_| !flags_decide))? {
+        Some(candidate) if patches.is_empty() => (candidate, Series::default()),
+        Some(_) => bail!("give either a `candidate` or `patches`, and not both"),
+        None if patches.is_empty() => bail!("there is nothing to compare the baseline with: give patches or a candidate"),
+        None => Series::apply(&baseline, patches)?,
+    };
+    series.donor_sha = donor_sha;
+    check_pin(&gate.pins.baseline, baseline.entry_sha256(), "the baseline")?;
+    check_pin(&gate.pins.candidate, candidate.entry_sha256(), "the candidate")?;
+
+    let mut prepared = finish(Job { series, ..Job::new(Some(baseline), candidate, host) }, &earlier, &gate, settings, selection)?;
+    if is_shipped {
+        // The embedded gate file is in no repository.
+        (prepared.provenance.repository_revision, prepared.provenance.repository_is_dirty) = (None, None);
+    }
+    Ok(prepared)
+}
+
+fn read_pinned(listed: &Listed, gate: &GateFile) -> Result<crate::patch::Patch> {
+    let patch = listed.read(gate.donor.as_ref())?;
+    check_pin(&gate.pins.patches.get(&listed.written).cloned(), Some(patch.sha256()), &listed.written)?;
+    Ok(patch)
+}
+
+fn check_pin(pin: &Option<String>, hash: Option<String>, what: &str) -> Result<()> {
+    let Some(pin) = pin else { return Ok(()) };
+    let hash = hash.with_context(|| format!("{what} is pinned, and has no source to hash"))?;
+    ensure!(pin.trim_start_matches("sha256:").eq_ignore_ascii_case(&hash), "{what} has the SHA-256 {hash}, and the gate file pins {pin}");
+    Ok(())
+}
+
+/// `earlier` holds the patches that are part of a sampler, and not under test.
+fn finish(mut job: Job, earlier: &Series, gate: &GateFile, settings: &Settings, selection: &Selection) -> Result<Prepared> {
+    job.suite = settings.suite.or(gate.suite).unwrap_or_default();
+    job.seed = settings.seed.or(gate.seed).unwrap_or_default();
+    job.selection = if selection.cases.is_empty() { &gate.cases } else { &selection.cases }.clone();
+    job.policy = Policy {
+        must_fix: gate.must_fix.clone(),
+        strict: settings.strict || gate.strict,
+        block_still_failing: gate.block_still_failing,
+        waive_precision: gate.waive_precision,
+        max_slowdown: gate.speed.max_slowdown,
+        max_peak_mib: gate.speed.max_peak_mib,
+    };
+    (job.semantics, job.draws, job.trace, job.fail_fast) = (gate.semantics, gate.draws, settings.trace || gate.trace, selection.fail_fast);
+    ensure!(!job.trace || job.policy.max_slowdown.or(job.policy.max_peak_mib).is_none(), "{}", super::bench::NOT_WHILE_TRACING);
+    for path in gate.logits.iter().map(|path| gate.folder.join(path)).chain(selection.logits.iter().cloned()) {
+        job.logits.push(Arc::new(open_logits(&path, selection.tensor.as_deref().or(gate.tensor.as_deref()))?));
+    }
+
+    let folder = if gate.folder.as_os_str().is_empty() { Path::new(".") } else { &gate.folder };
+    let mut provenance = Provenance { declared: gate.identity.clone(), ..Provenance::default() };
+    if gate.file.is_some() {
+        provenance.repository_revision = git::head(folder);
+        provenance.repository_is_dirty = git::changes(folder, false).map(|changes| !changes.is_empty());
+    }
+    let mut helpers: Vec<_> = gate.file.iter().cloned().collect();
+    helpers.extend(earlier.steps.iter().chain(&job.series.steps).map(|step| (step.path.clone(), step.sha256.clone())));
+    for helper in &gate.helpers {
+        let path = folder.join(helper);
+        let hash = sha256_file(&path).with_context(|| format!("cannot read the helper {}", path.display()))?;
+        helpers.push((relative_path(helper).unwrap_or(file_name(&path)), hash));
+    }
+    for (name, hash) in helpers {
+        // Two files from outside a repository can have one name.
+        let is_taken = provenance.helpers.get(&name).is_some_and(|other| *other != hash);
+        provenance.helpers.insert(if is_taken { format!("{name} ({})", &hash[..8]) } else { name }, hash);
+    }
+    Ok(Prepared { job, provenance })
+}

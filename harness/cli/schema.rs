@@ -1,0 +1,38 @@
+use anyhow::{Context, Result};
+use schemars::{Schema, schema_for};
+
+use super::output::say;
+use crate::bundle::{identity, kernel, manifest, receipt, seal};
+use crate::exit::Exit;
+use crate::findings::{Benchmark, Results};
+use crate::review::Review;
+use crate::run::plan::Plan;
+
+type Describe = fn() -> Schema;
+
+const SCHEMAS: [(&str, Describe); 11] = [
+    ("identity", || schema_for!(identity::Identity)),
+    ("results", || schema_for!(Results)),
+    ("plan", || schema_for!(Plan)),
+    ("seal", || schema_for!(seal::Seal)),
+    ("composition-manifest", || schema_for!(manifest::Manifest)),
+    ("inputs.lock", || schema_for!(manifest::Lock)),
+    ("build-receipt", || schema_for!(receipt::Receipt)),
+    ("reuse-manifest", || schema_for!(receipt::Reuse)),
+    ("metadata", || schema_for!(kernel::Metadata)),
+    ("review", || schema_for!(Review)),
+    ("bench", || schema_for!(Benchmark)),
+];
+
+/// Print the JSON Schema of a document
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  samplegate schema results")]
+pub struct Args {
+    #[arg(value_parser = SCHEMAS.map(|(name, _)| name))]
+    document: String,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let (_, describe) = SCHEMAS.iter().find(|(name, _)| *name == args.document).context("there is no such document")?;
+    say(serde_json::to_string_pretty(&describe())?).map(|()| Exit::Pass)
+}

@@ -1,0 +1,130 @@
+//! report.html: one file, with no script and nothing to fetch. The template escapes all text.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use askama::Template;
+
+use super::summary::{self, Problem};
+use super::table::Table;
+use super::{Change, Evidence, plots, speed};
+use crate::findings::{Benchmark, Findings, Label, Results};
+use crate::text::{plural, thousands};
+
+/// Lines of a patch that are shown. The whole of it is in the bundle.
+const DIFF_LINES: usize = 1500;
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'p> {
+    results: &'p Results,
+    findings: &'p Findings,
+    subject: String,
+    tiles: Vec<Tile>,
+    diffs: Vec<Diff<'p>>,
+    /// Each family, and the class and caption of each of its cases.
+    grid: Vec<(String, Vec<(String, String)>)>,
+    cards: Vec<Card<'p>>,
+    bounds: Option<String>,
+    frequencies: Vec<(&'p str, String)>,
+    latencies: Vec<(String, String)>,
+    speed_tables: Vec<Table>,
+    hashes: Vec<(String, String)>,
+}
+
+struct Tile {
+    class: String,
+    name: &'static str,
+    count: String,
+    cases: String,
+}
+
+struct Diff<'d> {
+    title: &'d str,
+    /// Each with its class.
+    lines: Vec<(&'static str, &'d str)>,
+    left_out: usize,
+}
+
+struct Card<'c> {
+    problem: Problem<'c>,
+    name: &'static str,
+    /// What the shrunk example is, its plot and its table.
+    example: Option<(String, String, Table)>,
+}
+
+fn class(findings: &Findings, label: Label) -> String {
+    summary::name(findings, label).replace(' ', "-")
+}
+
+fn diff(change: &Change) -> Diff<'_> {
+    let class = |line: &str| match line.as_bytes() {
+        [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] | [b'@', b'@', ..] => "place",
+        [b'+', ..] => "added",
+        [b'-', ..] => "removed",
+        _ => "",
+    };
+    let lines = change.diff.lines().take(DIFF_LINES).map(|line| (class(line), line)).collect();
+    Diff { title: &change.title, lines, left_out: change.diff.lines().count().saturating_sub(DIFF_LINES) }
+}
+
+fn grid(findings: &Findings) -> Vec<(String, Vec<(String, String)>)> {
+    let ran = findings.case_labels().map(|(name, label)| (name, class(findings, label)));
+    let mut families: BTreeMap<String, Vec<_>> = BTreeMap::new();
+    for (name, class) in ran.chain(findings.not_run.iter().map(|name| (name.as_str(), "not-run".into()))) {
+        let caption = format!("{name}: {}", class.replace('-', " "));
+        families.entry(name.split('/').next().unwrap_or(name).into()).or_default().push((class, caption));
+    }
+    families.into_iter().collect()
+}
+
+fn card<'c>(findings: &Findings, problem: Problem<'c>) -> Result<Card<'c>> {
+    let example = problem.group.and_then(|group| group.example.as_ref()).filter(|example| !example.tokens.is_empty());
+    let example = example.map(|example| -> Result<_> {
+        let setting = summary::params(&example.params, example.vocab);
+        let caption = format!("Shrunk to {} with {setting}: expected {}; observed {}.", plural(example.vocab, "token"), example.failure.expected, example.failure.observed.lines().last().unwrap_or_default());
+        Ok((caption, plots::cut(&example.tokens)?, summary::token_table(&example.tokens)))
+    });
+    Ok(Card { name: summary::name(findings, problem.label), example: example.transpose()?, problem })
+}
+
+fn latencies(benchmark: &Benchmark) -> Result<Vec<(String, String)>> {
+    let mut curves: BTreeMap<String, Vec<_>> = BTreeMap::new();
+    for workload in benchmark.workloads.iter().filter(|workload| workload.ratio.is_some()) {
+        curves.entry(workload.name().replace(&format!("b{}-", workload.batch), "")).or_default().push(workload);
+    }
+    curves.into_iter().map(|(name, workloads)| Ok((name, plots::latency(&workloads)?))).collect()
+}
+
+pub fn render(Evidence { results, identity, changes }: &Evidence) -> Result<String> {
+    let findings = &results.findings;
+    let tile = |(label, name, count, cases)| Tile {
+        class: if count > 0 { class(findings, label) } else { "none".into() },
+        name,
+        count: thousands(count),
+        cases: plural(cases, "case"),
+    };
+    let named = [
+        ("Baseline", identity.runtime.baseline_sampler_sha256.clone()),
+        ("Candidate", identity.runtime.patched_sampler_sha256.clone()),
+        ("plan.json", Some(findings.plan_sha256.clone())),
+        ("results.json", identity.samplegate.as_ref().map(|own| own.results_sha256.clone())),
+        ("Repository revision", identity.repository_revision.clone()),
+    ];
+    let with_bins = || findings.draws.iter().filter(|case| case.margin.is_some() && !case.candidate.bins.is_empty());
+    let page = Page {
+        results,
+        findings,
+        subject: summary::subject(findings),
+        tiles: summary::counts(results).into_iter().map(tile).collect(),
+        diffs: changes.iter().map(diff).collect(),
+        grid: grid(findings),
+        cards: summary::problems(findings).into_iter().map(|problem| card(findings, problem)).collect::<Result<_>>()?,
+        bounds: with_bins().next().map(|_| plots::bounds(&findings.draws)).transpose()?,
+        frequencies: with_bins().map(|case| Ok((case.name.as_str(), plots::frequencies(&case.candidate.bins)?))).collect::<Result<_>>()?,
+        latencies: findings.speed.as_ref().map(latencies).transpose()?.unwrap_or_default(),
+        speed_tables: findings.speed.iter().flat_map(|benchmark| [speed::times(benchmark), speed::kernels(benchmark)]).flatten().collect(),
+        hashes: named.into_iter().filter_map(|(name, hash)| Some((name.to_owned(), hash?))).chain(identity.helpers.clone()).collect(),
+    };
+    Ok(page.render()?)
+}

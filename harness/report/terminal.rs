@@ -1,0 +1,61 @@
+//! The verdict at a glance. It comes last, where the eye is when a run ends.
+
+use std::fmt::Write;
+
+use console::Style;
+
+use super::{speed, summary};
+use crate::findings::{Label, Results, Verdict};
+use crate::text::{plural, printable, thousands};
+
+/// Problems that are shown in full. The rest are in the report.
+const SHOWN: usize = 12;
+
+fn style(label: Label) -> Style {
+    match label {
+        Label::Passing => Style::new(),
+        Label::Fixed => Style::new().green(),
+        Label::StillFailing => Style::new().yellow(),
+        Label::Regressed => Style::new().red(),
+    }
+}
+
+pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
+    let (findings, mut out) = (&results.findings, String::new());
+    writeln!(out, "{}\n", Style::new().bold().apply_to(printable(&summary::subject(findings))))?;
+    let problems = summary::problems(findings);
+    for problem in problems.iter().take(SHOWN) {
+        let label = style(problem.label).bold().apply_to(summary::name(findings, problem.label));
+        writeln!(out, "{label}  {} ({})", problem.title, problem.extent)?;
+        for (heading, text) in &problem.details {
+            writeln!(out, "    {heading:9} {}", printable(text).replace('\n', "\n              "))?;
+        }
+        writeln!(out)?;
+    }
+    if problems.len() > SHOWN {
+        writeln!(out, "{} more in report.html\n", problems.len() - SHOWN)?;
+    }
+    if !findings.draws.is_empty() {
+        writeln!(out, "Draws: upper bounds on total variation from the reference\n{}", summary::draw_table(findings))?;
+    }
+    if let Some(benchmark) = &findings.speed {
+        writeln!(out, "{}", speed::text(benchmark)?)?;
+    }
+    for (heading, text) in summary::facts(findings) {
+        writeln!(out, "{heading:16} {}", printable(&text))?;
+    }
+    let count = |(label, name, rows, cases)| {
+        let text = format!("{} {name}{}", thousands(rows), if rows > 0 { format!(" ({})", plural(cases, "case")) } else { String::new() });
+        if rows > 0 { style(label).apply_to(text).to_string() } else { text }
+    };
+    writeln!(out, "{:16} {}\n", "Rows and tests", summary::counts(results).into_iter().map(count).collect::<Vec<_>>().join(", "))?;
+    let verdict = results.decision.verdict;
+    let colour = style(match verdict {
+        Verdict::Pass => Label::Fixed,
+        Verdict::Fail => Label::Regressed,
+        Verdict::Inconclusive => Label::StillFailing,
+    });
+    let reasons = printable(&results.decision.reasons.join("\n")).replace('\n', &format!("\n  {}", " ".repeat(verdict.name().len())));
+    write!(out, "{}  {reasons}", colour.bold().apply_to(verdict.name().to_uppercase()))?;
+    Ok(out)
+}
