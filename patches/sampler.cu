@@ -296,6 +296,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) split_round(Call call) {
     const Slice slice = own_slice(call);
     for (int id = slice.begin + threadIdx.x; id < slice.end; id += THREADS) {
         const float relative = probability(logits[id], best);
+        if (relative <= bracket.low) continue;
 #pragma unroll
         for (int i = 0; i <= PIVOTS; ++i) mass[i] += relative * (float)(relative > pivots[i]);
     }

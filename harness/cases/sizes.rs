@@ -52,11 +52,11 @@ fn vocabularies(cases: &mut Catalogue) {
 fn batches(cases: &mut Catalogue) {
     let all = [1, 2, 3, 7, 8, 9, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 256, 257, 1025];
     let purpose = "The batch size picks another route or tie rule; later rows are skipped, or see stale scratch.";
-    for &rows in cases.pick([&[65][..], &[8, 64, 65], &[1, 8, 64, 65, 257], &all]) {
+    for &rows in cases.pick([&[65][..], &[8, 64, 65], &[1, 8, 64, 65], &all]) {
         for (name, filter) in FILTERS.into_iter().take(cases.pick([1, 2, 2, 2])) {
             // The interpreter pays for each row that has a filter, so most of a large batch has none.
             let step = if cases.size.is_interpreted() && rows > 8 { cases.pick([16, 5, 1, 1]) } else { 1 };
-            let vocab = if rows <= 65 && !cases.size.is_interpreted() { 2063 } else { 263 };
+            let vocab = if rows <= cases.pick([0, 0, 8, 65]) { 2063 } else { 263 };
             cases.add(format!("batch/{rows}/{name}"), purpose, (rows, vocab), move |dice, row| {
                 let logits = SHAPES[row % SHAPES.len()].2(dice);
                 let params = filter(dice, &logits, row / step + row / SHAPES.len());

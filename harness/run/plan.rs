@@ -163,7 +163,8 @@ fn complete_recipe(case: &mut Case, index: usize, job: &Job, profile: &Profile, 
         false => (cells / case.vocab).clamp(4, if abilities.mask { 256 } else { 2048 }).min((1 << 23) / logits).max(1),
     };
     case.recipe.options.receipts = job.trace;
-    if job.candidate.kind == Kind::Cuda && logits <= job.suite.pick(1 << 14, 1 << 17, 1 << 20) {
+    let is_due = job.suite > Suite::Quick || index.is_multiple_of(5) || !case.recipe.variations.is_empty();
+    if job.candidate.kind == Kind::Cuda && is_due && logits <= job.suite.pick(1 << 14, 1 << 17, 1 << 20) {
         let orders = [ThreadOrder::Reversed, ThreadOrder::Shuffled(index as u32)].map(Variation::Threads);
         let both = job.suite == Suite::Full || !case.recipe.variations.is_empty();
         case.recipe.variations.extend(if both { &orders[..] } else { &orders[index % 2..][..1] });

@@ -150,6 +150,9 @@ static inline auto max(A a, B b) -> decltype(a + b) {
 }
 #define fminf(a, b) min((float)(a), (float)(b))
 #define fmaxf(a, b) max((float)(a), (float)(b))
+// The C library is ten times slower when a result underflows, as it does for most tokens of a peaked row.
+static inline float samplegate_expf(float x) { return x < -104.0f ? 0.0f : expf(x); }
+#define expf samplegate_expf
 #define __expf expf
 #define __exp10f exp10f
 #define __logf logf

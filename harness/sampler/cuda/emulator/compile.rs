@@ -13,9 +13,10 @@ use crate::sampler::cuda::{Program, cache, kernels};
 
 const RUNTIME: &str = concat!(include_str!("threads.h"), include_str!("builtins.h"));
 
-const FLAGS: [&str; 12] = [
+const FLAGS: [&str; 13] = [
     "-std=c++17",
-    "-O2",
+    "-O3",
+    "-fvisibility=hidden",
     "-shared",
     "-fPIC",
     "-w",
@@ -101,7 +102,7 @@ fn translation_unit(program: &Program) -> String {
         )
     };
     format!(
-        "{RUNTIME}{}#line 1 \"launcher\"\nextern \"C\" void samplegate_launch(const char* name, const unsigned* shape, \
+        "{RUNTIME}{}#line 1 \"launcher\"\nextern \"C\" __attribute__((visibility(\"default\"))) void samplegate_launch(const char* name, const unsigned* shape, \
          void** arguments, unsigned long long order, unsigned char poison) {{\n{}}}\n",
         program.labelled(&bind_dynamic_shared(&program.text)),
         program.kernels.keys().map(dispatch).collect::<String>(),
