@@ -75,13 +75,9 @@ pub const SHAPES: &[Shape] = &[
 ];
 
 pub fn add(cases: &mut Catalogue) {
-    let (short, long) = cases.pick([((1, 1024), None), ((3, 1024), None), ((3, 2200), None), ((6, 777), Some((3, 20_011)))]);
-    for (index, &(name, purpose, make)) in SHAPES.iter().enumerate() {
+    let (short, long) = cases.pick([((1, 1024), None), ((6, 1024), Some((1, 9001))), ((3, 2200), None), ((6, 777), Some((3, 20_011)))]);
+    for &(name, purpose, make) in SHAPES {
         for route in Route::ALL {
-            // The interpreter is slowest on top-p alone, so its quick suite takes that route for every third shape.
-            if cases.size == super::Size::InterpretedQuick && route == Route::TopP && index % 3 != 0 {
-                continue;
-            }
             let row = move |dice: &mut Dice, row| {
                 let logits = make(dice);
                 let params = route.setting(dice, &logits, row);

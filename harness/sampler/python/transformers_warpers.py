@@ -13,7 +13,9 @@ def mask(logits: Any, k: Any, p: Any, temperature: Any, min_p: Any) -> Any:
     masked = torch.empty_like(logits)
     # A warper takes one setting for a whole batch, so rows that share their settings go together.
     groups: dict[tuple[Any, ...], list[int]] = {}
-    for row, settings in enumerate(zip(k.tolist(), p.tolist(), temperature.tolist(), min_p.tolist(), strict=True)):
+    for row, settings in enumerate(
+        zip(k.tolist(), p.tolist(), temperature.tolist(), min_p.tolist(), strict=True)
+    ):
         groups.setdefault(settings, []).append(row)
     for (top_k, top_p, divisor, floor), rows in groups.items():
         scores = logits[rows]

@@ -46,7 +46,9 @@ class Arrays:
             self._pristine = torch.from_numpy(batch.logits).to(device)
             # torch can do little with uint64, so seeds keep their bits and become int64.
             signed = {**batch.columns, "seeds": batch.columns["seeds"].view(np.int64)}
-            self.columns = {name: torch.from_numpy(column.copy()).to(device) for name, column in signed.items()}
+            self.columns = {
+                name: torch.from_numpy(column.copy()).to(device) for name, column in signed.items()
+            }
         self._memory[:MARGIN] = self._memory[-MARGIN:] = float(CANARY)
         self.logits = self.padded[:, : batch.vocab]
         self.restore()
@@ -61,13 +63,18 @@ class Arrays:
         if function == "sample":
             ids = _expect(result, "sample", (batch.rows, draws), "integer", lambda dtype: dtype.kind in "iu")
             return np.ascontiguousarray(ids, np.int64)
-        masked = _expect(result, "mask", (batch.rows, batch.vocab), "float32", lambda dtype: dtype == np.float32)
+        masked = _expect(
+            result, "mask", (batch.rows, batch.vocab), "float32", lambda dtype: dtype == np.float32
+        )
         if batch.width == batch.vocab:
             return np.ascontiguousarray(masked)
         return np.ascontiguousarray(np.concatenate([masked, _on_host(self.padded[:, batch.vocab :])], axis=1))
 
     def _check_untouched(self) -> None:
-        for side, margin in (("before the start", self._memory[:MARGIN]), ("past the end", self._memory[-MARGIN:])):
+        for side, margin in (
+            ("before the start", self._memory[:MARGIN]),
+            ("past the end", self._memory[-MARGIN:]),
+        ):
             if (_on_host(margin) != CANARY).any():
                 raise FaultError("bounds", f"a write {side} of `logits`")
         for name, column in self.columns.items():

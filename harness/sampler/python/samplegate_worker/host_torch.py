@@ -33,7 +33,12 @@ class Tensor:
     is_cuda = True
 
     def __init__(self, array: Any) -> None:
-        self.array, self.shape, self.ndim, self.dtype = array, array.shape, array.ndim, Dtype(array.dtype.name)
+        self.array, self.shape, self.ndim, self.dtype = (
+            array,
+            array.shape,
+            array.ndim,
+            Dtype(array.dtype.name),
+        )
 
     def data_ptr(self) -> int:
         return int(self.array.ctypes.data)

@@ -13,7 +13,9 @@ def adapt() -> None:
     triton = importlib.import_module("triton")
     runtime = importlib.import_module("triton.runtime.interpreter")
     if not all(hasattr(runtime, name) for name in ("_LangPatchScope", "_patch_lang_core", "_implicit_cvt")):
-        raise SetupError(f"the interpreter of Triton {triton.__version__} is not supported: pip install triton==3.8.0")
+        raise SetupError(
+            f"the interpreter of Triton {triton.__version__} is not supported: pip install triton==3.8.0"
+        )
     # A GPU overflows in silence.
     np.seterr(all="ignore")
 

@@ -16,7 +16,9 @@ def loaded_files(root: Path) -> list[str]:
     """The files below `root` that have been imported."""
     prefix = f"{root}/"
     files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    return sorted({file.removeprefix(prefix) for file in files if isinstance(file, str) and file.startswith(prefix)})
+    return sorted(
+        {file.removeprefix(prefix) for file in files if isinstance(file, str) and file.startswith(prefix)}
+    )
 
 
 def count_launches() -> None:
@@ -46,7 +48,10 @@ def hashes(root: Path) -> dict[str, str]:
         for node in ast.walk(module):
             if isinstance(node, ast.FunctionDef):
                 node.body = node.body[1:] if ast.get_docstring(node) else node.body
-                if any(ast.unparse(mark).partition("(")[0] in ("jit", "triton.jit") for mark in node.decorator_list):
+                if any(
+                    ast.unparse(mark).partition("(")[0] in ("jit", "triton.jit")
+                    for mark in node.decorator_list
+                ):
                     jitted.add(node.name)
                     definitions.setdefault(node.name, []).append(node)
         for statement in module.body:
@@ -64,5 +69,8 @@ def hashes(root: Path) -> dict[str, str]:
 
     reach = {name: closure(name, set()) for name in jitted}
     helpers = {used for name, found in reach.items() for used in found if used != name}
-    code = {name: [ast.dump(node) for used in sorted(reach[name]) for node in definitions[used]] for name in jitted - helpers}
+    code = {
+        name: [ast.dump(node) for used in sorted(reach[name]) for node in definitions[used]]
+        for name in jitted - helpers
+    }
     return {name: hashlib.sha256("".join(parts).encode()).hexdigest() for name, parts in code.items()}

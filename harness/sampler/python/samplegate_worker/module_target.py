@@ -19,10 +19,14 @@ OPTIONAL = ("temperature", "min_p")
 class ModuleTarget:
     def __init__(self, root: Path, entry: str, on_gpu: bool) -> None:
         module = _load(root / entry)
-        self._functions = {name: getattr(module, name) for name in ARGUMENTS if callable(getattr(module, name, None))}
+        self._functions = {
+            name: getattr(module, name) for name in ARGUMENTS if callable(getattr(module, name, None))
+        }
         if not self._functions:
             raise SetupError("it defines neither `mask(logits, k, p)` nor `sample(logits, k, p, seeds, n)`")
-        self._optional = {name: _optional_arguments(name, function) for name, function in self._functions.items()}
+        self._optional = {
+            name: _optional_arguments(name, function) for name, function in self._functions.items()
+        }
         self.semantics = getattr(module, "SEMANTICS", None) or {}
         arrays = getattr(module, "ARRAYS", "numpy")
         if arrays not in ("numpy", "torch"):
@@ -42,8 +46,12 @@ class ModuleTarget:
         # Where an optional argument stands among the others, all after it must go by name too.
         leading = list(inspect.signature(function).parameters)[: len(ARGUMENTS[name])]
         cut = next((at for at, parameter in enumerate(leading) if parameter in named), len(ARGUMENTS[name]))
-        rest = [parameter for parameter in inspect.signature(function).parameters if parameter not in named][cut:]
-        named |= {parameter: values[given] for parameter, given in zip(rest, ARGUMENTS[name][cut:], strict=False)}
+        rest = [parameter for parameter in inspect.signature(function).parameters if parameter not in named][
+            cut:
+        ]
+        named |= {
+            parameter: values[given] for parameter, given in zip(rest, ARGUMENTS[name][cut:], strict=False)
+        }
         return functools.partial(function, *(values[given] for given in ARGUMENTS[name][:cut]), **named)
 
 

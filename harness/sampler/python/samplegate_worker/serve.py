@@ -42,7 +42,9 @@ def _setup_message(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name:
         package = error.name.partition(".")[0]
         command = f"{sys.executable} -m pip install {PACKAGES.get(package, package)}"
-        return f"there is no Python module `{error.name}`: run `{command}`, or name another Python with --python"
+        return (
+            f"there is no Python module `{error.name}`: run `{command}`, or name another Python with --python"
+        )
     return f"importing it fails:\n{_traceback(error)}"
 
 
@@ -68,7 +70,9 @@ class Server:
             import torch
 
             if self._target.device == "cuda" and not torch.cuda.is_available():
-                raise SetupError("a GPU is present but this torch cannot use it; `--device emulated` runs without it")
+                raise SetupError(
+                    "a GPU is present but this torch cannot use it; `--device emulated` runs without it"
+                )
 
     def profile(self) -> Message:
         from . import kernels
@@ -81,9 +85,12 @@ class Server:
             if version := getattr(sys.modules.get(name), "__version__", None):
                 toolchain[name] = str(version)
         files = {name: Path(sys.modules[name].__file__ or "") for name in WITNESSED if name in sys.modules}
-        files |= {file: self._root / file for file in kernels.loaded_files(self._root) if file not in self._ours}
+        files |= {
+            file: self._root / file for file in kernels.loaded_files(self._root) if file not in self._ours
+        }
         modules = {
-            name: {"path": file.name, "sha256": hashlib.sha256(file.read_bytes()).hexdigest()} for name, file in files.items()
+            name: {"path": file.name, "sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
+            for name, file in files.items()
         }
         try:
             semantics = json.loads(json.dumps(self._target.semantics))
@@ -108,14 +115,25 @@ class Server:
         try:
             reply, array = self._perform(request)
         except (ModuleNotFoundError, Missing) as error:
-            reply = {"status": "error", "message": str(error) if isinstance(error, Missing) else _setup_message(error)}
+            reply = {
+                "status": "error",
+                "message": str(error) if isinstance(error, Missing) else _setup_message(error),
+            }
         except FaultError as error:
-            reply = {"status": "fault", "fault": {"kind": error.kind, "detail": str(error)}, "restart": error.kind == "bounds"}
+            reply = {
+                "status": "fault",
+                "fault": {"kind": error.kind, "detail": str(error)},
+                "restart": error.kind == "bounds",
+            }
         except BaseException as error:
             # An error on a GPU can spoil the whole context.
             spoiled = self._target.device == "cuda"
             kind = "bounds" if spoiled and "illegal memory access" in str(error) else "exception"
-            reply = {"status": "fault", "fault": {"kind": kind, "detail": _traceback(error)}, "restart": spoiled}
+            reply = {
+                "status": "fault",
+                "fault": {"kind": kind, "detail": _traceback(error)},
+                "restart": spoiled,
+            }
         trace = {"launches": kernels.launches, "files": kernels.loaded_files(self._root)}
         self._wire.send(reply | {"trace": trace}, array)
 
@@ -130,10 +148,17 @@ class Server:
             return {"status": "done"}, clock.arrays.answer(function, clock.result, 1)
 
         arrays = Arrays(Batch(self._wire, request["layout"]), self._target.device)
-        function, draws, options = request.get("function", request["op"]), request.get("draws", 1), request.get("options", {})
+        function, draws, options = (
+            request.get("function", request["op"]),
+            request.get("draws", 1),
+            request.get("options", {}),
+        )
         call = self._target.bind(function, arrays, draws, options)
         if request["op"] == "stage":
-            self._staged = function, (DeviceClock if self._target.device == "cuda" else WallClock)(arrays, call)
+            self._staged = (
+                function,
+                (DeviceClock if self._target.device == "cuda" else WallClock)(arrays, call),
+            )
             return {"status": "staged", "staged": self._staged[1].staged}, None
         for _ in range(options["queued"]):
             call()

@@ -34,11 +34,17 @@ class DeviceClock(WallClock):
         call()  # compiles
         # All that torch holds, the sampler's own caches included, less our copy of the input.
         peak = cuda.max_memory_allocated() - arrays.batch.logits.nbytes
-        self._sweep = torch.empty(4 * cuda.get_device_properties(0).L2_cache_size, dtype=torch.uint8, device="cuda")
+        self._sweep = torch.empty(
+            4 * cuda.get_device_properties(0).L2_cache_size, dtype=torch.uint8, device="cuda"
+        )
         first, second = self._sweep.chunk(2)
         copy = min(self._elapsed(lambda: first.copy_(second)) for _ in range(5))
         self._graph = self._capture()
-        self.staged = {"graph": self._graph is not None, "peak_bytes": peak, "bandwidth": 1e6 * len(self._sweep) / copy}
+        self.staged = {
+            "graph": self._graph is not None,
+            "peak_bytes": peak,
+            "bandwidth": 1e6 * len(self._sweep) / copy,
+        }
 
     def _capture(self) -> Any:
         """None for a sampler that waits for the device, which a graph cannot hold."""

@@ -57,7 +57,9 @@ def _dispatcher(kernel: Any, **_: Any) -> Callable[..., Any]:
 # What the sampler's file needs when it comes without its package.
 _WHEN_ALONE: dict[str, Members] = {
     "vllm.utils.math_utils": {"next_power_of_2": lambda n: 1 << max(n - 1, 0).bit_length()},
-    "vllm.model_executor.warmup.jit_warmup": dict.fromkeys(("WarmupChoices", "WarmupIntRange", "_when"), object),
+    "vllm.model_executor.warmup.jit_warmup": dict.fromkeys(
+        ("WarmupChoices", "WarmupIntRange", "_when"), object
+    ),
     "vllm.model_executor.warmup.jit_warmup_triton_helper": {
         "DispatchSpec": object,
         "TritonWarmupTensor": object,
@@ -71,7 +73,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._root, self._replaced = root, replaced
         self._members = _WHEN_ALONE | replaced
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Any = None, target: Any = None
+    ) -> importlib.machinery.ModuleSpec | None:
         if name.partition(".")[0] != "vllm":
             return None
         place = self._root.joinpath(*name.split("."))
@@ -79,7 +83,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return importlib.util.spec_from_file_location(name, place.with_suffix(".py"))
         if place.is_dir() or any(f"{known}.".startswith(f"{name}.") for known in self._members):
             return importlib.machinery.ModuleSpec(name, self, is_package=True)
-        raise ImportError(f"the sampler imports `{name}`, which is not in its source; name the wheel or the whole tree")
+        raise ImportError(
+            f"the sampler imports `{name}`, which is not in its source; name the wheel or the whole tree"
+        )
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module).update(self._members.get(module.__name__, {}))

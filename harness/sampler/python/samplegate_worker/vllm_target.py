@@ -23,7 +23,9 @@ class VllmTarget:
         self._claimed = INTERPRETED_MULTIPROCESSORS
         if on_gpu:
             torch = importlib.import_module("torch")
-            self._claimed = torch.cuda.get_device_properties(0).multi_processor_count if torch.cuda.is_available() else 0
+            self._claimed = (
+                torch.cuda.get_device_properties(0).multi_processor_count if torch.cuda.is_available() else 0
+            )
         else:
             # Triton must load before the stand-in, or it would take that for the real torch.
             interpreter.adapt()
