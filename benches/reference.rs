@@ -17,7 +17,12 @@ const FILTERS: [(&str, Params); 2] =
 fn rows() -> [(&'static str, Vec<f32>); 4] {
     let dice = |vocab| Dice::new(seeded_rng(0, "bench"), vocab, Semantics::default());
     let [(_, mut real), _] = models();
-    [("normal", dice(VOCAB).normal(0.0, 1.0)), ("real", real.remove(0)), ("ties", dice(VOCAB).levels()), ("normal-x10", dice(10 * VOCAB).normal(0.0, 1.0))]
+    [
+        ("normal", dice(VOCAB).normal(0.0, 1.0)),
+        ("real", real.remove(0)),
+        ("ties", dice(VOCAB).levels()),
+        ("normal-x10", dice(10 * VOCAB).normal(0.0, 1.0)),
+    ]
 }
 
 fn measure(criterion: &mut Criterion) {
@@ -25,13 +30,20 @@ fn measure(criterion: &mut Criterion) {
         for (filter, params) in FILTERS {
             let mut group = criterion.benchmark_group(format!("{name}-{filter}"));
             let semantics = Semantics::default();
-            group.bench_function("reference", |bench| bench.iter(|| cut(black_box(&row), &params, &semantics)));
+            group.bench_function("reference", |bench| {
+                bench.iter(|| cut(black_box(&row), &params, &semantics))
+            });
             if row.len() > VOCAB {
                 continue;
             }
             let (p, temperature) = (0.95, 1.0);
-            let sampling = if filter == "top-p" { Sampling::TopP { p, temperature } } else { Sampling::TopKThenTopP { k: 50, p, temperature } };
-            let (mut candle, tensor) = (LogitsProcessor::from_sampling(0, sampling), Tensor::new(&row[..], &Device::Cpu).unwrap());
+            let sampling = if filter == "top-p" {
+                Sampling::TopP { p, temperature }
+            } else {
+                Sampling::TopKThenTopP { k: 50, p, temperature }
+            };
+            let (mut candle, tensor) =
+                (LogitsProcessor::from_sampling(0, sampling), Tensor::new(&row[..], &Device::Cpu).unwrap());
             group.bench_function("candle", |bench| bench.iter(|| candle.sample(black_box(&tensor))));
 
             let mut outputs = [row.clone(), row.clone()];
@@ -43,7 +55,9 @@ fn measure(criterion: &mut Criterion) {
             group.bench_function("judge", |bench| bench.iter(judge_both));
             if filter == "top-p" {
                 let (max, mut out) = (row.iter().copied().fold(f32::MIN, f32::max), vec![0.0; row.len()]);
-                group.bench_function("exp-sum", |bench| bench.iter(|| weights(black_box(&row), max, &mut out)));
+                group.bench_function("exp-sum", |bench| {
+                    bench.iter(|| weights(black_box(&row), max, &mut out))
+                });
             }
         }
     }
@@ -54,19 +68,27 @@ fn print_ratios(folder: &Path) {
         let stored = std::fs::read(folder.join(group).join(function).join("new/estimates.json")).ok()?;
         serde_json::from_slice::<serde_json::Value>(&stored).ok()?["median"]["point_estimate"].as_f64()
     };
-    println!("{:24}{:>14}{:>14}{:>14}{:>14}", "", "reference µs", "candle / it", "it / exp-sum", "judge / it");
+    println!(
+        "{:24}{:>14}{:>14}{:>14}{:>14}",
+        "", "reference µs", "candle / it", "it / exp-sum", "judge / it"
+    );
     for group in rows().iter().flat_map(|(name, _)| FILTERS.map(|(filter, _)| format!("{name}-{filter}"))) {
         let Some(own) = median(&group, "reference") else { continue };
         let over = |function| median(&group, function).map(|time| time / own);
         let cells = [Some(own / 1e3), over("candle"), over("exp-sum").map(f64::recip), over("judge")];
-        println!("{group:24}{}", cells.map(|cell| cell.map_or(format!("{:>14}", "-"), |cell| format!("{cell:14.1}"))).concat());
+        println!(
+            "{group:24}{}",
+            cells.map(|cell| cell.map_or(format!("{:>14}", "-"), |cell| format!("{cell:14.1}"))).concat()
+        );
     }
 }
 
 fn main() {
     // A folder of its own, so that every ratio is of times from this run.
     let folder = tempfile::tempdir().unwrap();
-    let criterion = Criterion::default().warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(2));
+    let criterion = Criterion::default()
+        .warm_up_time(Duration::from_millis(300))
+        .measurement_time(Duration::from_secs(2));
     measure(&mut criterion.sample_size(30).output_directory(folder.path()).configure_from_args());
     print_ratios(folder.path());
 }

@@ -43,4 +43,6 @@ with tempfile.TemporaryDirectory() as folder:
     for rank in (with_ids, values_only):
         counts, seconds = numpy_counts(path, rank)
         assert counts == [json.loads(line)["kept"] for line in lines]
-        print(f"NumPy, sorting {rank.__name__.replace('_', ' ')}: {seconds:.2f} s, {seconds / own:.1f} times as much")
+        print(
+            f"NumPy, sorting {rank.__name__.replace('_', ' ')}: {seconds:.2f} s, {seconds / own:.1f} times as much"
+        )

@@ -10,10 +10,15 @@ fn main() {
         .iter()
         .flat_map(|folder| fs::read_dir(root.join(folder)).unwrap())
         .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|kind| ["cu", "patch", "py", "toml"].iter().any(|known| kind == *known)))
+        .filter(|path| {
+            path.extension()
+                .is_some_and(|kind| ["cu", "patch", "py", "toml"].iter().any(|known| kind == *known))
+        })
         .collect();
     files.sort();
-    let entry = |path: &PathBuf| format!("({:?}, include_str!({path:?})),\n", path.strip_prefix(&root).unwrap());
-    let table = format!("const FILES: &[(&str, &str)] = &[\n{}];\n", files.iter().map(entry).collect::<String>());
+    let entry =
+        |path: &PathBuf| format!("({:?}, include_str!({path:?})),\n", path.strip_prefix(&root).unwrap());
+    let table =
+        format!("const FILES: &[(&str, &str)] = &[\n{}];\n", files.iter().map(entry).collect::<String>());
     fs::write(Path::new(&env::var_os("OUT_DIR").unwrap()).join("shipped.rs"), table).unwrap();
 }

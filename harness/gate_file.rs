@@ -149,20 +149,28 @@ fn seed<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
 impl GateFile {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = read_limited(path, limits::GATE_FILE_BYTES)?;
-        let gate = Self::parse(&file_name(path), &bytes).with_context(|| format!("cannot use {}", path.display()))?;
+        let gate = Self::parse(&file_name(path), &bytes)
+            .with_context(|| format!("cannot use {}", path.display()))?;
         Ok(Self { folder: path.parent().unwrap_or(Path::new("")).to_owned(), ..gate })
     }
 
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
         let text = decode(bytes);
         let gate: Self = toml::from_str(&text).map_err(|error| {
-            let line = 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count();
+            let line = 1 + text
+                .bytes()
+                .take(error.span().map_or(0, |span| span.start))
+                .filter(|&byte| byte == b'\n')
+                .count();
             anyhow!("line {line}: {}", explain(error.message()))
         })?;
         ensure!(gate.baseline.is_some(), "it names no `baseline`");
         gate.draws.validate().context("[draws]")?;
         let limits = [gate.speed.max_slowdown, gate.speed.max_peak_mib];
-        ensure!(limits.iter().flatten().all(|limit| limit.is_finite() && *limit > 0.0), "[speed]: a limit must be above 0");
+        ensure!(
+            limits.iter().flatten().all(|limit| limit.is_finite() && *limit > 0.0),
+            "[speed]: a limit must be above 0"
+        );
         Ok(Self { file: Some((name.to_owned(), sha256(bytes))), ..gate })
     }
 }
@@ -172,8 +180,15 @@ fn explain(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
         Some(word) if message.starts_with("unknown") => {
-            let (hint, message) = (suggestion(word, quoted), message.replace("unknown field", "unknown key").replace("variant", "value"));
-            if hint.is_empty() { message } else { format!("{}{hint}", message.split(", expected").next().unwrap_or_default()) }
+            let (hint, message) = (
+                suggestion(word, quoted),
+                message.replace("unknown field", "unknown key").replace("variant", "value"),
+            );
+            if hint.is_empty() {
+                message
+            } else {
+                format!("{}{hint}", message.split(", expected").next().unwrap_or_default())
+            }
         }
         _ => message.trim().to_owned(),
     }

@@ -7,7 +7,12 @@ fn ask(folder: &Path, arguments: &[&str]) -> Option<String> {
     let mut command = Command::new("git");
     // A hook's variables would point git at another repository.
     command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    let output = command.args(["-c", "core.fsmonitor=false", "--no-optional-locks", "-C"]).arg(folder).args(arguments).output().ok()?;
+    let output = command
+        .args(["-c", "core.fsmonitor=false", "--no-optional-locks", "-C"])
+        .arg(folder)
+        .args(arguments)
+        .output()
+        .ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
 }
 

@@ -17,5 +17,6 @@ pub fn pretty(document: &impl Serialize) -> Result<Vec<u8>> {
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let bytes = read_limited(path, limits::DOCUMENT_BYTES)?;
-    serde_json::from_str(&crate::text::decode(&bytes)).with_context(|| format!("cannot read {}", path.display()))
+    serde_json::from_str(&crate::text::decode(&bytes))
+        .with_context(|| format!("cannot read {}", path.display()))
 }

@@ -13,6 +13,8 @@ mod digest;
 mod draws;
 mod exit;
 mod findings;
+#[cfg(test)]
+mod fuzz;
 mod gate_file;
 mod git;
 mod json;

@@ -22,7 +22,8 @@ pub fn without_paths(message: &str, root: &Path) -> String {
         let quote = opener.filter(|c| matches!(c, '"' | '\''));
         let ends = |c: char| quote.map_or(c.is_whitespace(), |quote| c == quote || c == '\n');
         let path = rest[at..].split(ends).next().unwrap_or_default();
-        let is_absolute = opener.is_none_or(|c| c.is_whitespace() || "\"'(=[".contains(c)) && path.matches('/').count() > 1;
+        let is_absolute =
+            opener.is_none_or(|c| c.is_whitespace() || "\"'(=[".contains(c)) && path.matches('/').count() > 1;
         shortened += &rest[..at];
         shortened += match path.rsplit_once("-packages/").or(path.rsplit_once('/')) {
             Some((_, tail)) if is_absolute => tail,
@@ -50,7 +51,10 @@ pub fn matches(pattern: &str, name: &str) -> bool {
 
 /// Without the control characters that would steer a terminal or break an XML file.
 pub fn printable(text: &str) -> String {
-    let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}');
+    let is_unsafe = |c: char| {
+        c.is_control() && c != '\n' && c != '\t'
+            || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}')
+    };
     text.replace(is_unsafe, "\u{fffd}")
 }
 

@@ -72,7 +72,8 @@ pub fn tree_sha256(tree: &Tree) -> String {
 /// A path from a patch, an archive or a document, in its plain form. It must stay inside its tree.
 pub fn relative_path(path: &str) -> Result<String> {
     let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    let leaves = path.starts_with('/') || parts.iter().any(|part| *part == ".." || part.eq_ignore_ascii_case(".git"));
+    let leaves =
+        path.starts_with('/') || parts.iter().any(|part| *part == ".." || part.eq_ignore_ascii_case(".git"));
     ensure!(!leaves, "the path {path:?} leaves the tree");
     ensure!(!parts.is_empty() && !path.contains(['\0', '\n']), "{path:?} is not the path of a file");
     Ok(parts.join("/"))
@@ -80,13 +81,22 @@ pub fn relative_path(path: &str) -> Result<String> {
 
 /// Everything below `root` that is not a folder, by relative path. Links are listed and not followed.
 pub fn list_files(root: &Path, skip: impl Fn(&str) -> bool) -> Result<BTreeMap<String, walkdir::DirEntry>> {
-    let relative = |entry: &walkdir::DirEntry| entry.path().strip_prefix(root).unwrap_or(root).to_string_lossy().into_owned();
+    let relative = |entry: &walkdir::DirEntry| {
+        entry.path().strip_prefix(root).unwrap_or(root).to_string_lossy().into_owned()
+    };
     let mut files = BTreeMap::new();
-    for entry in walkdir::WalkDir::new(root).min_depth(1).into_iter().filter_entry(|entry| !skip(&relative(entry))) {
+    for entry in
+        walkdir::WalkDir::new(root).min_depth(1).into_iter().filter_entry(|entry| !skip(&relative(entry)))
+    {
         let entry = entry.with_context(|| format!("cannot read {}", root.display()))?;
         if !entry.file_type().is_dir() {
             files.insert(relative(&entry), entry);
-            ensure!(files.len() <= limits::TREE_FILES, "{} holds over {} files", root.display(), limits::TREE_FILES);
+            ensure!(
+                files.len() <= limits::TREE_FILES,
+                "{} holds over {} files",
+                root.display(),
+                limits::TREE_FILES
+            );
         }
     }
     Ok(files)
@@ -98,7 +108,12 @@ pub fn read_tree(root: &Path, skip: impl Fn(&str) -> bool) -> Result<Tree> {
     let (mut tree, mut total) = (Tree::new(), 0);
     for (path, entry) in list_files(root, skip)?.into_iter().filter(|(_, entry)| entry.path().is_file()) {
         total += entry.path().metadata()?.len();
-        ensure!(total <= limits::TREE_BYTES, "{} holds over {} MiB", root.display(), limits::TREE_BYTES >> 20);
+        ensure!(
+            total <= limits::TREE_BYTES,
+            "{} holds over {} MiB",
+            root.display(),
+            limits::TREE_BYTES >> 20
+        );
         tree.insert(path, read_limited(entry.path(), limits::TREE_BYTES)?);
     }
     Ok(tree)

@@ -14,7 +14,13 @@ use crate::sampler::cuda::gpu::nvrtc;
 use crate::sampler::{Batch, Execution, Function, Sampler};
 use crate::source::{Kind, Source};
 
-pub fn contender(source: &Source, sampler: &mut dyn Sampler, function: Function, options: &Options, warnings: &mut Vec<String>) -> Result<Contender> {
+pub fn contender(
+    source: &Source,
+    sampler: &mut dyn Sampler,
+    function: Function,
+    options: &Options,
+    warnings: &mut Vec<String>,
+) -> Result<Contender> {
     let execution = sampler.profile().execution.clone();
     if !execution.is_gpu() && execution != Execution::Cpu {
         warnings.push(format!("{execution}, so no time is given for it."));
@@ -23,7 +29,8 @@ pub fn contender(source: &Source, sampler: &mut dyn Sampler, function: Function,
     if !sampler.profile().kernels.is_empty() {
         let row = Dice::new(seeded_rng(0, "launches"), 4096, Default::default()).normal(0.0, 1.0);
         for route in Route::ALL {
-            let mut trace = sampler.call(function, &Batch::single(&row, route.usual(), 0), 1, &Default::default())?.trace;
+            let mut trace =
+                sampler.call(function, &Batch::single(&row, route.usual(), 0), 1, &Default::default())?.trace;
             // The plan is the harness's way to learn the launches, and no part of a call.
             trace.launches.remove("plan");
             launches.insert(route.name().to_owned(), trace.launches);
@@ -31,12 +38,23 @@ pub fn contender(source: &Source, sampler: &mut dyn Sampler, function: Function,
     }
     let (mut architecture, mut kernels) = (None, BTreeMap::new());
     if source.kind == Kind::Cuda {
-        let target = if let Execution::Gpu { architecture, .. } = &execution { architecture } else { &options.architecture };
+        let target = if let Execution::Gpu { architecture, .. } = &execution {
+            architecture
+        } else {
+            &options.architecture
+        };
         match nvrtc::compile(&Program::read(source)?, target, &options.host.python) {
             Ok((compiled, _)) => (architecture, kernels) = (Some(target.clone()), compiled.resources),
             Err(error) => warnings.push(format!("Registers and spills are not known. {error}.")),
         }
         kernels.remove("plan");
     }
-    Ok(Contender { name: source.name.clone(), sha256: source.entry_sha256(), execution, architecture, kernels, launches })
+    Ok(Contender {
+        name: source.name.clone(),
+        sha256: source.entry_sha256(),
+        execution,
+        architecture,
+        kernels,
+        launches,
+    })
 }

@@ -32,22 +32,43 @@ pub struct Options {
 impl Options {
     pub fn of(job: &Job) -> Self {
         let (batches, vocabs, architecture) = (Vec::new(), Vec::new(), "sm_120".into());
-        Self { suite: job.suite, seed: job.seed, host: job.host.clone(), strict: job.policy.strict, batches, vocabs, architecture }
+        Self {
+            suite: job.suite,
+            seed: job.seed,
+            host: job.host.clone(),
+            strict: job.policy.strict,
+            batches,
+            vocabs,
+            architecture,
+        }
     }
 }
 
 /// The baseline comes first.
-pub fn run<T: Timer>(mut contenders: [(&Source, &mut T); 2], options: &Options, progress: Progress) -> Result<Benchmark> {
+pub fn run<T: Timer>(
+    mut contenders: [(&Source, &mut T); 2],
+    options: &Options,
+    progress: Progress,
+) -> Result<Benchmark> {
     let profiles = contenders.each_ref().map(|(_, timer)| timer.profile().clone());
-    let shared = [Function::Mask, Function::Sample].into_iter().find(|&function| profiles.iter().all(|one| one.abilities.has(function)));
-    let function = shared.context("one sampler only masks and the other only draws, so their times do not compare")?;
+    let shared = [Function::Mask, Function::Sample]
+        .into_iter()
+        .find(|&function| profiles.iter().all(|one| one.abilities.has(function)));
+    let function =
+        shared.context("one sampler only masks and the other only draws, so their times do not compare")?;
     let mut warnings = Vec::new();
-    let [baseline, candidate] = contenders.each_mut().map(|(source, timer)| inspect::contender(source, *timer, function, options, &mut warnings));
+    let [baseline, candidate] = contenders
+        .each_mut()
+        .map(|(source, timer)| inspect::contender(source, *timer, function, options, &mut warnings));
 
     // The stand-in driver goes through every step, and its times are thrown away.
-    let runs = profiles.each_ref().map(|profile| !matches!(profile.execution, Execution::Emulated | Execution::Interpreted));
-    let is_real = profiles.each_ref().map(|profile| profile.execution.is_gpu() || profile.execution == Execution::Cpu);
-    let on_device = profiles.iter().any(|profile| profile.execution.is_gpu() || profile.execution == Execution::StandIn);
+    let runs = profiles
+        .each_ref()
+        .map(|profile| !matches!(profile.execution, Execution::Emulated | Execution::Interpreted));
+    let is_real =
+        profiles.each_ref().map(|profile| profile.execution.is_gpu() || profile.execution == Execution::Cpu);
+    let on_device =
+        profiles.iter().any(|profile| profile.execution.is_gpu() || profile.execution == Execution::StandIn);
     let on_gpu = profiles.iter().filter(|profile| profile.execution.is_gpu()).count();
     let mut monitor = if on_gpu > 0 { Nvml::open(on_gpu, &mut warnings) } else { None };
     let caches = if on_device { &[Some(Cache::Cold), Some(Cache::Hot)][..] } else { &[None] };
@@ -58,10 +79,18 @@ pub fn run<T: Timer>(mut contenders: [(&Source, &mut T); 2], options: &Options, 
     for (index, shape) in shapes.iter().enumerate() {
         progress(index, shapes.len(), &format!("timing {}", shape.workload(None).name()));
         let batch = shape.batch(options.seed);
-        let mut timers: Vec<&mut T> = contenders.iter_mut().zip(runs).filter(|(_, runs)| *runs).map(|((_, timer), _)| &mut **timer).collect();
-        let staged = timers.iter_mut().map(|timer| timer.stage(&batch, function)).collect::<Result<Vec<_>>>()?;
+        let mut timers: Vec<&mut T> = contenders
+            .iter_mut()
+            .zip(runs)
+            .filter(|(_, runs)| *runs)
+            .map(|((_, timer), _)| &mut **timer)
+            .collect();
+        let staged =
+            timers.iter_mut().map(|timer| timer.stage(&batch, function)).collect::<Result<Vec<_>>>()?;
         let mut throttled = || monitor.as_mut().is_some_and(Nvml::is_throttled);
-        let time = |cache: &Option<Cache>| rounds::interleave(&mut timers, cache.unwrap_or(Cache::Hot), count, &mut rng, &mut throttled);
+        let time = |cache: &Option<Cache>| {
+            rounds::interleave(&mut timers, cache.unwrap_or(Cache::Hot), count, &mut rng, &mut throttled)
+        };
         let samples = caches.iter().map(time).collect::<Result<Vec<_>>>()?;
         let check = |timer: &mut &mut T| {
             let rules = Rules { semantics: timer.profile().semantics, strict: options.strict };
@@ -80,11 +109,17 @@ pub fn run<T: Timer>(mut contenders: [(&Source, &mut T); 2], options: &Options, 
                     wrong_answer: wrong[at].clone(),
                 })
             });
-            let bandwidth = staged.iter().filter_map(|staged| staged.bandwidth).reduce(f64::max).filter(|_| on_gpu > 0);
+            let bandwidth =
+                staged.iter().filter_map(|staged| staged.bandwidth).reduce(f64::max).filter(|_| on_gpu > 0);
             workloads.push(Workload {
                 throttled: samples.throttled,
-                floor_microseconds: bandwidth.map(|bandwidth| 1e6 * 8.0 * batch.logits.len() as f64 / bandwidth),
-                ratio: if is_real == [true; 2] { ratio::paired(&samples.times[0], &samples.times[1]) } else { None },
+                floor_microseconds: bandwidth
+                    .map(|bandwidth| 1e6 * 8.0 * batch.logits.len() as f64 / bandwidth),
+                ratio: if is_real == [true; 2] {
+                    ratio::paired(&samples.times[0], &samples.times[1])
+                } else {
+                    None
+                },
                 baseline,
                 candidate,
                 ..shape.workload(cache)
@@ -95,7 +130,16 @@ pub fn run<T: Timer>(mut contenders: [(&Source, &mut T); 2], options: &Options, 
     warnings.extend((throttled > 0).then(|| format!("{throttled} rounds were dropped because the card was throttled; lock its clocks lower with `nvidia-smi -lgc`.")));
     warnings.dedup();
     let card = monitor.map(|monitor| monitor.state);
-    Ok(Benchmark { schema: BENCH_SCHEMA.into(), function, margin: ratio::MARGIN, baseline: baseline?, candidate: candidate?, card, warnings, workloads })
+    Ok(Benchmark {
+        schema: BENCH_SCHEMA.into(),
+        function,
+        margin: ratio::MARGIN,
+        baseline: baseline?,
+        candidate: candidate?,
+        card,
+        warnings,
+        workloads,
+    })
 }
 
 fn wrong_answer(batch: &Batch, output: &Output, rules: Rules) -> Option<String> {
@@ -103,9 +147,13 @@ fn wrong_answer(batch: &Batch, output: &Output, rules: Rules) -> Option<String> 
     (0..batch.rows()).into_par_iter().find_map_first(|row| {
         let truth = Truth::new(batch.row(row), batch.params[row], false, rules)?;
         let failures = match output {
-            Output::Masked(masked) => mask::judge(&truth, &masked.0[row * batch.vocab..][..batch.vocab]).failures,
+            Output::Masked(masked) => {
+                mask::judge(&truth, &masked.0[row * batch.vocab..][..batch.vocab]).failures
+            }
             Output::Ids(ids) => drawn::judge(&truth, &ids[row..=row]),
         };
-        failures.first().map(|failure| format!("row {row} {}: expected {}, got {}", failure.symptom, failure.expected, failure.observed))
+        failures.first().map(|failure| {
+            format!("row {row} {}: expected {}, got {}", failure.symptom, failure.expected, failure.observed)
+        })
     })
 }

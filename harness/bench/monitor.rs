@@ -34,14 +34,23 @@ impl Nvml {
                 driver: library.sys_driver_version()?,
                 memory_clock_mhz: device.clock_info(Clock::Memory).ok(),
                 power_limit_watts: device.enforced_power_limit().ok().map(|milliwatts| milliwatts / 1000),
-                other_processes: device.running_compute_processes().ok().map(|all| all.len().saturating_sub(workers)),
+                other_processes: device
+                    .running_compute_processes()
+                    .ok()
+                    .map(|all| all.len().saturating_sub(workers)),
                 ..CardState::default()
             };
             Ok(Self { library, bus_id, state })
         };
-        let monitor = open().map_err(|error| warnings.push(format!("NVML is not available ({error}), so throttling goes unseen."))).ok()?;
+        let monitor = open()
+            .map_err(|error| {
+                warnings.push(format!("NVML is not available ({error}), so throttling goes unseen."))
+            })
+            .ok()?;
         let others = monitor.state.other_processes.filter(|&count| count > 0);
-        warnings.extend(others.map(|count| format!("{count} other processes hold the card; stop them for steady times.")));
+        warnings.extend(
+            others.map(|count| format!("{count} other processes hold the card; stop them for steady times.")),
+        );
         Some(monitor)
     }
 
@@ -53,7 +62,11 @@ impl Nvml {
             self.state.sm_clock_mhz = Some([low.min(clock), high.max(clock)]);
         }
         let Ok(reasons) = device.current_throttle_reasons() else { return true };
-        let active: Vec<_> = THROTTLES.iter().filter(|(reason, _)| reasons.intersects(*reason)).map(|(_, name)| name.to_string()).collect();
+        let active: Vec<_> = THROTTLES
+            .iter()
+            .filter(|(reason, _)| reasons.intersects(*reason))
+            .map(|(_, name)| name.to_string())
+            .collect();
         self.state.throttling.extend(active.iter().cloned());
         self.state.throttling.sort();
         self.state.throttling.dedup();

@@ -19,7 +19,8 @@ pub fn median(values: &[f64]) -> Option<f64> {
 
 /// The interval is of order statistics, so it assumes nothing of how times are distributed.
 pub fn paired(baseline: &[f64], candidate: &[f64]) -> Option<Ratio> {
-    let ratios = sorted(candidate.iter().zip(baseline).map(|(new, old)| new / old).filter(|ratio| ratio.is_finite()));
+    let ratios =
+        sorted(candidate.iter().zip(baseline).map(|(new, old)| new / old).filter(|ratio| ratio.is_finite()));
     let signs = Binomial::new(0.5, ratios.len() as u64).ok()?;
     let trimmed = (0..ratios.len()).take_while(|&below| signs.cdf(below as u64) <= 0.025).last();
     let interval = trimmed.map(|trimmed| [ratios[trimmed], ratios[ratios.len() - 1 - trimmed]]);

@@ -14,7 +14,13 @@ pub struct Samples {
 }
 
 /// Tries up to three times as many rounds as are wanted, since a throttled one is dropped.
-pub fn interleave<T: Timer>(timers: &mut [&mut T], cache: Cache, wanted: usize, rng: &mut impl Rng, is_throttled: &mut dyn FnMut() -> bool) -> Result<Samples> {
+pub fn interleave<T: Timer>(
+    timers: &mut [&mut T],
+    cache: Cache,
+    wanted: usize,
+    rng: &mut impl Rng,
+    is_throttled: &mut dyn FnMut() -> bool,
+) -> Result<Samples> {
     let mut samples = Samples { times: vec![Vec::new(); timers.len()], throttled: 0 };
     for round in 0..WARM_UP + 3 * wanted {
         let (first, mut times, mut throttled) = (rng.next_u32() as usize, vec![0.0; timers.len()], false);

@@ -24,11 +24,17 @@ pub fn shapes(options: &Options, on_gpu: bool) -> Vec<Shape> {
         true => options.suite.pick(&[1, 64][..], &[1, 4, 16, 64, 256], &[1, 2, 4, 8, 16, 32, 64, 128, 256]),
         false => options.suite.pick(&[1][..], &[1, 4], &[1, 4, 16, 64]),
     };
-    let vocabs = options.suite.pick(&[131_072][..], &[32_000, 131_072, 262_144], &[32_000, 131_072, 154_856, 262_144]);
+    let vocabs =
+        options.suite.pick(&[131_072][..], &[32_000, 131_072, 262_144], &[32_000, 131_072, 154_856, 262_144]);
     let mut shapes = Vec::new();
     for (route, is_real) in Route::ALL.into_iter().flat_map(|route| [(route, false), (route, true)]) {
         for vocab in or(&options.vocabs, vocabs) {
-            shapes.extend(or(&options.batches, batches).into_iter().map(|batch| Shape { route, is_real, batch, vocab }));
+            shapes.extend(or(&options.batches, batches).into_iter().map(|batch| Shape {
+                route,
+                is_real,
+                batch,
+                vocab,
+            }));
         }
     }
     shapes
@@ -53,13 +59,16 @@ impl Shape {
     /// A real row is cut short, or lengthened with copies of its own unlikely half.
     pub fn batch(&self, seed: u64) -> Batch {
         let real: Vec<_> = real::models().into_iter().flat_map(|(_, rows)| rows).collect();
-        let mut dice = Dice::new(seeded_rng(seed, &self.workload(None).name()), self.vocab, Semantics::default());
+        let mut dice =
+            Dice::new(seeded_rng(seed, &self.workload(None).name()), self.vocab, Semantics::default());
         let mut batch = Batch::new(self.vocab, 0);
         for row in real.iter().cycle().take(self.batch) {
             let logits = if self.is_real {
                 let mut sorted = row.clone();
                 let unlikely = sorted.select_nth_unstable_by(row.len() / 2, f32::total_cmp).0;
-                dice.row(|dice, id| row.get(id).copied().unwrap_or_else(|| unlikely[dice.below(unlikely.len())]))
+                dice.row(|dice, id| {
+                    row.get(id).copied().unwrap_or_else(|| unlikely[dice.below(unlikely.len())])
+                })
             } else {
                 dice.normal(0.0, 1.0)
             };

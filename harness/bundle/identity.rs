@@ -70,8 +70,13 @@ pub struct Extension {
     pub declared: Vec<String>,
 }
 
-const MEASURED: [&str; 5] =
-    ["repository_revision", "runtime.baseline_sampler_sha256", "runtime.patched_sampler_sha256", "helpers", "kernel_measured_hardware"];
+const MEASURED: [&str; 5] = [
+    "repository_revision",
+    "runtime.baseline_sampler_sha256",
+    "runtime.patched_sampler_sha256",
+    "helpers",
+    "kernel_measured_hardware",
+];
 const DECLARED: [&str; 7] = [
     "runtime.base_revision",
     "runtime.upstream_patch_commit",
@@ -83,16 +88,25 @@ const DECLARED: [&str; 7] = [
 ];
 
 impl Identity {
-    pub fn new(job: &Job, provenance: &Provenance, run: &Run, candidate_files: &Tree, results: &[u8]) -> Self {
+    pub fn new(
+        job: &Job,
+        provenance: &Provenance,
+        run: &Run,
+        candidate_files: &Tree,
+        results: &[u8],
+    ) -> Self {
         let (declared, findings) = (provenance.declared.clone(), &run.results.findings);
         let mut helpers = provenance.helpers.clone();
-        for (source, profile) in job.baseline.iter().zip(&run.profiles.baseline).chain([(&job.candidate, &run.profiles.candidate)]) {
+        for (source, profile) in
+            job.baseline.iter().zip(&run.profiles.baseline).chain([(&job.candidate, &run.profiles.candidate)])
+        {
             helpers.extend(profile.build.adapters.clone());
             if matches!(source.kind, Kind::Python | Kind::Vllm | Kind::Transformers) {
                 helpers.extend(crate::sampler::python::adapter_hashes());
             }
         }
-        let path = |source: &crate::source::Source| Some(source.entry.clone()).filter(|entry| !entry.is_empty());
+        let path =
+            |source: &crate::source::Source| Some(source.entry.clone()).filter(|entry| !entry.is_empty());
         Self {
             schema: SCHEMA.into(),
             repository_revision: provenance.repository_revision.clone(),
@@ -101,7 +115,10 @@ impl Identity {
                 upstream_patch_commit: declared.upstream_patch_commit,
                 base_image: declared.base_image,
                 candidate_image: declared.candidate_image,
-                baseline_sampler_sha256: findings.baseline.as_ref().and_then(|baseline| baseline.sha256.clone()),
+                baseline_sampler_sha256: findings
+                    .baseline
+                    .as_ref()
+                    .and_then(|baseline| baseline.sha256.clone()),
                 patched_sampler_sha256: findings.candidate.sha256.clone(),
             },
             helpers,

@@ -54,15 +54,27 @@ struct Commit {
 
 /// What the digest leaves out.
 pub fn is_uncovered(path: &str) -> bool {
-    matches!(path, FILE | "metadata.json.sigstore") || path.ends_with(".pyc") || path.split('/').any(|part| part == "__pycache__")
+    matches!(path, FILE | "metadata.json.sigstore")
+        || path.ends_with(".pyc")
+        || path.split('/').any(|part| part == "__pycache__")
 }
 
 pub fn folder(source: &Source, files: &Tree, provenance: &Provenance) -> Result<Tree> {
-    let stem = source.entry.rsplit('/').next().and_then(|name| name.split('.').next()).filter(|stem| !stem.is_empty());
-    let words: Vec<_> = stem.unwrap_or(&source.name).split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let stem = source
+        .entry
+        .rsplit('/')
+        .next()
+        .and_then(|name| name.split('.').next())
+        .filter(|stem| !stem.is_empty());
+    let words: Vec<_> = stem
+        .unwrap_or(&source.name)
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
     let name = words.join("-").to_lowercase();
     // The reader wants two or more characters, and a letter first.
-    let name = if name.len() > 1 && name.starts_with(char::is_alphabetic) { name } else { format!("sampler{name}") };
+    let name =
+        if name.len() > 1 && name.starts_with(char::is_alphabetic) { name } else { format!("sampler{name}") };
     let backend = if matches!(source.kind, Kind::Cuda | Kind::Vllm) { "cuda" } else { "cpu" };
     let covered = files.iter().filter(|(path, _)| !is_uncovered(path));
     let commit = provenance.repository_revision.clone().zip(provenance.repository_is_dirty);
@@ -73,9 +85,17 @@ pub fn folder(source: &Source, files: &Tree, provenance: &Provenance) -> Result<
         license: provenance.declared.license.clone().unwrap_or("NOASSERTION".into()),
         python_depends: Vec::new(),
         backend: BTreeMap::from([("type".into(), backend.into())]),
-        digest: Digest { algorithm: "sha256".into(), files: covered.map(|(path, bytes)| (path.clone(), STANDARD.encode(Sha256::digest(bytes)))).collect() },
+        digest: Digest {
+            algorithm: "sha256".into(),
+            files: covered
+                .map(|(path, bytes)| (path.clone(), STANDARD.encode(Sha256::digest(bytes))))
+                .collect(),
+        },
         provenance: commit.map(|(sha, dirty)| Origin {
-            kernel_builder: BTreeMap::from([("version".into(), format!("samplegate {}", env!("CARGO_PKG_VERSION")))]),
+            kernel_builder: BTreeMap::from([(
+                "version".into(),
+                format!("samplegate {}", env!("CARGO_PKG_VERSION")),
+            )]),
             kernel: Commit { sha, dirty },
         }),
     };

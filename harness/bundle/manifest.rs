@@ -63,10 +63,24 @@ pub struct LockedPatch {
 }
 
 /// The manifest and its lock, by file name.
-pub fn documents(base: &Tree, composed: &Tree, series: &Series, scope: Scope, qualification: String) -> Result<Tree> {
-    let patches = series.steps.iter().map(|step| LockedPatch { path: step.path.clone(), sha256: step.sha256.clone() }).collect();
+pub fn documents(
+    base: &Tree,
+    composed: &Tree,
+    series: &Series,
+    scope: Scope,
+    qualification: String,
+) -> Result<Tree> {
+    let patches = series
+        .steps
+        .iter()
+        .map(|step| LockedPatch { path: step.path.clone(), sha256: step.sha256.clone() })
+        .collect();
     let lock = Lock { schema: LOCK_SCHEMA.into(), patches, files: hashes(base) };
-    let file = |(path, sha256): (String, String)| ComposedFile { image_base_sha256: lock.files.get(&path).cloned(), path, sha256 };
+    let file = |(path, sha256): (String, String)| ComposedFile {
+        image_base_sha256: lock.files.get(&path).cloned(),
+        path,
+        sha256,
+    };
     let stored_lock = pretty(&lock)?;
     let manifest = Manifest {
         schema: SCHEMA.into(),

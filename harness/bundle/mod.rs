@@ -44,14 +44,18 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
     let findings = &run.results.findings;
     // A wheel has thousands of files. Those that ran, or that a patch touched, are enough to redo the patches.
     let touched = job.series.steps.iter().flat_map(|step| step.touched());
-    let wanted: BTreeSet<_> = findings.files_run(true).into_iter().chain(findings.files_run(false)).chain(touched).collect();
-    let sources = Pair { baseline: job.baseline.as_ref(), candidate: &job.candidate }.map(|source: &Source| -> Tree {
-        let kept = source.tree.iter().filter(|(path, _)| **path == source.entry || wanted.contains(path));
-        kept.map(|(path, bytes)| (path.clone(), bytes.clone())).collect()
-    });
+    let wanted: BTreeSet<_> =
+        findings.files_run(true).into_iter().chain(findings.files_run(false)).chain(touched).collect();
+    let sources =
+        Pair { baseline: job.baseline.as_ref(), candidate: &job.candidate }.map(|source: &Source| -> Tree {
+            let kept = source.tree.iter().filter(|(path, _)| **path == source.entry || wanted.contains(path));
+            kept.map(|(path, bytes)| (path.clone(), bytes.clone())).collect()
+        });
 
     let mut files = run.examples.clone();
-    let mut add_below = |folder: &str, tree: &Tree| files.extend(tree.iter().map(|(path, bytes)| (format!("{folder}/{path}"), bytes.clone())));
+    let mut add_below = |folder: &str, tree: &Tree| {
+        files.extend(tree.iter().map(|(path, bytes)| (format!("{folder}/{path}"), bytes.clone())))
+    };
     sources.baseline.iter().for_each(|tree| add_below(BASELINE_SOURCES, tree));
     add_below(CANDIDATE_SOURCES, &sources.candidate);
     add_below(kernel::FOLDER, &kernel::folder(&job.candidate, &sources.candidate, provenance)?);
@@ -59,8 +63,18 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
         files.insert(patch_path(step, &patch.name), patch.bytes().to_vec());
     }
     let base = job.baseline.as_ref().map(|baseline| &baseline.tree);
-    let qualification = format!("Patches applied with fuzz 0, and the sampler judged in the {} suite. {}", findings.suite.name(), findings.candidate.execution);
-    files.extend(manifest::documents(base.unwrap_or(&Tree::new()), &job.candidate.tree, &job.series, manifest::Scope::Sampler, qualification)?);
+    let qualification = format!(
+        "Patches applied with fuzz 0, and the sampler judged in the {} suite. {}",
+        findings.suite.name(),
+        findings.candidate.execution
+    );
+    files.extend(manifest::documents(
+        base.unwrap_or(&Tree::new()),
+        &job.candidate.tree,
+        &job.series,
+        manifest::Scope::Sampler,
+        qualification,
+    )?);
     files.extend(receipt::documents(job, run, sources.as_ref())?);
     files.insert(PLAN.into(), pretty(plan)?);
     files.insert(RESULTS.into(), pretty(&run.results)?);

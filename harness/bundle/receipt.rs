@@ -53,10 +53,14 @@ pub struct Reuse {
 pub fn documents(job: &Job, run: &Run, sources: Pair<&Tree>) -> Result<Tree> {
     let findings = &run.results.findings;
     let scope = format!("{}. Only the sampler ran, and no model or server", findings.where_it_ran());
-    let mut receipt = Receipt { schema: SCHEMA.into(), label: "MEASURED".into(), scope, ..Receipt::default() };
+    let mut receipt =
+        Receipt { schema: SCHEMA.into(), label: "MEASURED".into(), scope, ..Receipt::default() };
     receipt.toolchain.insert("samplegate".into(), env!("CARGO_PKG_VERSION").into());
     let mut reuse = Reuse { schema: REUSE_SCHEMA.into(), ..Reuse::default() };
-    let sides = Pair { baseline: job.baseline.as_ref().map(|_| ("baseline", BASELINE_SOURCES)), candidate: ("candidate", CANDIDATE_SOURCES) };
+    let sides = Pair {
+        baseline: job.baseline.as_ref().map(|_| ("baseline", BASELINE_SOURCES)),
+        candidate: ("candidate", CANDIDATE_SOURCES),
+    };
     sides.zip(run.profiles.as_ref()).zip(sources).map(|(((side, folder), profile), tree)| {
         let build = profile.build.clone();
         let named = |name: String| format!("{side}/{name}");
@@ -68,7 +72,8 @@ pub fn documents(job: &Job, run: &Run, sources: Pair<&Tree>) -> Result<Tree> {
         reuse.reused.extend(build.reused.into_iter().map(|(key, hash)| (named(key), hash)));
         reuse.rebuilt.extend(build.rebuilt.into_iter().map(|(key, hash)| (named(key), hash)));
     });
-    [receipt.python, receipt.torch, receipt.triton] = ["python", "torch", "triton"].map(|tool| receipt.toolchain.get(tool).cloned());
+    [receipt.python, receipt.torch, receipt.triton] =
+        ["python", "torch", "triton"].map(|tool| receipt.toolchain.get(tool).cloned());
     let stored_reuse = pretty(&reuse)?;
     receipt.reuse_manifest_sha256 = sha256(&stored_reuse);
     (receipt.reused_objects, receipt.rebuilt_objects) = (reuse.reused.len(), reuse.rebuilt.len());

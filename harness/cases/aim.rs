@@ -20,7 +20,11 @@ impl Route {
 
     /// What servers are most often asked for.
     pub fn usual(self) -> Params {
-        [Params::OFF.with_top_p(0.95), Params::OFF.with_top_k(50), Params::OFF.with_top_k(50).with_top_p(0.95)][self as usize]
+        [
+            Params::OFF.with_top_p(0.95),
+            Params::OFF.with_top_k(50),
+            Params::OFF.with_top_k(50).with_top_p(0.95),
+        ][self as usize]
     }
 
     /// One of several settings, the most telling first.
@@ -34,14 +38,18 @@ impl Route {
             (Self::TopK, other) => k([50, 1, vocab / 2, 2, vocab - 1, 7][other]),
             (Self::Both, 1) => at_rank(row, k(50), dice.semantics, rank),
             (Self::Both, 4) => at_rank(row, k(5), dice.semantics, 4),
-            (Self::Both, other) => k([20, 0, vocab / 2, 3, 0, 300][other]).with_top_p([0.95, 0.0, 0.9, 0.5, 0.0, 0.7][other]),
+            (Self::Both, other) => {
+                k([20, 0, vocab / 2, 3, 0, 300][other]).with_top_p([0.95, 0.0, 0.9, 0.5, 0.0, 0.7][other])
+            }
         }
     }
 }
 
 /// A different route, or no filter at all, for each row of a batch.
 pub fn mixed(dice: &mut Dice, row: &[f32], index: usize) -> Params {
-    [Route::TopK, Route::TopP, Route::Both].get(index % 4).map_or(Params::OFF, |route| route.setting(dice, row, index / 4))
+    [Route::TopK, Route::TopP, Route::Both]
+        .get(index % 4)
+        .map_or(Params::OFF, |route| route.setting(dice, row, index / 4))
 }
 
 /// The probabilities that p is a share of, likeliest first, as far as the other filters keep them.
@@ -53,7 +61,8 @@ pub fn shares(row: &[f32], params: Params, semantics: Semantics) -> Vec<f64> {
         TopPMass::Renormalised if semantics.order.min_p_first => kept,
         TopPMass::Renormalised => kept.with_min_p(0.0),
     };
-    let mut shares = Distribution::new(row, &pool, &semantics).map_or(vec![1.0], |pool| pool.probabilities().to_vec());
+    let mut shares =
+        Distribution::new(row, &pool, &semantics).map_or(vec![1.0], |pool| pool.probabilities().to_vec());
     shares.sort_unstable_by(|a, b| b.total_cmp(a));
     shares.truncate(samplegate_reference::cut(row, &kept, &semantics).map_or(1, |cut| cut.kept()));
     shares

@@ -34,7 +34,10 @@ pub fn add(cases: &mut Catalogue) {
     let purpose = "Calls that are queued back to back hang, or see each other's scratch.";
     let queued = Queued(if cases.size == super::Size::Full { 4000 } else { cases.pick([0, 0, 20, 100]) });
     for route in [Route::TopP, Route::Both] {
-        let case = cases.add(format!("invariant/queued-{}", route.name()), purpose, (2, 2100), move |dice, _| (dice.zipf(), route.usual()));
+        let case =
+            cases.add(format!("invariant/queued-{}", route.name()), purpose, (2, 2100), move |dice, _| {
+                (dice.zipf(), route.usual())
+            });
         case.recipe.variations = vec![queued];
     }
 }

@@ -9,7 +9,7 @@ mod matrix;
 mod parameters;
 pub mod real;
 pub mod rows;
-mod shapes;
+pub mod shapes;
 mod sharp;
 mod sizes;
 mod undefined;
@@ -68,7 +68,17 @@ pub struct Case {
 
 impl Case {
     fn new(name: String, purpose: &'static str, (rows, vocab): (usize, usize), build: Build) -> Self {
-        Self { name, purpose, rows, vocab, padding: 0, stride: None, needs_min_p: false, recipe: Recipe::default(), build }
+        Self {
+            name,
+            purpose,
+            rows,
+            vocab,
+            padding: 0,
+            stride: None,
+            needs_min_p: false,
+            recipe: Recipe::default(),
+            build,
+        }
     }
 
     pub fn batch(&self, seed: u64) -> Result<Batch> {
@@ -147,7 +157,8 @@ impl Catalogue {
             batch.stride = case.stride.unwrap_or(batch.stride);
             batch.logits.reserve_exact(case.rows * batch.width());
             let row = |row| {
-                let mut dice = Dice::new(seeded_rng(seed, &format!("{}#{row}", case.name)), case.vocab, semantics);
+                let mut dice =
+                    Dice::new(seeded_rng(seed, &format!("{}#{row}", case.name)), case.vocab, semantics);
                 (make(&mut dice, row), dice.seed())
             };
             // A few rows at a time, so that a large batch is never held twice.
@@ -164,7 +175,16 @@ impl Catalogue {
 /// Small cases come first, so that a run which stops at its first finding stops early.
 pub fn catalogue(size: Size, semantics: Semantics) -> Vec<Case> {
     let mut catalogue = Catalogue { size, semantics, cases: Vec::new() };
-    for family in [sharp::add, parameters::add, shapes::add, undefined::add, invariants::add, sizes::add, real::add, matrix::add] {
+    for family in [
+        sharp::add,
+        parameters::add,
+        shapes::add,
+        undefined::add,
+        invariants::add,
+        sizes::add,
+        real::add,
+        matrix::add,
+    ] {
         family(&mut catalogue);
     }
     catalogue.cases
@@ -191,13 +211,20 @@ mod tests {
 
     #[test]
     fn parameters_are_valid_and_sharp_cases_are_sharp() {
-        for case in catalogue(Size::Standard, Semantics::default()).iter().filter(|case| case.rows * case.vocab < 1 << 20) {
+        for case in catalogue(Size::Standard, Semantics::default())
+            .iter()
+            .filter(|case| case.rows * case.vocab < 1 << 20)
+        {
             let batch = case.batch(3).unwrap();
             for (row, params) in batch.params.iter().enumerate() {
                 params.validate().unwrap();
                 let truth = Truth::new(batch.row(row), *params, false, Rules::default());
                 assert!(truth.is_some() || case.name.starts_with("undefined/"), "{} row {row}", case.name);
-                assert!(!case.name.starts_with("sharp/") || truth.unwrap().is_sharp(), "{} row {row}", case.name);
+                assert!(
+                    !case.name.starts_with("sharp/") || truth.unwrap().is_sharp(),
+                    "{} row {row}",
+                    case.name
+                );
             }
         }
     }

@@ -6,15 +6,21 @@ use safetensors::{Dtype, SafeTensors};
 use super::Catalogue;
 use super::aim::Route;
 
-const MODELS: [(&str, &[u8]); 2] =
-    [("smollm2", include_bytes!("real/smollm2.safetensors")), ("gpt2", include_bytes!("real/gpt2.safetensors"))];
+const MODELS: [(&str, &[u8]); 2] = [
+    ("smollm2", include_bytes!("real/smollm2.safetensors")),
+    ("gpt2", include_bytes!("real/gpt2.safetensors")),
+];
 
 /// Each model's name and rows.
 pub fn models() -> [(&'static str, Vec<Vec<f32>>); 2] {
     MODELS.map(|(name, file)| {
-        let tensor = SafeTensors::deserialize(file).and_then(|file| file.tensor("logits")).expect("the embedded rows are sound");
+        let tensor = SafeTensors::deserialize(file)
+            .and_then(|file| file.tensor("logits"))
+            .expect("the embedded rows are sound");
         let logits: Vec<f32> = match tensor.dtype() {
-            Dtype::BF16 => tensor.data().as_chunks().0.iter().map(|&bytes| bf16::from_le_bytes(bytes).to_f32()).collect(),
+            Dtype::BF16 => {
+                tensor.data().as_chunks().0.iter().map(|&bytes| bf16::from_le_bytes(bytes).to_f32()).collect()
+            }
             _ => bytemuck::pod_collect_to_vec(tensor.data()),
         };
         (name, logits.chunks(tensor.shape()[1]).map(<[f32]>::to_vec).collect())
@@ -26,15 +32,20 @@ pub fn add(cases: &mut Catalogue) {
         for route in Route::ALL.into_iter().skip(cases.pick([2, 0, 0, 0])) {
             let (rows, count) = (rows.clone(), cases.pick([1, 2, rows.len(), 3 * rows.len()]));
             let shape = (count, rows[0].len());
-            cases.add(format!("real/{model}/{}", route.name()), "What a model really gives.", shape, move |dice, row| {
-                let logits = rows[row % rows.len()].clone();
-                let params = match row / rows.len() {
-                    0 => route.usual(),
-                    1 => route.usual().with_temperature(0.6),
-                    _ => route.setting(dice, &logits, row),
-                };
-                (logits, params)
-            });
+            cases.add(
+                format!("real/{model}/{}", route.name()),
+                "What a model really gives.",
+                shape,
+                move |dice, row| {
+                    let logits = rows[row % rows.len()].clone();
+                    let params = match row / rows.len() {
+                        0 => route.usual(),
+                        1 => route.usual().with_temperature(0.6),
+                        _ => route.setting(dice, &logits, row),
+                    };
+                    (logits, params)
+                },
+            );
         }
     }
 }

@@ -75,7 +75,12 @@ pub const SHAPES: &[Shape] = &[
 ];
 
 pub fn add(cases: &mut Catalogue) {
-    let (short, long) = cases.pick([((1, 1024), None), ((6, 1024), Some((1, 9001))), ((3, 2200), None), ((6, 777), Some((3, 20_011)))]);
+    let (short, long) = cases.pick([
+        ((1, 1024), None),
+        ((6, 1024), Some((1, 9001))),
+        ((3, 2200), None),
+        ((6, 777), Some((3, 20_011))),
+    ]);
     for &(name, purpose, make) in SHAPES {
         for route in Route::ALL {
             let row = move |dice: &mut Dice, row| {

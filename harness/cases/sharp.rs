@@ -9,7 +9,8 @@ pub fn add(cases: &mut Catalogue) {
     let rows = cases.pick([2, 4, 4, 8]);
     for (variant, k) in [("top-p", u32::MAX), ("top-k-top-p", 6)] {
         let filter = Params::OFF.with_top_k(k);
-        let purpose = "The token that crosses p is dropped, or the next one is kept; p is a share of the wrong mass.";
+        let purpose =
+            "The token that crosses p is dropped, or the next one is kept; p is a share of the wrong mass.";
         cases.add(format!("sharp/staircase/{variant}"), purpose, (rows, 8), move |dice, row| {
             let logits = dice.by_rank(|_, rank| libm::logf((8 - rank) as f32));
             let params = at_rank(&logits, filter, dice.semantics, (2 + 3 * row) % 8);
@@ -33,7 +34,8 @@ pub fn add(cases: &mut Catalogue) {
     if cases.size > super::Size::InterpretedQuick {
         let purpose = "The cut is off by one token in a row as long as a real one.";
         cases.add("sharp/full-size", purpose, (cases.pick([1, 1, 2, 4]), 154_856), |dice, row| {
-            let logits = dice.by_rank(|dice, rank| if rank < 40 { 20.0 - 0.05 * rank as f32 } else { dice.uniform() });
+            let logits =
+                dice.by_rank(|dice, rank| if rank < 40 { 20.0 - 0.05 * rank as f32 } else { dice.uniform() });
             let params = at_rank(&logits, Params::OFF, dice.semantics, 3 + 9 * row);
             (logits, params)
         });

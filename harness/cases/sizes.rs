@@ -17,7 +17,8 @@ pub fn add(cases: &mut Catalogue) {
 type Filter = fn(&mut Dice, &[f32], usize) -> Params;
 
 /// Top-p alone often has a route of its own, which one row with top-k would take the whole batch off.
-const FILTERS: [(&str, Filter); 2] = [("top-p", |dice, row, index| Route::TopP.setting(dice, row, index)), ("mixed", mixed)];
+const FILTERS: [(&str, Filter); 2] =
+    [("top-p", |dice, row, index| Route::TopP.setting(dice, row, index)), ("mixed", mixed)];
 
 /// The last token is the best in even rows, and must go in odd ones.
 fn telling_ends(filter: Filter) -> impl Fn(&mut Dice, usize) -> (Vec<f32>, Params) {
@@ -35,12 +36,18 @@ fn telling_ends(filter: Filter) -> impl Fn(&mut Dice, usize) -> (Vec<f32>, Param
 
 fn vocabularies(cases: &mut Catalogue) {
     let all = [
-        1, 2, 3, 4, 5, 7, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 511, 513, 1023, 1024, 1025, 2000, 2047, 2048, 2049,
-        4095, 4096, 4097, 8191, 8192, 8193, 16_385, 32_000, 32_769, 50_257, 65_535, 65_536, 65_537, 128_256, 151_936, 200_019,
-        262_143, 262_144,
+        1, 2, 3, 4, 5, 7, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 511, 513, 1023, 1024, 1025,
+        2000, 2047, 2048, 2049, 4095, 4096, 4097, 8191, 8192, 8193, 16_385, 32_000, 32_769, 50_257, 65_535,
+        65_536, 65_537, 128_256, 151_936, 200_019, 262_143, 262_144,
     ];
-    let purpose = "The ragged end of a row is skipped or overrun; a size is assumed, or an id is held in 16 bits.";
-    let sizes = cases.pick([&[1, 33][..], &[1, 2, 3, 33, 257, 2049, 8193, 32_000], &[1, 2, 3, 33, 257, 2049, 32_000, 65_537, 262_144], &all]);
+    let purpose =
+        "The ragged end of a row is skipped or overrun; a size is assumed, or an id is held in 16 bits.";
+    let sizes = cases.pick([
+        &[1, 33][..],
+        &[1, 2, 3, 33, 257, 2049, 8193, 32_000],
+        &[1, 2, 3, 33, 257, 2049, 32_000, 65_537, 262_144],
+        &all,
+    ]);
     let huge = (cases.size == Size::Full).then_some((1 << 20) + 1);
     for vocab in sizes.iter().copied().chain(huge) {
         for ((name, filter), rows) in FILTERS.into_iter().zip(cases.pick([[1, 1], [2, 3], [2, 3], [2, 5]])) {
@@ -51,7 +58,8 @@ fn vocabularies(cases: &mut Catalogue) {
 
 fn batches(cases: &mut Catalogue) {
     let all = [1, 2, 3, 7, 8, 9, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 256, 257, 1025];
-    let purpose = "The batch size picks another route or tie rule; later rows are skipped, or see stale scratch.";
+    let purpose =
+        "The batch size picks another route or tie rule; later rows are skipped, or see stale scratch.";
     for &rows in cases.pick([&[65][..], &[8, 64, 65], &[1, 8, 64, 65], &all]) {
         for (name, filter) in FILTERS.into_iter().take(cases.pick([1, 2, 2, 2])) {
             // The interpreter pays for each row that has a filter, so most of a large batch has none.
@@ -70,7 +78,9 @@ fn batches(cases: &mut Catalogue) {
         Size::Full => &[(72, 33_001), (256, 154_856), (70_000, 40)],
         _ => &[],
     };
-    for (&(rows, vocab), (name, filter)) in large.iter().flat_map(|shape| FILTERS.map(|filter| (shape, filter))) {
+    for (&(rows, vocab), (name, filter)) in
+        large.iter().flat_map(|shape| FILTERS.map(|filter| (shape, filter)))
+    {
         cases.add(format!("batch/{rows}-v{vocab}/{name}"), purpose, (rows, vocab), telling_ends(filter));
     }
 }
@@ -86,7 +96,10 @@ fn padding(cases: &mut Catalogue) {
     }
     for (name, filter) in FILTERS.into_iter().filter(|_| cases.size == Size::Full).collect::<Vec<_>>() {
         let purpose = "A row's offset is held in 32 bits.";
-        cases.add(format!("padding/past-2^31/{name}"), purpose, (3, 3001), telling_ends(filter)).padded(8).stride = Some((1 << 30) + 64);
+        cases
+            .add(format!("padding/past-2^31/{name}"), purpose, (3, 3001), telling_ends(filter))
+            .padded(8)
+            .stride = Some((1 << 30) + 64);
     }
 }
 
@@ -100,11 +113,12 @@ fn slices(cases: &mut Catalogue) {
     }
     let purpose = "Equal tokens are counted afresh in each tile of a slice, or in each slice.";
     for (index, rank) in [2, 4, 6].into_iter().take(cases.pick([1, 3, 3, 3])).enumerate() {
-        let case = cases.add(format!("slices/long-ties-{}", rank + 1), purpose, (1, 32_768), move |dice, _| {
-            let logits = spread_ties(dice);
-            let params = at_rank(&logits, Params::OFF, dice.semantics, rank);
-            (logits, params)
-        });
+        let case =
+            cases.add(format!("slices/long-ties-{}", rank + 1), purpose, (1, 32_768), move |dice, _| {
+                let logits = spread_ties(dice);
+                let params = at_rank(&logits, Params::OFF, dice.semantics, rank);
+                (logits, params)
+            });
         case.multiprocessors(2 << index);
     }
 }

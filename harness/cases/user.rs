@@ -26,7 +26,11 @@ pub fn cases(logits: &Arc<Logits>, label: &str, size: Size) -> Vec<Case> {
     let settings = if logits.has_filters() { &[("as-given", Params::OFF)][..] } else { &usual };
     let taken = rows_taken(logits, size);
     let mut cases = Vec::new();
-    for rows in logits.chunks(64, 1 << 21).take_while(|rows| rows.start < taken).map(|rows| rows.start..rows.end.min(taken)) {
+    for rows in logits
+        .chunks(64, 1 << 21)
+        .take_while(|rows| rows.start < taken)
+        .map(|rows| rows.start..rows.end.min(taken))
+    {
         for &(setting, others) in settings {
             let (file, range) = (Arc::clone(logits), rows.clone());
             let build = move |case: &Case, seed| {
@@ -37,7 +41,12 @@ pub fn cases(logits: &Arc<Logits>, label: &str, size: Size) -> Vec<Case> {
                 Ok(batch)
             };
             let name = format!("{label}/rows-{}-{}/{setting}", rows.start, rows.end - 1);
-            let case = cases.push_mut(Case::new(name, "The user's own rows.", (rows.len(), logits.vocab), Box::new(build)));
+            let case = cases.push_mut(Case::new(
+                name,
+                "The user's own rows.",
+                (rows.len(), logits.vocab),
+                Box::new(build),
+            ));
             case.needs_min_p = rows.clone().any(|row| logits.params(row, others).min_p > 0.0);
         }
     }

@@ -15,7 +15,13 @@ const WATCHED: usize = 12;
 pub fn range(vocab: usize, ids: &[i64]) -> Option<Failure> {
     let strays = || ids.iter().filter(|&&id| !(0..vocab as i64).contains(&id));
     let observed = format!("id {}", strays().next()?);
-    let failure = Failure::new(Check::Range, "draws an id out of range", format!("ids from 0 to {}", vocab - 1), observed, 0.0);
+    let failure = Failure::new(
+        Check::Range,
+        "draws an id out of range",
+        format!("ids from 0 to {}", vocab - 1),
+        observed,
+        0.0,
+    );
     Some(share_of_draws(failure, strays().count(), ids.len()))
 }
 
@@ -55,19 +61,32 @@ fn support(truth: &Truth, drawn: &BTreeMap<usize, usize>, draws: usize) -> Optio
             Ties::Any | Ties::LowestId => equals,
         };
         let spans_k = ties_k == Ties::Any && truth.at_least(truth.below(lowest)).count > truth.k;
-        let before = better.mass + (needed(if spans_k && ties_p == Ties::LowestId { Ties::Any } else { ties_p }) - 1) as f64 * truth.weight_of(lowest);
+        let before = better.mass
+            + (needed(if spans_k && ties_p == Ties::LowestId { Ties::Any } else { ties_p }) - 1) as f64
+                * truth.weight_of(lowest);
         if better.count + needed(ties_k) > truth.k {
             "top-k drops it"
-        } else if truth.given.top_p < 1.0 && before / truth.normaliser.most >= f64::from(truth.given.top_p) + truth.band {
+        } else if truth.given.top_p < 1.0
+            && before / truth.normaliser.most >= f64::from(truth.given.top_p) + truth.band
+        {
             "top-p drops it"
         } else {
             return None;
         }
     };
     let exact = samplegate_reference::cut(truth.row, &truth.given, &truth.rules.semantics).ok()?;
-    let strays = drawn.iter().filter(|(id, _)| !exact.keeps(**id, truth.row[**id])).map(|(_, times)| times).sum::<usize>().max(1);
+    let strays = drawn
+        .iter()
+        .filter(|(id, _)| !exact.keeps(**id, truth.row[**id]))
+        .map(|(_, times)| times)
+        .sum::<usize>()
+        .max(1);
     let observed = format!("token {worst} ({:?}) is drawn, though {cause}", truth.row[worst]);
-    Some(share_of_draws(Failure::new(Check::Support, "draws a token that is not kept", "only kept tokens", observed, 0.0), strays, draws))
+    Some(share_of_draws(
+        Failure::new(Check::Support, "draws a token that is not kept", "only kept tokens", observed, 0.0),
+        strays,
+        draws,
+    ))
 }
 
 /// Each heavy token that every legal cut keeps must come up about as often as it is due.
@@ -80,10 +99,12 @@ fn coverage(truth: &Truth, drawn: &BTreeMap<usize, usize>, draws: usize) -> Opti
     let (least, most) = (truth.survivors.least, truth.survivors.most);
     let goal = if p == 1.0 { f64::INFINITY } else { (p - band) * truth.normaliser.least };
     let overshoot = if truth.rules.semantics.ties_p == Ties::All { f64::INFINITY } else { 1.0 };
-    let (lightest, heaviest) = (least.mass.min(goal).max(1.0), most.mass.min((p + band) * truth.normaliser.most + overshoot));
+    let (lightest, heaviest) =
+        (least.mass.min(goal).max(1.0), most.mass.min((p + band) * truth.normaliser.most + overshoot));
 
     let mut heavy = ids_at_least(&truth.values, truth.max - libm::logf(draws as f32));
-    let by_rank = |a: &u32, b: &u32| truth.values[*b as usize].total_cmp(&truth.values[*a as usize]).then(a.cmp(b));
+    let by_rank =
+        |a: &u32, b: &u32| truth.values[*b as usize].total_cmp(&truth.values[*a as usize]).then(a.cmp(b));
     if heavy.len() > WATCHED {
         heavy.select_nth_unstable_by(WATCHED, by_rank);
         heavy.truncate(WATCHED);
@@ -95,7 +116,8 @@ fn coverage(truth: &Truth, drawn: &BTreeMap<usize, usize>, draws: usize) -> Opti
         // Scaled logits round, and their weights with them.
         let rounding = libm::exp(f64::from(truth.above(value) - truth.below(value)) + band + 1e-4);
         let share = times as f64 / draws as f64;
-        let due = share.clamp(weight / heaviest.max(lightest) / rounding, (weight / lightest * rounding).min(1.0));
+        let due =
+            share.clamp(weight / heaviest.max(lightest) / rounding, (weight / lightest * rounding).min(1.0));
         if draws as f64 * divergence(share, due) < SURPRISE {
             return None;
         }
@@ -103,8 +125,15 @@ fn coverage(truth: &Truth, drawn: &BTreeMap<usize, usize>, draws: usize) -> Opti
         let is_sure = through.count <= least.count && (through.count == 1 || through.mass - weight < goal);
         let is_too_often = share > due && (is_sure || lightest > 1.0);
         (is_sure || is_too_often).then(|| {
-            let expected = format!("token {id} in about {} of {}", figure(due * draws as f64), plural(draws, "draw"));
-            let failure = Failure::new(Check::Frequency, "draws with the wrong frequencies", expected, format!("in {times}"), 0.0);
+            let expected =
+                format!("token {id} in about {} of {}", figure(due * draws as f64), plural(draws, "draw"));
+            let failure = Failure::new(
+                Check::Frequency,
+                "draws with the wrong frequencies",
+                expected,
+                format!("in {times}"),
+                0.0,
+            );
             Failure { excess: (share - due).abs(), ..share_of_draws(failure, 0, draws) }
         })
     })

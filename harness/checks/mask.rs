@@ -37,9 +37,19 @@ pub fn judge(truth: &Truth, output: &[f32]) -> Judged {
     {
         return judge(&wide, output);
     }
-    let mut judged = Judged { kept, miss: 0.0, failures: values(truth, &in_view(truth.row), &viewed).into_iter().collect() };
+    let mut judged = Judged {
+        kept,
+        miss: 0.0,
+        failures: values(truth, &in_view(truth.row), &viewed).into_iter().collect(),
+    };
     if kept == 0 {
-        judged.failures.push(Failure::new(Check::Empty, "keeps no token", "at least one token", "the whole row is masked", 1.0));
+        judged.failures.push(Failure::new(
+            Check::Empty,
+            "keeps no token",
+            "at least one token",
+            "the whole row is masked",
+            1.0,
+        ));
         return judged;
     }
     let floor = truth.floor;
@@ -47,30 +57,56 @@ pub fn judge(truth: &Truth, output: &[f32]) -> Judged {
     let kept = Kept {
         output: &viewed,
         count: count(&truth.values, &viewed, counts),
-        lowest: -highest(&truth.values, &viewed, |value, logit| if counts(value, logit) { -value } else { MASKED }),
-        best_dropped: highest(&truth.values, &viewed, |value, logit| if logit == MASKED { value } else { MASKED }),
+        lowest: -highest(
+            &truth.values,
+            &viewed,
+            |value, logit| if counts(value, logit) { -value } else { MASKED },
+        ),
+        best_dropped: highest(
+            &truth.values,
+            &viewed,
+            |value, logit| if logit == MASKED { value } else { MASKED },
+        ),
     };
     if kept.count == 0 {
         let observed = "only tokens with no probability are kept";
-        judged.failures.push(Failure::new(Check::Empty, "keeps no likely token", "the best token", observed, 1.0));
+        judged.failures.push(Failure::new(
+            Check::Empty,
+            "keeps no likely token",
+            "the best token",
+            observed,
+            1.0,
+        ));
         return judged;
     }
     let (miss, cut_failure) = cut(truth, &kept);
     judged.miss = miss;
-    judged.failures.extend([order(truth, &kept), number(truth, &kept), cut_failure, ties::check(truth, &kept)].into_iter().flatten());
+    judged.failures.extend(
+        [order(truth, &kept), number(truth, &kept), cut_failure, ties::check(truth, &kept)]
+            .into_iter()
+            .flatten(),
+    );
     judged
 }
 
 fn gather<'r>(truth: &Truth, row: &'r [f32]) -> Cow<'r, [f32]> {
-    truth.window.as_ref().map_or(Cow::Borrowed(row), |window| window.iter().map(|&id| row[id as usize]).collect())
+    truth
+        .window
+        .as_ref()
+        .map_or(Cow::Borrowed(row), |window| window.iter().map(|&id| row[id as usize]).collect())
 }
 
 fn values(truth: &Truth, input: &[f32], output: &[f32]) -> Option<Failure> {
-    let differs = |divisor: f32| move |input: f32, output: f32| (output != MASKED) & (output != input / divisor);
+    let differs =
+        |divisor: f32| move |input: f32, output: f32| (output != MASKED) & (output != input / divisor);
     let mut wrong = (count(input, output, |input, output| (output != MASKED) & (output != input)), 1.0);
     let temperature = truth.given.temperature;
     if wrong.0 > 0 && temperature != 1.0 && temperature != 0.0 {
-        wrong = std::cmp::min_by_key(wrong, (count(input, output, differs(temperature)), temperature), |(count, _)| *count);
+        wrong = std::cmp::min_by_key(
+            wrong,
+            (count(input, output, differs(temperature)), temperature),
+            |(count, _)| *count,
+        );
     }
     let (changed, divisor) = Some(wrong).filter(|(changed, _)| *changed > 0)?;
     let place = input.iter().zip(output).position(|(&input, &output)| differs(divisor)(input, output))?;
@@ -85,20 +121,27 @@ fn values(truth: &Truth, input: &[f32], output: &[f32]) -> Option<Failure> {
 
 fn order(truth: &Truth, kept: &Kept) -> Option<Failure> {
     (kept.best_dropped > truth.above(kept.lowest)).then(|| {
-        let find = |value, dropped| truth.run(value).find(|&at| (kept.output[at] == MASKED) == dropped).map_or(0, |at| truth.id(at));
+        let find = |value, dropped| {
+            truth.run(value).find(|&at| (kept.output[at] == MASKED) == dropped).map_or(0, |at| truth.id(at))
+        };
         let (dropped, lowest) = (kept.best_dropped, kept.lowest);
         Failure::new(
             Check::Order,
             "keeps a worse token over a better one",
             "no dropped logit above a kept one",
-            format!("token {} ({dropped:?}) is dropped and token {} ({lowest:?}) is kept", find(dropped, true), find(lowest, false)),
+            format!(
+                "token {} ({dropped:?}) is dropped and token {} ({lowest:?}) is kept",
+                find(dropped, true),
+                find(lowest, false)
+            ),
             f64::from(dropped) - f64::from(lowest),
         )
     })
 }
 
 fn number(truth: &Truth, kept: &Kept) -> Option<Failure> {
-    let (least, most, p) = (truth.survivors.least.count, truth.survivors.most.count, f64::from(truth.given.top_p));
+    let (least, most, p) =
+        (truth.survivors.least.count, truth.survivors.most.count, f64::from(truth.given.top_p));
     let p_cannot_bind = p == 1.0 || truth.survivors.most.mass / truth.normaliser.least < p - truth.band;
     let (symptom, bound, limit) = match kept.count {
         count if count > most => ("keeps too many", "at most", most),
@@ -107,7 +150,13 @@ fn number(truth: &Truth, kept: &Kept) -> Option<Failure> {
     };
     let bound = if least == most && p_cannot_bind { "exactly" } else { bound };
     let expected = format!("{bound} {}", plural(limit, "token"));
-    Some(Failure::new(Check::Count, symptom, expected, plural(kept.count, "token"), kept.count.abs_diff(limit) as f64))
+    Some(Failure::new(
+        Check::Count,
+        symptom,
+        expected,
+        plural(kept.count, "token"),
+        kept.count.abs_diff(limit) as f64,
+    ))
 }
 
 /// The miss of p, and a failure if it is outside the band.
@@ -134,11 +183,23 @@ fn cut(truth: &Truth, kept: &Kept) -> (f64, Option<Failure>) {
     let (short, over) = (goal - reached, before - p);
     let failure = if short > band {
         let expected = format!("a mass of at least {goal:.7} - {}", figure(band));
-        Some(Failure::new(Check::Cut, "stops short of p", expected, format!("{tokens} with a mass of {reached:.7}"), short))
+        Some(Failure::new(
+            Check::Cut,
+            "stops short of p",
+            expected,
+            format!("{tokens} with a mass of {reached:.7}"),
+            short,
+        ))
     } else {
         (over >= band).then(|| {
             let expected = format!("a mass under {p:.7} + {} before the last token", figure(band));
-            Failure::new(Check::Cut, "runs past p", expected, format!("{tokens}, with a mass of {before:.7} before the last"), over)
+            Failure::new(
+                Check::Cut,
+                "runs past p",
+                expected,
+                format!("{tokens}, with a mass of {before:.7} before the last"),
+                over,
+            )
         })
     };
     (short.max(over).max(0.0), failure.map(|failure| Failure { tolerance: band, ..failure }))

@@ -10,7 +10,8 @@ fn vectorised<T>(work: impl FnOnce() -> T) -> T {
 /// The sum of `term(value, weight)`.
 #[inline(always)]
 pub fn sum(values: &[f32], weights: &[f64], term: impl Fn(f32, f64) -> f64) -> f64 {
-    let ((value_groups, last_values), (weight_groups, last_weights)) = (values.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
+    let ((value_groups, last_values), (weight_groups, last_weights)) =
+        (values.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
     let lanes = vectorised(
         #[inline(always)]
         || {
@@ -23,14 +24,18 @@ pub fn sum(values: &[f32], weights: &[f64], term: impl Fn(f32, f64) -> f64) -> f
             lanes
         },
     );
-    lanes.iter().sum::<f64>() + last_values.iter().zip(last_weights).map(|(&value, &weight)| term(value, weight)).sum::<f64>()
+    lanes.iter().sum::<f64>()
+        + last_values.iter().zip(last_weights).map(|(&value, &weight)| term(value, weight)).sum::<f64>()
 }
 
 #[inline(always)]
 pub fn count(first: &[f32], second: &[f32], test: impl Fn(f32, f32) -> bool) -> usize {
     vectorised(
         #[inline(always)]
-        || first.iter().zip(second).map(|(&first, &second)| u32::from(test(first, second))).sum::<u32>() as usize,
+        || {
+            first.iter().zip(second).map(|(&first, &second)| u32::from(test(first, second))).sum::<u32>()
+                as usize
+        },
     )
 }
 
@@ -41,7 +46,12 @@ pub fn highest(first: &[f32], second: &[f32], pick: impl Fn(f32, f32) -> f32) ->
     let key = |value: f32| flip(value.to_bits() as i32);
     let best = vectorised(
         #[inline(always)]
-        || first.iter().zip(second).fold(key(f32::NEG_INFINITY), |best, (&first, &second)| best.max(key(pick(first, second)))),
+        || {
+            first
+                .iter()
+                .zip(second)
+                .fold(key(f32::NEG_INFINITY), |best, (&first, &second)| best.max(key(pick(first, second))))
+        },
     );
     f32::from_bits(flip(best) as u32)
 }

@@ -11,7 +11,10 @@ pub(super) fn check(truth: &Truth, kept: &Kept) -> Option<Failure> {
     if kept.best_dropped < kept.lowest || !truth.run_is_real(kept.lowest) {
         return None;
     }
-    let run: Vec<_> = truth.run(kept.lowest).map(|place| (truth.id(place), kept.output[place] != f32::NEG_INFINITY)).collect();
+    let run: Vec<_> = truth
+        .run(kept.lowest)
+        .map(|place| (truth.id(place), kept.output[place] != f32::NEG_INFINITY))
+        .collect();
     let taken = run.iter().filter(|(_, is_kept)| *is_kept).count();
     let first_dropped = run.iter().find(|(_, is_kept)| !is_kept)?.0;
 
@@ -35,7 +38,13 @@ pub(super) fn check(truth: &Truth, kept: &Kept) -> Option<Failure> {
     let (tied, value) = (plural(run.len(), "token"), kept.lowest);
     let Some(places) = places else {
         let (expected, observed) = (format!("all {tied} at {value:?}"), format!("{taken} of them"));
-        return Some(Failure::new(Check::Ties, "splits a run of equal logits", expected, observed, (run.len() - taken) as f64));
+        return Some(Failure::new(
+            Check::Ties,
+            "splits a run of equal logits",
+            expected,
+            observed,
+            (run.len() - taken) as f64,
+        ));
     };
     let late: Vec<_> = run.iter().skip(places).filter(|(_, is_kept)| *is_kept).collect();
     Some(Failure::new(

@@ -62,14 +62,26 @@ impl<'r> Truth<'r> {
 
     /// The same with every token in view, for an output that strays outside the window.
     pub fn widened(&self) -> Option<Self> {
-        self.window.as_ref().and_then(|_| Self::build(self.row, self.given, self.takes_temperature, self.rules, false))
+        self.window
+            .as_ref()
+            .and_then(|_| Self::build(self.row, self.given, self.takes_temperature, self.rules, false))
     }
 
-    fn build(row: &'r [f32], given: Params, takes_temperature: bool, rules: Rules, narrow: bool) -> Option<Self> {
+    fn build(
+        row: &'r [f32],
+        given: Params,
+        takes_temperature: bool,
+        rules: Rules,
+        narrow: bool,
+    ) -> Option<Self> {
         let greedy = given.temperature == 0.0;
         let k = if greedy { 1 } else { given.top_k as usize };
         let divisor = if greedy || rules.semantics.order.temperature_last { 1.0 } else { given.temperature };
-        let values = if divisor == 1.0 { Cow::Borrowed(row) } else { row.iter().map(|logit| logit / divisor).collect() };
+        let values = if divisor == 1.0 {
+            Cow::Borrowed(row)
+        } else {
+            row.iter().map(|logit| logit / divisor).collect()
+        };
         // Without top-k, this finds the best token. Either way it refuses a row with no answer.
         let top_k = Params::OFF.with_top_k(if k < row.len() { k as u32 } else { 1 });
         let kth = cut(&values, &top_k, &Semantics::default()).ok()?.lowest_logit();
@@ -98,7 +110,8 @@ impl<'r> Truth<'r> {
         };
         let joint = rules.semantics.top_p_mass == TopPMass::Joint && given.top_p < 1.0;
         // What underflows depends on the mass of the whole row.
-        let near_underflow = f64::from(truth.below(kth) - max) < LN_SMALLEST_PROBABILITY + (row.len() as f64).ln();
+        let near_underflow =
+            f64::from(truth.below(kth) - max) < LN_SMALLEST_PROBABILITY + (row.len() as f64).ln();
         if narrow && k < row.len() && !joint && !near_underflow {
             let window = ids_at_least(&truth.values, truth.below(truth.below(kth)));
             truth.values = window.iter().map(|&id| truth.values[id as usize]).collect();
@@ -115,14 +128,25 @@ impl<'r> Truth<'r> {
 
     fn apply_stages(&mut self, kth: f32, total: f64, joint: bool) {
         let floor = self.floor;
-        let all = Prefix { count: count(&self.values, &self.values, |value, _| value >= floor), edge: floor, mass: total };
+        let all = Prefix {
+            count: count(&self.values, &self.values, |value, _| value >= floor),
+            edge: floor,
+            mass: total,
+        };
         let by_k = if self.k >= all.count {
             Span { least: all, most: all }
         } else {
             let run = self.at_least(kth);
-            let exactly = Prefix { count: self.k, edge: kth, mass: run.mass - (run.count - self.k) as f64 * self.weight_of(kth) };
+            let exactly = Prefix {
+                count: self.k,
+                edge: kth,
+                mass: run.mass - (run.count - self.k) as f64 * self.weight_of(kth),
+            };
             match self.rules.semantics.ties_k {
-                Ties::All => Span { least: if self.run_is_real(kth) { run } else { exactly }, most: self.at_least(self.below(kth)) },
+                Ties::All => Span {
+                    least: if self.run_is_real(kth) { run } else { exactly },
+                    most: self.at_least(self.below(kth)),
+                },
                 Ties::Any | Ties::LowestId => Span { least: exactly, most: exactly },
             }
         };
@@ -134,7 +158,10 @@ impl<'r> Truth<'r> {
             self.min_p_edge = round_up(max - depth - slack.min(1.0));
             let surely = self.at_least(round_up(max - depth + slack).min(self.max));
             let fewer = |a: Prefix, b: Prefix| if a.count <= b.count { a } else { b };
-            self.survivors = Span { least: fewer(by_k.least, surely), most: fewer(by_k.most, self.at_least(self.min_p_edge)) };
+            self.survivors = Span {
+                least: fewer(by_k.least, surely),
+                most: fewer(by_k.most, self.at_least(self.min_p_edge)),
+            };
         }
         let pool = match self.rules.semantics.order.min_p_first {
             _ if joint => Span { least: all, most: all },
@@ -193,7 +220,9 @@ impl<'r> Truth<'r> {
         let scaled = if self.divisor == 1.0 { 0.0 } else { ROUNDED_LOGITS * f64::from(value.abs()) };
         match self.rules.semantics.ranks_by {
             RanksBy::Logit => 0.0,
-            RanksBy::Probability => EPSILON * (MERGED_LOGITS * (1.0 + f64::from(self.max) - f64::from(value)) + scaled),
+            RanksBy::Probability => {
+                EPSILON * (MERGED_LOGITS * (1.0 + f64::from(self.max) - f64::from(value)) + scaled)
+            }
         }
     }
 

@@ -28,5 +28,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    super::gate::judge(&job::audit(&args.sampler, &args.patches, &args.settings, &args.selection)?, args.out.as_deref())
+    super::gate::judge(
+        &job::audit(&args.sampler, &args.patches, &args.settings, &args.selection)?,
+        args.out.as_deref(),
+    )
 }

@@ -44,8 +44,14 @@ pub fn run(args: &Args) -> Result<Exit> {
     let job = job::gate(&args.samplers, &args.settings, &Selection::default())?.job;
     ensure!(!job.trace, NOT_WHILE_TRACING);
     let sizes = |given: &[u32]| given.iter().map(|&size| size as usize).collect::<Vec<_>>();
-    let options = bench::Options { batches: sizes(&args.batch), vocabs: sizes(&args.vocab), architecture: args.arch.clone(), ..bench::Options::of(&job) };
-    let largest = options.batches.iter().max().unwrap_or(&256) * options.vocabs.iter().max().unwrap_or(&262_144);
+    let options = bench::Options {
+        batches: sizes(&args.batch),
+        vocabs: sizes(&args.vocab),
+        architecture: args.arch.clone(),
+        ..bench::Options::of(&job)
+    };
+    let largest =
+        options.batches.iter().max().unwrap_or(&256) * options.vocabs.iter().max().unwrap_or(&262_144);
     ensure!(largest <= MOST_LOGITS, "a batch of {largest} logits is over the limit of {MOST_LOGITS}");
     let out = args.out.as_deref().map(crate::bundle::out::OutDir::reserve).transpose()?;
 
@@ -53,14 +59,18 @@ pub fn run(args: &Args) -> Result<Exit> {
     let (mut old, mut new) = (sampler::open(baseline, &job.host)?, sampler::open(&job.candidate, &job.host)?);
     let benchmark = {
         let progress = Progress::new();
-        bench::run([(baseline, &mut old), (&job.candidate, &mut new)], &options, &|done, total, next| progress.step(done, total, next))?
+        bench::run([(baseline, &mut old), (&job.candidate, &mut new)], &options, &|done, total, next| {
+            progress.step(done, total, next)
+        })?
     };
     let stored = json::pretty(&benchmark)?;
-    say(if args.json { String::from_utf8_lossy(&stored).into_owned() } else { speed::text(&benchmark)? }.trim_end())?;
+    say(if args.json { String::from_utf8_lossy(&stored).into_owned() } else { speed::text(&benchmark)? }
+        .trim_end())?;
     if let Some(out) = out {
         out.write(&[("bench.json".to_owned(), stored)].into())?;
         out.publish()?;
     }
-    let mut timings = benchmark.workloads.iter().flat_map(|workload| workload.baseline.iter().chain(&workload.candidate));
+    let mut timings =
+        benchmark.workloads.iter().flat_map(|workload| workload.baseline.iter().chain(&workload.candidate));
     Ok(if timings.any(|timing| timing.wrong_answer.is_some()) { Exit::Fail } else { Exit::Pass })
 }

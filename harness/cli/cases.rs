@@ -11,7 +11,9 @@ use crate::text::matches;
 
 /// List the cases, and what each exposes
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  samplegate cases\n  samplegate cases forced 'ties/*top-k' --suite quick")]
+#[command(
+    after_help = "Examples:\n  samplegate cases\n  samplegate cases forced 'ties/*top-k' --suite quick"
+)]
 pub struct Args {
     /// Only these: names, families or patterns with `*`
     #[arg(value_name = "NAME")]
@@ -30,7 +32,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     let rows = masks
         .map(|case| vec![case.name, format!("{} × {}", case.rows, case.vocab), case.purpose.into()])
         .chain(draws.map(|one| vec![one.name.clone(), format!("{} draws", one.draws()), one.purpose.into()]))
-        .filter(|row| args.patterns.is_empty() || args.patterns.iter().any(|pattern| matches(pattern, &row[0])));
+        .filter(|row| {
+            args.patterns.is_empty() || args.patterns.iter().any(|pattern| matches(pattern, &row[0]))
+        });
     let table = Table::new(&["case", "size", "exposes"], rows);
     ensure!(!table.rows.is_empty(), "no case matches {}", args.patterns.join(", "));
     say(table.to_string().trim_end()).map(|()| Exit::Pass)

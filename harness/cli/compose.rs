@@ -54,15 +54,21 @@ pub fn run(args: &Args) -> Result<Exit> {
     let base = read_tree(&args.base, is_git)?;
     let (home, mut executable) = (args.base.canonicalize()?, BTreeSet::new());
     for (path, entry) in list_files(&args.base, is_git)? {
-        let is_inside = entry.path().canonicalize().is_ok_and(|file| file.starts_with(&home) && file.is_file());
+        let is_inside =
+            entry.path().canonicalize().is_ok_and(|file| file.starts_with(&home) && file.is_file());
         ensure!(is_inside, "{} is a link that leaves the tree, or is not a file", entry.path().display());
         executable.extend((entry.path().metadata()?.permissions().mode() & 0o100 != 0).then_some(path));
     }
     let mut tree = base.clone();
     let series = Series { donor_sha, ..Series::apply_to_tree(&mut tree, patches)? };
     for change in series.steps.iter().flat_map(|step| &step.changes) {
-        let inherited = change.action != Action::Add && executable.contains(change.from.as_ref().unwrap_or(&change.path));
-        _ = if change.executable.unwrap_or(inherited) { executable.insert(change.path.clone()) } else { executable.remove(&change.path) };
+        let inherited =
+            change.action != Action::Add && executable.contains(change.from.as_ref().unwrap_or(&change.path));
+        _ = if change.executable.unwrap_or(inherited) {
+            executable.insert(change.path.clone())
+        } else {
+            executable.remove(&change.path)
+        };
     }
 
     let out = OutDir::reserve(&args.out)?;
@@ -72,12 +78,19 @@ pub fn run(args: &Args) -> Result<Exit> {
     let count = tree.len();
     out.write(&tree.into_iter().map(|(path, bytes)| (format!("tree/{path}"), bytes)).collect())?;
     for path in executable {
-        fs::set_permissions(out.staged().join("tree").join(&path), fs::Permissions::from_mode(0o755)).with_context(|| format!("cannot make {path} executable"))?;
+        fs::set_permissions(out.staged().join("tree").join(&path), fs::Permissions::from_mode(0o755))
+            .with_context(|| format!("cannot make {path} executable"))?;
     }
     let folder = out.publish()?;
     for step in &series.steps {
-        let moved = step.changes.iter().flat_map(|change| &change.offsets).filter(|offset| **offset != 0).count();
-        say(format_args!("{}: {}, {} at an offset", printable(&step.path), plural(step.changes.len(), "file"), plural(moved, "hunk")))?;
+        let moved =
+            step.changes.iter().flat_map(|change| &change.offsets).filter(|offset| **offset != 0).count();
+        say(format_args!(
+            "{}: {}, {} at an offset",
+            printable(&step.path),
+            plural(step.changes.len(), "file"),
+            plural(moved, "hunk")
+        ))?;
     }
     say(format_args!("{} in {}", plural(count, "file"), folder.join("tree").display())).map(|()| Exit::Pass)
 }

@@ -33,18 +33,24 @@ pub fn run(args: &Args) -> Result<Exit> {
     let seconds = args.timeout;
     std::thread::spawn(move || {
         std::thread::sleep(Duration::from_secs(seconds.into()));
-        note(format_args!("INCONCLUSIVE  The gate did not end within {seconds} s, so the command was not started."));
+        note(format_args!(
+            "INCONCLUSIVE  The gate did not end within {seconds} s, so the command was not started."
+        ));
         cleanup::abort(Exit::Inconclusive as i32)
     });
     let mut prepared = args.gate.prepare()?;
     if !args.allow_no_gpu && prepared.job.host.device != Device::Emulated {
-        ensure!(find_card()?.is_some_and(|card| !card.is_stand_in), "`exec` needs a real GPU, and there is none; --allow-no-gpu goes on without");
+        ensure!(
+            find_card()?.is_some_and(|card| !card.is_stand_in),
+            "`exec` needs a real GPU, and there is none; --allow-no-gpu goes on without"
+        );
         prepared.job.host.device = Device::Gpu;
     }
     // The workers held the GPU, and have ended by now.
     match super::gate::judge(&prepared, args.gate.out.as_deref())? {
         Exit::Pass => {
-            let error = cleanup::uninterrupted(|| Command::new(&args.command[0]).args(&args.command[1..]).exec());
+            let error =
+                cleanup::uninterrupted(|| Command::new(&args.command[0]).args(&args.command[1..]).exec());
             Err(error).with_context(|| format!("cannot start {}", args.command[0].display()))
         }
         other => Ok(other),

@@ -47,8 +47,20 @@ fn source(path: &str, text: &str) -> Result<Source> {
 fn caught_by(results: &Results) -> String {
     let findings = &results.findings;
     let mut checks: Vec<_> = findings.groups.iter().map(|group| group.check.name()).collect();
-    let rejected = findings.draws.iter().flat_map(|case| &case.tests).filter(|test| test.label == Some(Label::StillFailing));
-    checks.extend(rejected.map(|test| test.name.split(" by ").chain(test.name.split(" of ")).chain(test.name.split(" at ")).min_by_key(|part| (!test.name.starts_with(part), part.len())).unwrap_or_default().to_owned()));
+    let rejected = findings
+        .draws
+        .iter()
+        .flat_map(|case| &case.tests)
+        .filter(|test| test.label == Some(Label::StillFailing));
+    checks.extend(rejected.map(|test| {
+        test.name
+            .split(" by ")
+            .chain(test.name.split(" of "))
+            .chain(test.name.split(" at "))
+            .min_by_key(|part| (!test.name.starts_with(part), part.len()))
+            .unwrap_or_default()
+            .to_owned()
+    }));
     let mut seen = std::collections::HashSet::new();
     checks.retain(|check| seen.insert(check.clone()));
     crate::text::some_of(&checks)
@@ -56,36 +68,89 @@ fn caught_by(results: &Results) -> String {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let host = args.machine.host(&GateFile::default())?;
-    let cuda = ["split-topp.patch", "exact-topp.patch"].map(|name| shipped::file(name).map(|text| (name, text)));
-    let mut subjects: Vec<_> = shipped::folder("faults").chain(shipped::folder("honest")).chain(cuda.into_iter().flatten()).collect();
-    subjects.retain(|(path, _)| args.patterns.is_empty() || args.patterns.iter().any(|pattern| matches(pattern, path)));
+    let cuda =
+        ["split-topp.patch", "exact-topp.patch"].map(|name| shipped::file(name).map(|text| (name, text)));
+    let mut subjects: Vec<_> = shipped::folder("faults")
+        .chain(shipped::folder("honest"))
+        .chain(cuda.into_iter().flatten())
+        .collect();
+    subjects.retain(|(path, _)| {
+        args.patterns.is_empty() || args.patterns.iter().any(|pattern| matches(pattern, path))
+    });
     ensure!(!subjects.is_empty(), "no planted fault or honest sampler matches {}", args.patterns.join(", "));
     let audit = |&(path, text): &(&str, &str)| -> Result<Results> {
-        let job = Job { suite: args.suite, seed: args.seed, fail_fast: args.fail_fast, ..Job::new(None, source(path, text)?, host.clone()) };
-        let results = Session::open(&job).and_then(|session| session.run(&|_, _, _| {})).with_context(|| path.to_owned())?.results;
+        let job = Job {
+            suite: args.suite,
+            seed: args.seed,
+            fail_fast: args.fail_fast,
+            ..Job::new(None, source(path, text)?, host.clone())
+        };
+        let results = Session::open(&job)
+            .and_then(|session| session.run(&|_, _, _| {}))
+            .with_context(|| path.to_owned())?
+            .results;
         note(format_args!("{path}: {}", results.decision.verdict.name()));
         Ok(results)
     };
     // Threads of their own, since an audit waits on its worker and also uses the common pool.
     let pool = rayon::ThreadPoolBuilder::new().build()?;
-    let results = pool.install(|| subjects.par_iter().with_max_len(1).map(|subject| std::thread::scope(|scope| scope.spawn(|| audit(subject)).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))).collect::<Result<Vec<_>>>())?;
+    let results = pool.install(|| {
+        subjects
+            .par_iter()
+            .with_max_len(1)
+            .map(|subject| {
+                std::thread::scope(|scope| {
+                    scope
+                        .spawn(|| audit(subject))
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
+            })
+            .collect::<Result<Vec<_>>>()
+    })?;
 
     let (mut rows, mut totals) = (Vec::new(), [[0; 5]; 2]);
     for ((path, text), results) in subjects.iter().zip(&results) {
-        let (is_fault, verdict, peers) = (path.starts_with("faults/"), results.decision.verdict, results.findings.peer_rules());
-        let rejections = [if is_fault { verdict == Verdict::Fail } else { verdict != Verdict::Pass }, peers.kept_count > 0, peers.cosine > 0, peers.total_variation > 0];
-        totals[usize::from(is_fault)].iter_mut().zip([true].into_iter().chain(rejections)).for_each(|(total, counts)| *total += usize::from(counts));
-        let word = |rejects: bool| [["passes", "FALSE ALARM"], ["missed", "caught"]][usize::from(is_fault)][usize::from(rejects)].to_owned();
-        let kind = text.lines().find_map(|line| line.trim_start_matches("# ").strip_prefix("Kind: ")).unwrap_or("honest");
+        let (is_fault, verdict, peers) =
+            (path.starts_with("faults/"), results.decision.verdict, results.findings.peer_rules());
+        let rejections = [
+            if is_fault { verdict == Verdict::Fail } else { verdict != Verdict::Pass },
+            peers.kept_count > 0,
+            peers.cosine > 0,
+            peers.total_variation > 0,
+        ];
+        totals[usize::from(is_fault)]
+            .iter_mut()
+            .zip([true].into_iter().chain(rejections))
+            .for_each(|(total, counts)| *total += usize::from(counts));
+        let word = |rejects: bool| {
+            [["passes", "FALSE ALARM"], ["missed", "caught"]][usize::from(is_fault)][usize::from(rejects)]
+                .to_owned()
+        };
+        let kind = text
+            .lines()
+            .find_map(|line| line.trim_start_matches("# ").strip_prefix("Kind: "))
+            .unwrap_or("honest");
         let mut row = vec![(*path).to_owned(), kind.to_owned(), word(rejections[0]), caught_by(results)];
-        row.extend(rejections[1..].iter().map(|&rejects| if args.fail_fast { "-".into() } else { word(rejects) }));
+        row.extend(
+            rejections[1..].iter().map(|&rejects| if args.fail_fast { "-".into() } else { word(rejects) }),
+        );
         rows.push(row);
     }
-    say(Table::new(&["sampler", "kind", "samplegate", "by", "kept count", "cosine > 0.99", "TV ≤ 0.2"], rows))?;
+    say(Table::new(
+        &["sampler", "kind", "samplegate", "by", "kept count", "cosine > 0.99", "TV ≤ 0.2"],
+        rows,
+    ))?;
     let [honest, faults] = totals;
     let names = ["samplegate", "vLLM's kept count", "FlashInfer's cosine", "FlashInfer-Bench's TV"];
     for (index, name) in names.iter().enumerate().take(if args.fail_fast { 1 } else { 4 }) {
-        say(format_args!("{name}: caught {} of {} faults, and rejected {} of {} honest samplers", faults[index + 1], faults[0], honest[index + 1], honest[0]))?;
+        say(format_args!(
+            "{name}: caught {} of {} faults, and rejected {} of {} honest samplers",
+            faults[index + 1],
+            faults[0],
+            honest[index + 1],
+            honest[0]
+        ))?;
     }
     Ok(if faults[1] == faults[0] && honest[1] == 0 { Exit::Pass } else { Exit::Fail })
 }

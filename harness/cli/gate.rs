@@ -58,6 +58,10 @@ pub(super) fn judge(Prepared { job, provenance }: &Prepared, out: Option<&Path>)
     };
     out.write(&bundle::assemble(job, provenance, &plan, &run)?)?;
     let folder = out.publish()?;
-    say(format_args!("{}\n\nBundle: {} (open report.html)", terminal::render(&run.results)?, folder.display()))?;
+    say(format_args!(
+        "{}\n\nBundle: {} (open report.html)",
+        terminal::render(&run.results)?,
+        folder.display()
+    ))?;
     Ok(run.results.decision.verdict.into())
 }

@@ -16,7 +16,9 @@ enum Kind {
 
 /// Write a commented gate file, and for CUDA or Python a sampler to start from
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  samplegate init vllm\n  samplegate init python my-gate && samplegate gate my-gate/gate.toml")]
+#[command(
+    after_help = "Examples:\n  samplegate init vllm\n  samplegate init python my-gate && samplegate gate my-gate/gate.toml"
+)]
 pub struct Args {
     #[arg(default_value = "cuda")]
     kind: Kind,
@@ -31,7 +33,10 @@ pub fn run(args: &Args) -> Result<Exit> {
         Kind::Cuda => (
             "# A .cu file, and the patches that make the candidate from it, in order.\nbaseline = \"sampler.cu\"\npatches = [\"split-topp.patch\"]\n\n\
              # Cases that must fail before and pass after. `samplegate cases` lists them.\nmust_fix = [\"forced\"]\n",
-            vec![("sampler.cu", shipped::file("sampler.cu")?), ("split-topp.patch", shipped::file("split-topp.patch")?)],
+            vec![
+                ("sampler.cu", shipped::file("sampler.cu")?),
+                ("split-topp.patch", shipped::file("split-topp.patch")?),
+            ],
         ),
         Kind::Python => (
             "# Modules that define `mask`, `sample` or both. In place of a candidate: patches = [\"fix.patch\"]\n\
@@ -46,10 +51,19 @@ pub fn run(args: &Args) -> Result<Exit> {
             Vec::new(),
         ),
     };
-    let gate = format!("# Run with `samplegate gate gate.toml`. Paths are relative to this file.\n\n{samplers}\n{}", include_str!("init.toml"));
+    let gate = format!(
+        "# Run with `samplegate gate gate.toml`. Paths are relative to this file.\n\n{samplers}\n{}",
+        include_str!("init.toml")
+    );
     ensure!(!args.dir.join("gate.toml").exists(), "{} exists already", args.dir.join("gate.toml").display());
-    let files = starters.into_iter().chain([("gate.toml", gate.as_str())]).filter(|(name, _)| args.dir.join(name).symlink_metadata().is_err());
+    let files = starters
+        .into_iter()
+        .chain([("gate.toml", gate.as_str())])
+        .filter(|(name, _)| args.dir.join(name).symlink_metadata().is_err());
     let files: Tree = files.map(|(name, text)| (name.to_owned(), text.into())).collect();
     write_tree(&files, &args.dir)?;
-    files.keys().try_for_each(|name| say(format_args!("Wrote {}", args.dir.join(name).display()))).map(|()| Exit::Pass)
+    files
+        .keys()
+        .try_for_each(|name| say(format_args!("Wrote {}", args.dir.join(name).display())))
+        .map(|()| Exit::Pass)
 }

@@ -56,7 +56,9 @@ pub struct Machine {
 impl Machine {
     pub fn host(&self, gate: &GateFile) -> Result<Host> {
         // A bare name is looked up on the PATH.
-        let in_gate = |python: &PathBuf| if python.components().count() > 1 { gate.folder.join(python) } else { python.clone() };
+        let in_gate = |python: &PathBuf| {
+            if python.components().count() > 1 { gate.folder.join(python) } else { python.clone() }
+        };
         let python = self.python.clone().or(gate.python.as_ref().map(in_gate));
         let call_timeout = self.call_timeout.map(|seconds| Duration::from_secs(seconds.into()));
         Ok(Host { call_timeout, ..Host::new(self.device.or(gate.device).unwrap_or_default(), python)? })
@@ -111,11 +113,17 @@ pub fn open_logits(path: &Path, tensor: Option<&str>) -> Result<Logits> {
 
 /// A sampler that flags name, with patches that are part of it.
 pub fn load_patched(sampler: &str, patches: &[String], host: &Host) -> Result<(Source, Series)> {
-    let patches = list::listed(patches, Path::new("")).iter().map(|listed| listed.read(None)).collect::<Result<_>>()?;
+    let patches =
+        list::listed(patches, Path::new("")).iter().map(|listed| listed.read(None)).collect::<Result<_>>()?;
     Series::apply(&Spec::parse(sampler, Path::new(""))?.load(host)?, patches)
 }
 
-pub fn audit(sampler: &str, patches: &[String], settings: &Settings, selection: &Selection) -> Result<Prepared> {
+pub fn audit(
+    sampler: &str,
+    patches: &[String],
+    settings: &Settings,
+    selection: &Selection,
+) -> Result<Prepared> {
     let gate = GateFile::default();
     let host = settings.machine.host(&gate)?;
     let (candidate, series) = load_patched(sampler, patches, &host)?;
@@ -139,14 +147,30 @@ pub fn gate(samplers: &Samplers, settings: &Settings, selection: &Selection) -> 
         (_, Some(spec)) => Spec::parse(spec, folder)?.load(&host).map(Some),
         _ => Ok(None),
     };
-    let read = |listed: &[Listed]| listed.iter().map(|listed| read_pinned(listed, &gate)).collect::<Result<Vec<_>>>();
+    let read = |listed: &[Listed]| {
+        listed.iter().map(|listed| read_pinned(listed, &gate)).collect::<Result<Vec<_>>>()
+    };
 
-    let earlier = [list::listed(&gate.baseline_patches, folder), list::listed(&samplers.baseline_patches, here)].concat();
-    let (baseline, earlier) = Series::apply(&load(&samplers.baseline, &gate.baseline)?.context("name a --baseline")?, read(&earlier)?)?;
+    let earlier =
+        [list::listed(&gate.baseline_patches, folder), list::listed(&samplers.baseline_patches, here)]
+            .concat();
+    let (baseline, earlier) = Series::apply(
+        &load(&samplers.baseline, &gate.baseline)?.context("name a --baseline")?,
+        read(&earlier)?,
+    )?;
     let flags_decide = samplers.candidate.is_some() || !samplers.patches.is_empty();
     let mut listed = list::listed(&gate.patches, folder);
-    listed.extend(gate.series.as_ref().map(|path| list::read_series(&folder.join(path))).transpose()?.into_iter().flatten());
-    if let Some(name) = gate.pins.patches.keys().find(|name| !listed.iter().map(|one| &one.written).chain(&gate.baseline_patches).any(|written| written == *name)) {
+    listed.extend(
+        gate.series
+            .as_ref()
+            .map(|path| list::read_series(&folder.join(path)))
+            .transpose()?
+            .into_iter()
+            .flatten(),
+    );
+    if let Some(name) = gate.pins.patches.keys().find(|name| {
+        !listed.iter().map(|one| &one.written).chain(&gate.baseline_patches).any(|written| written == *name)
+    }) {
         bail!("[pins.patches] names `{name}`, which is not among the gate's patches");
     }
     let patches = match () {
@@ -154,17 +178,26 @@ pub fn gate(samplers: &Samplers, settings: &Settings, selection: &Selection) -> 
         () if is_shipped => gate.patches.iter().map(|name| shipped::patch(name)).collect::<Result<_>>()?,
         () => read(&listed)?,
     };
-    let (candidate, mut series) = match load(&samplers.candidate, &gate.candidate.clone().filter(|_| !flags_decide))? {
-        Some(candidate) if patches.is_empty() => (candidate, Series::default()),
-        Some(_) => bail!("give either a `candidate` or `patches`, and not both"),
-        None if patches.is_empty() => bail!("there is nothing to compare the baseline with: give patches or a candidate"),
-        None => Series::apply(&baseline, patches)?,
-    };
+    let (candidate, mut series) =
+        match load(&samplers.candidate, &gate.candidate.clone().filter(|_| !flags_decide))? {
+            Some(candidate) if patches.is_empty() => (candidate, Series::default()),
+            Some(_) => bail!("give either a `candidate` or `patches`, and not both"),
+            None if patches.is_empty() => {
+                bail!("there is nothing to compare the baseline with: give patches or a candidate")
+            }
+            None => Series::apply(&baseline, patches)?,
+        };
     series.donor_sha = donor_sha;
     check_pin(&gate.pins.baseline, baseline.entry_sha256(), "the baseline")?;
     check_pin(&gate.pins.candidate, candidate.entry_sha256(), "the candidate")?;
 
-    let mut prepared = finish(Job { series, ..Job::new(Some(baseline), candidate, host) }, &earlier, &gate, settings, selection)?;
+    let mut prepared = finish(
+        Job { series, ..Job::new(Some(baseline), candidate, host) },
+        &earlier,
+        &gate,
+        settings,
+        selection,
+    )?;
     if is_shipped {
         // The embedded gate file is in no repository.
         (prepared.provenance.repository_revision, prepared.provenance.repository_is_dirty) = (None, None);
@@ -181,12 +214,21 @@ fn read_pinned(listed: &Listed, gate: &GateFile) -> Result<crate::patch::Patch> 
 fn check_pin(pin: &Option<String>, hash: Option<String>, what: &str) -> Result<()> {
     let Some(pin) = pin else { return Ok(()) };
     let hash = hash.with_context(|| format!("{what} is pinned, and has no source to hash"))?;
-    ensure!(pin.trim_start_matches("sha256:").eq_ignore_ascii_case(&hash), "{what} has the SHA-256 {hash}, and the gate file pins {pin}");
+    ensure!(
+        pin.trim_start_matches("sha256:").eq_ignore_ascii_case(&hash),
+        "{what} has the SHA-256 {hash}, and the gate file pins {pin}"
+    );
     Ok(())
 }
 
 /// `earlier` holds the patches that are part of a sampler, and not under test.
-fn finish(mut job: Job, earlier: &Series, gate: &GateFile, settings: &Settings, selection: &Selection) -> Result<Prepared> {
+fn finish(
+    mut job: Job,
+    earlier: &Series,
+    gate: &GateFile,
+    settings: &Settings,
+    selection: &Selection,
+) -> Result<Prepared> {
     job.suite = settings.suite.or(gate.suite).unwrap_or_default();
     job.seed = settings.seed.or(gate.seed).unwrap_or_default();
     job.selection = if selection.cases.is_empty() { &gate.cases } else { &selection.cases }.clone();
@@ -198,10 +240,17 @@ fn finish(mut job: Job, earlier: &Series, gate: &GateFile, settings: &Settings, 
         max_slowdown: gate.speed.max_slowdown,
         max_peak_mib: gate.speed.max_peak_mib,
     };
-    (job.semantics, job.draws, job.trace, job.fail_fast) = (gate.semantics, gate.draws, settings.trace || gate.trace, selection.fail_fast);
-    ensure!(!job.trace || job.policy.max_slowdown.or(job.policy.max_peak_mib).is_none(), "{}", super::bench::NOT_WHILE_TRACING);
-    for path in gate.logits.iter().map(|path| gate.folder.join(path)).chain(selection.logits.iter().cloned()) {
-        job.logits.push(Arc::new(open_logits(&path, selection.tensor.as_deref().or(gate.tensor.as_deref()))?));
+    (job.semantics, job.draws, job.trace, job.fail_fast) =
+        (gate.semantics, gate.draws, settings.trace || gate.trace, selection.fail_fast);
+    ensure!(
+        !job.trace || job.policy.max_slowdown.or(job.policy.max_peak_mib).is_none(),
+        "{}",
+        super::bench::NOT_WHILE_TRACING
+    );
+    for path in gate.logits.iter().map(|path| gate.folder.join(path)).chain(selection.logits.iter().cloned())
+    {
+        job.logits
+            .push(Arc::new(open_logits(&path, selection.tensor.as_deref().or(gate.tensor.as_deref()))?));
     }
 
     let folder = if gate.folder.as_os_str().is_empty() { Path::new(".") } else { &gate.folder };
@@ -211,10 +260,13 @@ fn finish(mut job: Job, earlier: &Series, gate: &GateFile, settings: &Settings, 
         provenance.repository_is_dirty = git::changes(folder, false).map(|changes| !changes.is_empty());
     }
     let mut helpers: Vec<_> = gate.file.iter().cloned().collect();
-    helpers.extend(earlier.steps.iter().chain(&job.series.steps).map(|step| (step.path.clone(), step.sha256.clone())));
+    helpers.extend(
+        earlier.steps.iter().chain(&job.series.steps).map(|step| (step.path.clone(), step.sha256.clone())),
+    );
     for helper in &gate.helpers {
         let path = folder.join(helper);
-        let hash = sha256_file(&path).with_context(|| format!("cannot read the helper {}", path.display()))?;
+        let hash =
+            sha256_file(&path).with_context(|| format!("cannot read the helper {}", path.display()))?;
         helpers.push((relative_path(helper).unwrap_or(file_name(&path)), hash));
     }
     for (name, hash) in helpers {

@@ -100,12 +100,16 @@ fn dispatch(verb: Verb) -> Result<Exit> {
 pub fn main() -> ExitCode {
     // Some readers of damaged files panic, and are caught. A panic that is not caught is an error, and no verdict.
     std::panic::set_hook(Box::new(|panic| {
-        if panic.location().is_none_or(|place| !["candle-core", "npyz"].iter().any(|reader| place.file().contains(reader))) {
+        if panic
+            .location()
+            .is_none_or(|place| !["candle-core", "npyz"].iter().any(|reader| place.file().contains(reader)))
+        {
             output::note(format_args!("error: this is a bug in samplegate: {panic}"));
         }
     }));
     let verb = Cli::parse().verb;
-    let ran = std::panic::catch_unwind(|| dispatch(verb)).unwrap_or_else(|_| Err(anyhow::anyhow!("the run ended with no verdict")));
+    let ran = std::panic::catch_unwind(|| dispatch(verb))
+        .unwrap_or_else(|_| Err(anyhow::anyhow!("the run ended with no verdict")));
     let exit = ran.unwrap_or_else(|error| {
         let message = crate::text::printable(&format!("{error:#}"));
         output::note(format_args!("{} {message}", console::style("error:").for_stderr().red().bold()));

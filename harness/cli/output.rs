@@ -32,8 +32,12 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}").unwrap_or(ProgressStyle::default_bar());
-        Self { bar: ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear), tenth: Cell::new(None) }
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")
+            .unwrap_or(ProgressStyle::default_bar());
+        Self {
+            bar: ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear),
+            tenth: Cell::new(None),
+        }
     }
 
     pub fn step(&self, done: usize, total: usize, next: &str) {

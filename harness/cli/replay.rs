@@ -14,7 +14,9 @@ use crate::text::{figure, printable};
 
 /// Run a bundle's shrunk example on any sampler, and show the tokens around the cut
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  samplegate replay results/example/examples/01-empty.safetensors patches/sampler.cu")]
+#[command(
+    after_help = "Example:\n  samplegate replay results/example/examples/01-empty.safetensors patches/sampler.cu"
+)]
 pub struct Args {
     /// A file from a bundle's examples/
     example: PathBuf,
@@ -38,16 +40,31 @@ pub fn run(args: &Args) -> Result<Exit> {
         saved.rules.semantics = worker.profile().semantics;
     }
     saved.recipe.draws = saved.recipe.draws.max(1);
-    let (outcome, observed) = examine::row(&mut worker, &saved.batch, saved.row, &saved.recipe, saved.rules, None)?;
+    let (outcome, observed) =
+        examine::row(&mut worker, &saved.batch, saved.row, &saved.recipe, saved.rules, None)?;
     let (batch, setting) = (&saved.batch, summary::params(&saved.batch.params[saved.row], saved.batch.vocab));
-    say(format_args!("{}: row {} of {} × {}, {setting}\n{}\n", source.name, saved.row, batch.rows(), batch.vocab, worker.profile().execution))?;
+    say(format_args!(
+        "{}: row {} of {} × {}, {setting}\n{}\n",
+        source.name,
+        saved.row,
+        batch.rows(),
+        batch.vocab,
+        worker.profile().execution
+    ))?;
     say(summary::token_table(&tokens_around_cut(&saved, observed.as_deref())))?;
     for failure in &outcome.failures {
-        say(format_args!("{}: {}\n    expected  {}\n    observed  {}", failure.check.name(), failure.symptom, failure.expected, printable(&failure.observed)))?;
+        say(format_args!(
+            "{}: {}\n    expected  {}\n    observed  {}",
+            failure.check.name(),
+            failure.symptom,
+            failure.expected,
+            printable(&failure.observed)
+        ))?;
     }
     if outcome.failures.is_empty() {
         say("PASS  Every check holds on this row.").map(|()| Exit::Pass)
     } else {
-        say(format_args!("\nFAIL  The harm is {} in total variation.", figure(outcome.harm))).map(|()| Exit::Fail)
+        say(format_args!("\nFAIL  The harm is {} in total variation.", figure(outcome.harm)))
+            .map(|()| Exit::Fail)
     }
 }

@@ -76,17 +76,32 @@ impl Args {
     fn line(&self, row: usize, logits: &[f32], params: Params) -> Result<String> {
         let semantics = Semantics::default();
         let kept = cut(logits, &params, &semantics)?;
-        let mut line = Line { row, kept: kept.kept(), lowest_logit: kept.lowest_logit(), ids: self.ids.then(|| kept.kept_ids(logits)), draws: None };
+        let mut line = Line {
+            row,
+            kept: kept.kept(),
+            lowest_logit: kept.lowest_logit(),
+            ids: self.ids.then(|| kept.kept_ids(logits)),
+            draws: None,
+        };
         if self.draws > 0 {
             let seed = seeded_rng(self.seed, &row.to_string()).next_u64();
-            line.draws = Some(Distribution::new(logits, &params, &semantics)?.draws(seed).take(self.draws as usize).collect());
+            line.draws = Some(
+                Distribution::new(logits, &params, &semantics)?
+                    .draws(seed)
+                    .take(self.draws as usize)
+                    .collect(),
+            );
         }
         if self.json {
             return Ok(serde_json::to_string(&line)?);
         }
         let list = |name, ids: Option<Vec<u32>>| ids.map_or(String::new(), |ids| format!("; {name} {ids:?}"));
         let (kept, vocab, lowest) = (line.kept, logits.len(), line.lowest_logit);
-        Ok(format!("row {row}: kept {kept} of {vocab}, down to logit {lowest:?}{}{}", list("ids", line.ids), list("draws", line.draws)))
+        Ok(format!(
+            "row {row}: kept {kept} of {vocab}, down to logit {lowest:?}{}{}",
+            list("ids", line.ids),
+            list("draws", line.draws)
+        ))
     }
 
     fn lines(&self, file: &Logits, rows: Range<usize>, buffer: &mut Vec<f32>) -> Vec<Result<String>> {
@@ -95,7 +110,8 @@ impl Args {
         }
         let line = |(row, logits)| {
             let params = self.params(file.params(row, Params::OFF));
-            self.line(row, logits, params).with_context(|| format!("{}: row {row} has no answer", self.file.display()))
+            self.line(row, logits, params)
+                .with_context(|| format!("{}: row {row} has no answer", self.file.display()))
         };
         rows.zip(buffer.chunks(file.vocab)).map(line).collect()
     }
@@ -105,13 +121,22 @@ pub fn run(args: &Args) -> Result<Exit> {
     args.params(Params::OFF).validate()?;
     let file = open_logits(&args.file, args.tensor.as_deref())?;
     // Small enough to be cut while it is still in the cache, unless reading by columns makes that dear.
-    let mut chunks = file.chunks(if args.draws > 1024 { 1 } else { 1024 }, if file.is_transposed() { 1 << 22 } else { 1 << 16 });
+    let mut chunks = file.chunks(
+        if args.draws > 1024 { 1 } else { 1024 },
+        if file.is_transposed() { 1 << 22 } else { 1 << 16 },
+    );
     let mut buffers = vec![Vec::new(); rayon::current_num_threads()];
     let mut out = BufWriter::new(io::stdout().lock());
     loop {
         let round: Vec<_> = chunks.by_ref().take(8 * buffers.len()).collect();
-        let share = |(chunks, buffer): (&[Range<usize>], &mut Vec<f32>)| chunks.iter().flat_map(|rows| args.lines(&file, rows.clone(), buffer)).collect();
-        let lines: Vec<Vec<_>> = round.par_chunks(round.len().div_ceil(buffers.len()).max(1)).zip(&mut buffers).map(share).collect();
+        let share = |(chunks, buffer): (&[Range<usize>], &mut Vec<f32>)| {
+            chunks.iter().flat_map(|rows| args.lines(&file, rows.clone(), buffer)).collect()
+        };
+        let lines: Vec<Vec<_>> = round
+            .par_chunks(round.len().div_ceil(buffers.len()).max(1))
+            .zip(&mut buffers)
+            .map(share)
+            .collect();
         let mut written = Ok(());
         for line in lines.into_iter().flatten() {
             written = written.and(writeln!(out, "{}", line?));

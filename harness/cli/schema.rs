@@ -33,6 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let (_, describe) = SCHEMAS.iter().find(|(name, _)| *name == args.document).context("there is no such document")?;
+    let (_, describe) =
+        SCHEMAS.iter().find(|(name, _)| *name == args.document).context("there is no such document")?;
     say(serde_json::to_string_pretty(&describe())?).map(|()| Exit::Pass)
 }

@@ -15,7 +15,9 @@ use crate::verify::{self, Outcome};
 
 /// Add a reviewer's decision to a bundle, under an SSH key
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  samplegate sign BUNDLE --key ~/.ssh/id_ed25519 --reviewer NAME --approve --note 'mask kernel only'")]
+#[command(
+    after_help = "Example:\n  samplegate sign BUNDLE --key ~/.ssh/id_ed25519 --reviewer NAME --approve --note 'mask kernel only'"
+)]
 #[command(group = clap::ArgGroup::new("decision").required(true))]
 pub struct Args {
     /// The bundle
@@ -49,7 +51,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     };
     let verdict = sealed.document::<Results>(RESULTS)?.decision.verdict;
     let overrides = (args.approve && verdict != Verdict::Pass).then_some(verdict);
-    ensure!(overrides.is_none() || args.overrides, "the verdict is {}; approving it all the same needs --override", verdict.name());
+    ensure!(
+        overrides.is_none() || args.overrides,
+        "the verdict is {}; approving it all the same needs --override",
+        verdict.name()
+    );
 
     let review = Review {
         schema: review::SCHEMA.into(),
@@ -61,21 +67,31 @@ pub fn run(args: &Args) -> Result<Exit> {
         overrides,
         signed_at: jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
     };
-    let (paths, stored) = (review::paths(review.number).map(|path| folder.join(path)), json::pretty(&review)?);
+    let (paths, stored) =
+        (review::paths(review.number).map(|path| folder.join(path)), json::pretty(&review)?);
     let signed = signature::sign(&args.key, &stored)?;
-    let key = signature::check(&stored, &signed).with_context(|| format!("samplegate cannot check what {} signs", args.key.display()))?;
+    let key = signature::check(&stored, &signed)
+        .with_context(|| format!("samplegate cannot check what {} signs", args.key.display()))?;
     sealed.reviews.push(Signed { review, key });
     let summary = review::summary(&sealed.reviews);
-    let identity = identity::with_review(&sealed.bytes(identity::FILE)?, &summary).context("identity.json has no review")?;
+    let identity = identity::with_review(&sealed.bytes(identity::FILE)?, &summary)
+        .context("identity.json has no review")?;
 
     let replacement = folder.join("reviews/identity.new");
     let write = || {
         fs::create_dir_all(folder.join("reviews"))?;
-        paths.iter().chain([&replacement]).zip([&stored, &signed, &identity]).try_for_each(|(path, bytes)| fs::write(path, bytes))?;
+        paths
+            .iter()
+            .chain([&replacement])
+            .zip([&stored, &signed, &identity])
+            .try_for_each(|(path, bytes)| fs::write(path, bytes))?;
         fs::rename(&replacement, folder.join(identity::FILE))
     };
     // A bundle that cannot take the whole review is left as it was.
-    let undo = |_: &std::io::Error| paths.iter().chain([&replacement]).for_each(|path| _ = fs::remove_file(path));
-    uninterrupted(|| write().inspect_err(undo)).with_context(|| format!("cannot write to {}", folder.display()))?;
-    say(format_args!("independent_review: {}\nSignature: {}", printable(&summary), paths[1].display())).map(|()| Exit::Pass)
+    let undo =
+        |_: &std::io::Error| paths.iter().chain([&replacement]).for_each(|path| _ = fs::remove_file(path));
+    uninterrupted(|| write().inspect_err(undo))
+        .with_context(|| format!("cannot write to {}", folder.display()))?;
+    say(format_args!("independent_review: {}\nSignature: {}", printable(&summary), paths[1].display()))
+        .map(|()| Exit::Pass)
 }

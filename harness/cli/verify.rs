@@ -50,7 +50,10 @@ pub fn run(args: &Args) -> Result<Exit> {
     } else {
         ensure!(allowed.is_none(), "{} is not a bundle, and only a bundle has signatures", path.display());
         if path.is_dir() {
-            let inside = [kernel::FILE, manifest::FILE].map(|name| path.join(name)).into_iter().find(|file| file.is_file());
+            let inside = [kernel::FILE, manifest::FILE]
+                .map(|name| path.join(name))
+                .into_iter()
+                .find(|file| file.is_file());
             ensure!(inside.is_some(), "{} is not a bundle: it has no seal.json", path.display());
             root = root.or(Some(Root::open(&path)?));
             path = inside.unwrap_or(path);
@@ -60,9 +63,15 @@ pub fn run(args: &Args) -> Result<Exit> {
         documents::check(&path, root.as_ref(), &mut outcome)?;
     }
 
-    let kinds = [(style("ok         ").green(), &outcome.confirmed), (style("not checked").yellow(), &outcome.unchecked), (style("PROBLEM    ").red(), &outcome.problems)];
+    let kinds = [
+        (style("ok         ").green(), &outcome.confirmed),
+        (style("not checked").yellow(), &outcome.unchecked),
+        (style("PROBLEM    ").red(), &outcome.problems),
+    ];
     for (mark, sentences) in kinds {
-        sentences.iter().try_for_each(|sentence| say(format_args!("{mark}  {}", printable(sentence).replace('\n', " "))))?;
+        sentences.iter().try_for_each(|sentence| {
+            say(format_args!("{mark}  {}", printable(sentence).replace('\n', " ")))
+        })?;
     }
     let (word, exit) = match (&outcome.problems[..], &outcome.confirmed[..]) {
         ([], []) => (style("NOTHING COULD BE CHECKED").yellow(), Exit::Inconclusive),

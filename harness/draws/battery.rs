@@ -78,12 +78,19 @@ struct Battery {
 }
 
 impl Battery {
-    fn add(&mut self, name: &str, purpose: &'static str, (vocab, draws): (usize, usize), make: impl Fn(&mut Dice) -> (Vec<f32>, Params)) -> &mut Experiment {
+    fn add(
+        &mut self,
+        name: &str,
+        purpose: &'static str,
+        (vocab, draws): (usize, usize),
+        make: impl Fn(&mut Dice) -> (Vec<f32>, Params),
+    ) -> &mut Experiment {
         const ROWS: usize = 4;
         let name = format!("draws/{name}");
         let mut dice = Dice::new(seeded_rng(self.seed, &name), vocab, self.rules.semantics);
         let (row, params) = make(&mut dice);
-        let exact = Distribution::new(&row, &params, &self.rules.semantics).expect("the battery's rows have answers");
+        let exact =
+            Distribution::new(&row, &params, &self.rules.semantics).expect("the battery's rows have answers");
         let calls = draws.div_ceil((CALL_CELLS / vocab).min(1 << 20));
         self.experiments.push_mut(Experiment {
             calls: (0..calls).map(|_| (0..ROWS).map(|_| dice.seed()).collect()).collect(),
@@ -111,15 +118,29 @@ fn with_tail(dice: &mut Dice, count: usize, probability: f64, spread: f32) -> (V
     let heads = dice.vocab - count;
     let head_mass: f64 = (0..heads).map(|rank| libm::exp(-0.1 * rank as f64)).sum();
     let tail = libm::log(probability * head_mass / (1.0 - probability * count as f64)) as f32;
-    let logit = |_: &mut Dice, rank: usize| if rank < heads { -0.1 * rank as f32 } else { tail + spread * (rank - heads) as f32 / count as f32 };
+    let logit = |_: &mut Dice, rank: usize| {
+        if rank < heads { -0.1 * rank as f32 } else { tail + spread * (rank - heads) as f32 / count as f32 }
+    };
     (dice.by_rank(logit), Params::OFF)
 }
 
 /// `samplers` is how many are tested, since they share α.
-pub fn battery(suite: Suite, pace: Pace, settings: Settings, rules: Rules, seed: u64, samplers: usize) -> Vec<Experiment> {
-    let level = if pace == Pace::Fast { suite } else { suite.pick(Suite::Quick, Suite::Quick, Suite::Standard) };
+pub fn battery(
+    suite: Suite,
+    pace: Pace,
+    settings: Settings,
+    rules: Rules,
+    seed: u64,
+    samplers: usize,
+) -> Vec<Experiment> {
+    let level =
+        if pace == Pace::Fast { suite } else { suite.pick(Suite::Quick, Suite::Quick, Suite::Standard) };
     let alpha = settings.alpha / (MOST_TESTS * samplers) as f64;
-    let margin = settings.margin.unwrap_or(if pace == Pace::Interpreted { 0.1 } else { level.pick(0.03, 0.01, 0.005) });
+    let margin = settings.margin.unwrap_or(if pace == Pace::Interpreted {
+        0.1
+    } else {
+        level.pick(0.03, 0.01, 0.005)
+    });
     let draws = settings.count.unwrap_or(draws_for(margin, alpha));
     let mut battery = Battery { seed, rules, alpha, experiments: Vec::new() };
 
@@ -135,25 +156,53 @@ pub fn battery(suite: Suite, pace: Pace, settings: Settings, rules: Rules, seed:
     filtered("three-tokens", "Draws stay in the support and ignore its weights.", 3, off, None);
     filtered("top-k", "The draw does not renormalise after top-k.", 100, off.with_top_k(50), None);
     filtered("top-p", "The token that crosses p gets only part of its mass.", 200, off, Some(70));
-    filtered("top-k-top-p", "The draw follows the two filters in another order than the mask.", 40, off.with_top_k(20), Some(9));
-    filtered("cold", "The temperature is off by a little, or applied twice.", 40, off.with_temperature(0.7), Some(25));
-    filtered("hot", "A temperature above 1 is clamped, or multiplied by.", 40, off.with_temperature(1.6).with_top_k(30), None);
-    let masked = |dice: &mut Dice| (hide(dice.by_rank(|_, rank| -200.0 - 0.05 * rank as f32), MASKED, |id| id % 4 != 1), off);
-    battery.add("masked", "Mass leaks to the neighbours of masked tokens.", (67, draws), masked).claim(margin);
+    filtered(
+        "top-k-top-p",
+        "The draw follows the two filters in another order than the mask.",
+        40,
+        off.with_top_k(20),
+        Some(9),
+    );
+    filtered(
+        "cold",
+        "The temperature is off by a little, or applied twice.",
+        40,
+        off.with_temperature(0.7),
+        Some(25),
+    );
+    filtered(
+        "hot",
+        "A temperature above 1 is clamped, or multiplied by.",
+        40,
+        off.with_temperature(1.6).with_top_k(30),
+        None,
+    );
+    let masked = |dice: &mut Dice| {
+        (hide(dice.by_rank(|_, rank| -200.0 - 0.05 * rank as f32), MASKED, |id| id % 4 != 1), off)
+    };
+    battery
+        .add("masked", "Mass leaks to the neighbours of masked tokens.", (67, draws), masked)
+        .claim(margin);
     let min_p = |dice: &mut Dice| (dice.by_rank(|_, rank| -0.2 * rank as f32), off.with_min_p(0.05));
     battery.add("min-p", "The draw does not renormalise after min-p.", (40, draws), min_p).claim(margin);
 
     // As deep a tail as an honest float32 sum leaves alone, with 25 hits due.
     let count = ((2.4 / (draws as f64 * EPSILON)) as usize).clamp(1, 64);
     let tail = |dice: &mut Dice| with_tail(dice, count, 25.0 / (draws * count) as f64, 0.01);
-    let experiment = battery.add("far-tail", "Noise too coarse to reach unlikely tokens.", (count + 4, draws), tail);
+    let experiment =
+        battery.add("far-tail", "Noise too coarse to reach unlikely tokens.", (count + 4, draws), tail);
     experiment.tail = count;
     experiment.claim(margin);
 
     let count = ((1.3 / (draws as f64 * EPSILON).powi(2)) as usize).clamp(65, 900).min(draws / 20);
     let rare = (6.0 / draws as f64).max(4.2 * (count * draws) as f64 * EPSILON * EPSILON);
     let grain = |dice: &mut Dice| with_tail(dice, count, rare, 0.2);
-    let experiment = battery.add("grain", "Uniforms of 16 bits, which starve some small tokens and feed others.", (count + 16, draws), grain);
+    let experiment = battery.add(
+        "grain",
+        "Uniforms of 16 bits, which starve some small tokens and feed others.",
+        (count + 16, draws),
+        grain,
+    );
     experiment.tail = count;
     experiment.claim(margin);
 
@@ -165,16 +214,36 @@ pub fn battery(suite: Suite, pace: Pace, settings: Settings, rules: Rules, seed:
 }
 
 fn independence(battery: &mut Battery, level: Suite, pace: Pace) {
-    let streams = battery.add("streams", "Streams that repeat, or that follow one another across rows and related seeds.", (16, 1), even);
+    let streams = battery.add(
+        "streams",
+        "Streams that repeat, or that follow one another across rows and related seeds.",
+        (16, 1),
+        even,
+    );
     // Odd, so that s + 1 and s ^ 1 are different seeds.
     let first = streams.calls[0][0] | 1;
-    streams.calls = vec![std::iter::once(first).chain(RELATED_SEEDS.iter().map(|(_, relative)| relative(first))).collect()];
-    streams.draws_per_row = if pace == Pace::Interpreted { 2048 } else { level.pick(1 << 13, 1 << 16, 1 << 18) };
-    streams.tests.extend((0..RELATED_SEEDS.len()).map(Test::Seeds).chain(LAGS.map(Test::Lag)).chain([Test::Overlap, Test::TooEven]));
+    streams.calls = vec![
+        std::iter::once(first).chain(RELATED_SEEDS.iter().map(|(_, relative)| relative(first))).collect(),
+    ];
+    streams.draws_per_row =
+        if pace == Pace::Interpreted { 2048 } else { level.pick(1 << 13, 1 << 16, 1 << 18) };
+    streams.tests.extend(
+        (0..RELATED_SEEDS.len())
+            .map(Test::Seeds)
+            .chain(LAGS.map(Test::Lag))
+            .chain([Test::Overlap, Test::TooEven]),
+    );
 
-    let firsts = battery.add("first-draws", "A server draws once from each seed; small, close seeds give alike draws.", (16, 1), even);
-    let (start, calls) = (firsts.calls[0][0] % (1 << 20), if pace == Pace::Interpreted { 4 } else { level.pick(8, 64, 256) });
-    firsts.calls = (0..calls).map(|call| (0..128).map(|row| 1 + start + 128 * call + row).collect()).collect();
+    let firsts = battery.add(
+        "first-draws",
+        "A server draws once from each seed; small, close seeds give alike draws.",
+        (16, 1),
+        even,
+    );
+    let (start, calls) =
+        (firsts.calls[0][0] % (1 << 20), if pace == Pace::Interpreted { 4 } else { level.pick(8, 64, 256) });
+    firsts.calls =
+        (0..calls).map(|call| (0..128).map(|row| 1 + start + 128 * call + row).collect()).collect();
     (firsts.calls[0][0], firsts.calls[1][0]) = (0, u64::MAX);
     firsts.draws_per_row = 1;
     firsts.tests.extend([Test::G(Partition::Id), Test::Neighbours]);
@@ -183,11 +252,19 @@ fn independence(battery: &mut Battery, level: Suite, pace: Pace) {
 /// Rows whose cost is their tokens times their draws, which is what a sampler with noise for each token pays.
 fn costly(battery: &mut Battery, level: Suite, margin: f64, draws: usize) {
     let purpose = "Ids or noise that only go wrong in a long row; a rare draw outside the support.";
-    for (vocab, cells) in [(32_003, level.pick(1 << 26, 1 << 29, 1 << 32)), (131_101, level.pick(0, 1 << 27, 1 << 31))] {
-        let wide = |dice: &mut Dice| (dice.by_rank(|_, rank| -3e-3 * rank.min(9000) as f32), Params::OFF.with_top_k(1000));
+    for (vocab, cells) in
+        [(32_003, level.pick(1 << 26, 1 << 29, 1 << 32)), (131_101, level.pick(0, 1 << 27, 1 << 31))]
+    {
+        let wide = |dice: &mut Dice| {
+            (dice.by_rank(|_, rank| -3e-3 * rank.min(9000) as f32), Params::OFF.with_top_k(1000))
+        };
         let fewer = draws.min(cells / vocab);
         if fewer > 0 {
-            let wider = if fewer < draws { margin.max(honest_bound(battery.alpha) / (fewer as f64).sqrt()) } else { margin };
+            let wider = if fewer < draws {
+                margin.max(honest_bound(battery.alpha) / (fewer as f64).sqrt())
+            } else {
+                margin
+            };
             battery.add(&format!("wide-{vocab}"), purpose, (vocab, fewer), wide).claim(wider);
         }
     }
@@ -201,7 +278,12 @@ fn costly(battery: &mut Battery, level: Suite, margin: f64, draws: usize) {
         let (count, probability) = (32_768, libm::exp(-18.5));
         let deep = |dice: &mut Dice| with_tail(dice, count, probability, 0.01);
         let shape = (count + 1, (30.0 / (probability * count as f64)) as usize);
-        let experiment = battery.add("deep-tail", "Float32 Gumbel noise, which cannot lift a token by more than 17.", shape, deep);
+        let experiment = battery.add(
+            "deep-tail",
+            "Float32 Gumbel noise, which cannot lift a token by more than 17.",
+            shape,
+            deep,
+        );
         experiment.tail = count;
         experiment.tests.push(Test::FarTail);
     }
@@ -218,12 +300,22 @@ mod tests {
     fn every_row_is_sharp_and_every_test_is_paid_for() {
         for (seed, suite) in (0..12).zip([Suite::Quick, Suite::Standard, Suite::Full].into_iter().cycle()) {
             let top_p_mass = if seed % 2 == 0 { TopPMass::Joint } else { TopPMass::Renormalised };
-            let rules = Rules { semantics: Semantics { top_p_mass, ..Semantics::default() }, strict: seed > 5 };
+            let rules =
+                Rules { semantics: Semantics { top_p_mass, ..Semantics::default() }, strict: seed > 5 };
             let battery = battery(suite, Pace::Fast, Settings::default(), rules, seed, 2);
             assert!(battery.iter().map(|experiment| experiment.tests.len()).sum::<usize>() <= MOST_TESTS);
             for experiment in battery {
-                assert!(Truth::new(&experiment.row, experiment.params, true, rules).unwrap().is_sharp(), "{}", experiment.name);
-                assert_eq!(experiment.tail > 0, experiment.tests.contains(&Test::FarTail), "{} in {suite:?}", experiment.name);
+                assert!(
+                    Truth::new(&experiment.row, experiment.params, true, rules).unwrap().is_sharp(),
+                    "{}",
+                    experiment.name
+                );
+                assert_eq!(
+                    experiment.tail > 0,
+                    experiment.tests.contains(&Test::FarTail),
+                    "{} in {suite:?}",
+                    experiment.name
+                );
             }
         }
     }

@@ -28,7 +28,13 @@ impl<'f> Fit<'f> {
         Self { experiment, tally, alpha, ranked, inside }
     }
 
-    fn bin_by(&self, tokens: impl Iterator<Item = (usize, f64)>, count: usize, draws: u64, mut place: impl FnMut(usize, f64) -> usize) -> Vec<Bin> {
+    fn bin_by(
+        &self,
+        tokens: impl Iterator<Item = (usize, f64)>,
+        count: usize,
+        draws: u64,
+        mut place: impl FnMut(usize, f64) -> usize,
+    ) -> Vec<Bin> {
         let mut bins = vec![Bin { expected: 0.0, observed: 0 }; count];
         for (id, probability) in tokens {
             let bin = &mut bins[place(id, probability).min(count - 1)];
@@ -57,10 +63,15 @@ impl<'f> Fit<'f> {
     pub(super) fn support(&self) -> TestResult {
         let (draws, kept) = (self.experiment.draws(), self.experiment.exact.ids());
         let strays = draws - self.inside as usize;
-        let example = (0..self.tally.counts.len()).find(|&id| self.tally.counts[id] > 0 && kept.binary_search(&(id as u32)).is_err());
+        let example = (0..self.tally.counts.len())
+            .find(|&id| self.tally.counts[id] > 0 && kept.binary_search(&(id as u32)).is_err());
         let detail = match example {
             _ if strays == 0 => format!("none of {} is outside the support", plural(draws, "draw")),
-            Some(id) => format!("{strays} of {} are outside the support, such as token {id} ({:?})", plural(draws, "draw"), self.experiment.row[id]),
+            Some(id) => format!(
+                "{strays} of {} are outside the support, such as token {id} ({:?})",
+                plural(draws, "draw"),
+                self.experiment.row[id]
+            ),
             None => format!("{strays} of {} are ids out of range", plural(draws, "draw")),
         };
         TestResult::new(strays > 0, strays as f64 / draws as f64, detail)
@@ -70,13 +81,17 @@ impl<'f> Fit<'f> {
         let (draws, margin) = (self.experiment.draws(), self.experiment.margin.unwrap_or(0.0));
         let estimate = total_variation(&self.bins(partition, draws as u64));
         let bound = estimate + statistics::slack(draws, self.alpha);
-        let detail = format!("total variation at most {}, against a margin of {}", figure(bound), figure(margin));
-        let noise = statistics::honest_bound(self.alpha) / (draws as f64).sqrt() - statistics::slack(draws, self.alpha);
-        let mut result = TestResult { bound: Some(bound), ..TestResult::new(estimate - noise > margin, estimate, detail) };
+        let detail =
+            format!("total variation at most {}, against a margin of {}", figure(bound), figure(margin));
+        let noise = statistics::honest_bound(self.alpha) / (draws as f64).sqrt()
+            - statistics::slack(draws, self.alpha);
+        let mut result =
+            TestResult { bound: Some(bound), ..TestResult::new(estimate - noise > margin, estimate, detail) };
         if bound >= margin && result.status == Status::Pass {
             let room = margin - (estimate - noise).max(0.0);
             result.status = Status::Unsettled;
-            result.draws_needed = (room > 0.0).then(|| statistics::draws_for(room, self.alpha).max(2 * draws));
+            result.draws_needed =
+                (room > 0.0).then(|| statistics::draws_for(room, self.alpha).max(2 * draws));
         }
         result
     }
@@ -86,7 +101,12 @@ impl<'f> Fit<'f> {
         let bins = pooled(&self.bins(partition, self.inside.max(1)), G_CELL);
         let (statistic, freedom) = (g_statistic(&bins), bins.len() - 1);
         let detail = format!("G = {} on {freedom} degrees of freedom", figure(statistic));
-        TestResult::of_p_value(chi_squared_tail(statistic, freedom as f64), self.alpha, total_variation(&bins), detail)
+        TestResult::of_p_value(
+            chi_squared_tail(statistic, freedom as f64),
+            self.alpha,
+            total_variation(&bins),
+            detail,
+        )
     }
 
     /// Stratified or quasi-random draws fit better than independent ones can.
@@ -98,7 +118,10 @@ impl<'f> Fit<'f> {
     }
 
     pub(super) fn grain(&self) -> TestResult {
-        let bins = pooled(&self.bin_by(self.experiment.tokens(), 4096, self.inside.max(1), |id, _| id % 4096), PEARSON_CELL);
+        let bins = pooled(
+            &self.bin_by(self.experiment.tokens(), 4096, self.inside.max(1), |id, _| id % 4096),
+            PEARSON_CELL,
+        );
         let (statistic, p_value) = statistics::pearson(&bins);
         let detail = format!("X² = {} over {}", figure(statistic), plural(bins.len(), "cell"));
         TestResult::of_p_value(p_value, self.alpha, total_variation(&bins), detail)
@@ -113,9 +136,16 @@ impl<'f> Fit<'f> {
     }
 
     fn binomial(&self, tokens: &[(usize, f64)]) -> TestResult {
-        let (hits, chance) = tokens.iter().fold((0, 0.0), |(hits, chance), &(id, share)| (hits + self.tally.counts[id], chance + share));
+        let (hits, chance) = tokens
+            .iter()
+            .fold((0, 0.0), |(hits, chance), &(id, share)| (hits + self.tally.counts[id], chance + share));
         let due = chance * self.inside as f64;
-        let detail = format!("{} hits on {}, where {} are due", thousands(hits as usize), plural(tokens.len(), "token"), figure(due));
+        let detail = format!(
+            "{} hits on {}, where {} are due",
+            thousands(hits as usize),
+            plural(tokens.len(), "token"),
+            figure(due)
+        );
         let effect = (hits as f64 - due).abs() / self.inside.max(1) as f64;
         TestResult::of_p_value(statistics::binomial(hits, self.inside, chance), self.alpha, effect, detail)
     }

@@ -25,7 +25,12 @@ fn independent(pairs: impl Iterator<Item = (i64, i64)> + Clone, alpha: f64) -> T
     let class = |id: i64| (id as usize % 16) * side / 16;
     pairs.for_each(|(first, second)| table[class(first) * side + class(second)] += 1);
     let (p_value, distance) = contingency(&table, side);
-    TestResult::of_p_value(p_value, alpha, distance, format!("{} lie {} from independence", plural(count, "pair"), figure(distance)))
+    TestResult::of_p_value(
+        p_value,
+        alpha,
+        distance,
+        format!("{} lie {} from independence", plural(count, "pair"), figure(distance)),
+    )
 }
 
 pub fn between_seeds(experiment: &Experiment, ids: &[i64], related: usize, alpha: f64) -> TestResult {
@@ -36,14 +41,18 @@ pub fn between_seeds(experiment: &Experiment, ids: &[i64], related: usize, alpha
 /// No draw is in two pairs, so the pairs are independent of each other.
 pub fn at_lag(ids: &[i64], stream_length: usize, lag: usize, alpha: f64) -> TestResult {
     let blocks = ids.chunks(stream_length).flat_map(|stream| stream.chunks_exact(2 * lag));
-    independent(blocks.flat_map(|block| block[..lag].iter().copied().zip(block[lag..].iter().copied())), alpha)
+    independent(
+        blocks.flat_map(|block| block[..lag].iter().copied().zip(block[lag..].iter().copied())),
+        alpha,
+    )
 }
 
 /// A stretch that comes twice shows a short period, or streams that are shifts of one another.
 pub fn overlap(experiment: &Experiment, ids: &[i64], alpha: f64) -> TestResult {
     const LENGTH: usize = 24;
     let key = |stretch: &[i64]| stretch.iter().fold(0_u128, |key, &id| key << 5 | id as u128 & 31);
-    let mut keys: Vec<_> = ids.chunks(experiment.draws_per_row).flat_map(|stream| stream.windows(LENGTH)).map(key).collect();
+    let mut keys: Vec<_> =
+        ids.chunks(experiment.draws_per_row).flat_map(|stream| stream.windows(LENGTH)).map(key).collect();
     let stretches = keys.len();
     keys.sort_unstable();
     keys.dedup();
@@ -51,6 +60,12 @@ pub fn overlap(experiment: &Experiment, ids: &[i64], alpha: f64) -> TestResult {
     // Two stretches agree, even if they overlap, with no more chance than the likeliest token has at each place.
     let likeliest = experiment.tokens().map(|(_, probability)| probability).fold(0.0, f64::max);
     let by_chance = (stretches as f64).powi(2) / 2.0 * likeliest.powi(LENGTH as i32);
-    let detail = format!("{repeats} of {} stretches of {LENGTH} draws come twice", crate::text::thousands(stretches));
-    TestResult::of_p_value(if repeats == 0 { 1.0 } else { by_chance }, alpha, repeats as f64 / stretches as f64, detail)
+    let detail =
+        format!("{repeats} of {} stretches of {LENGTH} draws come twice", crate::text::thousands(stretches));
+    TestResult::of_p_value(
+        if repeats == 0 { 1.0 } else { by_chance },
+        alpha,
+        repeats as f64 / stretches as f64,
+        detail,
+    )
 }

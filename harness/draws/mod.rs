@@ -36,8 +36,15 @@ impl Default for Settings {
 impl Settings {
     pub fn validate(&self) -> Result<()> {
         ensure!((1e-9..=0.1).contains(&self.alpha), "`alpha` must be from 1e-9 to 0.1");
-        ensure!(self.margin.is_none_or(|margin| (0.002..=0.2).contains(&margin)), "`margin` must be from 0.002 to 0.2");
-        ensure!(self.count.is_none_or(|count| (1000..=limits::DRAWS).contains(&count)), "`count` must be from 1,000 to {}", limits::DRAWS);
+        ensure!(
+            self.margin.is_none_or(|margin| (0.002..=0.2).contains(&margin)),
+            "`margin` must be from 0.002 to 0.2"
+        );
+        ensure!(
+            self.count.is_none_or(|count| (1000..=limits::DRAWS).contains(&count)),
+            "`count` must be from 1,000 to {}",
+            limits::DRAWS
+        );
         Ok(())
     }
 }
@@ -103,7 +110,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(experiment: &Experiment) -> Self {
-        let needs_order = experiment.tests.iter().any(|test| matches!(test, Test::Overlap | Test::Neighbours));
+        let needs_order =
+            experiment.tests.iter().any(|test| matches!(test, Test::Overlap | Test::Neighbours));
         Self { counts: vec![0; experiment.row.len()], out_of_range: 0, ids: needs_order.then(Vec::new) }
     }
 
@@ -135,7 +143,10 @@ pub fn evaluate(experiment: &Experiment, tally: &Tally, alpha: f64) -> Vec<TestR
     let mut results: Vec<_> = experiment.tests.iter().map(run).collect();
     // More draws would not save a sampler that another test has rejected.
     if results.iter().any(|result| result.status == Status::Reject) {
-        results.iter_mut().filter(|result| result.status == Status::Unsettled).for_each(|result| result.status = Status::Reject);
+        results
+            .iter_mut()
+            .filter(|result| result.status == Status::Unsettled)
+            .for_each(|result| result.status = Status::Reject);
     }
     results
 }

@@ -29,7 +29,10 @@ pub enum Check {
 
 impl Check {
     pub fn name(self) -> String {
-        serde_json::to_value(self).ok().and_then(|name| Some(name.as_str()?.replace('_', " "))).unwrap_or_default()
+        serde_json::to_value(self)
+            .ok()
+            .and_then(|name| Some(name.as_str()?.replace('_', " ")))
+            .unwrap_or_default()
     }
 
     /// Whether the row is left with no usable answer.
@@ -53,9 +56,23 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(check: Check, symptom: &str, expected: impl Into<String>, observed: impl Into<String>, excess: f64) -> Self {
+    pub fn new(
+        check: Check,
+        symptom: &str,
+        expected: impl Into<String>,
+        observed: impl Into<String>,
+        excess: f64,
+    ) -> Self {
         let (expected, observed) = (expected.into(), observed.into());
-        Self { check, function: Function::Mask, symptom: symptom.into(), expected, observed, excess, tolerance: 0.0 }
+        Self {
+            check,
+            function: Function::Mask,
+            symptom: symptom.into(),
+            expected,
+            observed,
+            excess,
+            tolerance: 0.0,
+        }
     }
 }
 

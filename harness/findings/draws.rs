@@ -71,7 +71,8 @@ pub enum Status {
 impl DrawCase {
     /// The largest bound on each sampler's distance from the reference: the baseline's, then the candidate's.
     pub fn bounds(&self) -> (Option<f64>, Option<f64>) {
-        let largest = |pick: fn(&DrawTest) -> Option<f64>| self.tests.iter().filter_map(pick).reduce(f64::max);
+        let largest =
+            |pick: fn(&DrawTest) -> Option<f64>| self.tests.iter().filter_map(pick).reduce(f64::max);
         (largest(|test| test.baseline.as_ref()?.bound), largest(|test| test.candidate.bound))
     }
 }

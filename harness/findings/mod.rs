@@ -105,15 +105,24 @@ impl Findings {
     /// Each case that ran, under the worst label of its rows or tests.
     pub fn case_labels(&self) -> impl Iterator<Item = (&str, Label)> {
         let of_rows = self.cases.iter().map(|case| (&case.name, case.rows.iter().map(|row| row.label).max()));
-        let of_tests = self.draws.iter().map(|case| (&case.name, case.tests.iter().filter_map(|test| test.label).max()));
+        let of_tests =
+            self.draws.iter().map(|case| (&case.name, case.tests.iter().filter_map(|test| test.label).max()));
         of_rows.chain(of_tests).map(|(name, label)| (name.as_str(), label.unwrap_or(Label::Passing)))
     }
 
     /// What ran in each case, of the baseline or of the candidate.
     pub fn traces(&self, of_baseline: bool) -> impl Iterator<Item = &Trace> {
-        let cases = self.cases.iter().map(|case| (case.baseline.as_ref().map(|run| &run.trace), &case.candidate.trace));
-        let draws = self.draws.iter().map(|case| (case.baseline.as_ref().map(|run| &run.trace), &case.candidate.trace));
-        cases.chain(draws).filter_map(move |(baseline, candidate)| if of_baseline { baseline } else { Some(candidate) })
+        let cases = self
+            .cases
+            .iter()
+            .map(|case| (case.baseline.as_ref().map(|run| &run.trace), &case.candidate.trace));
+        let draws = self
+            .draws
+            .iter()
+            .map(|case| (case.baseline.as_ref().map(|run| &run.trace), &case.candidate.trace));
+        cases
+            .chain(draws)
+            .filter_map(move |(baseline, candidate)| if of_baseline { baseline } else { Some(candidate) })
     }
 
     pub fn files_run(&self, of_baseline: bool) -> BTreeSet<&String> {

@@ -25,10 +25,15 @@ impl Archive {
         let member = archive.by_name(name).with_context(|| format!("cannot read its member `{name}`"))?;
         let bytes = member.size();
         let start = member.data_start().filter(|_| member.compression() == CompressionMethod::Stored);
-        ensure!(start.is_some() || bytes <= limits::UNPACKED_BYTES, "`{name}` unpacks to {bytes} bytes, over the limit");
+        ensure!(
+            start.is_some() || bytes <= limits::UNPACKED_BYTES,
+            "`{name}` unpacks to {bytes} bytes, over the limit"
+        );
         let mut member = member.take(bytes.saturating_add(1));
         let extent = match start {
-            Some(start) => io::copy(&mut member, &mut io::sink()).map(|bytes| Extent { file: self.0.clone(), start, bytes }).map_err(Into::into),
+            Some(start) => io::copy(&mut member, &mut io::sink())
+                .map(|bytes| Extent { file: self.0.clone(), start, bytes })
+                .map_err(Into::into),
             None => spool::copy(member).and_then(|file| Extent::whole(Arc::new(file))),
         };
         let extent = extent.with_context(|| format!("cannot unpack `{name}`"))?;

@@ -30,12 +30,21 @@ impl<R: BufRead> Lines<R> {
             let mut line = Vec::new();
             // Old Macs end lines with a lone CR.
             let chunk = self.text.fill_buf()?;
-            let end = if chunk.contains(&b'\n') || !chunk[..chunk.len().saturating_sub(1)].contains(&b'\r') { b'\n' } else { b'\r' };
+            let end = if chunk.contains(&b'\n') || !chunk[..chunk.len().saturating_sub(1)].contains(&b'\r') {
+                b'\n'
+            } else {
+                b'\r'
+            };
             if self.text.by_ref().take(LINE_BYTES as u64).read_until(end, &mut line)? == 0 {
                 return Ok(None);
             }
             self.number += 1;
-            ensure!(line.len() < LINE_BYTES, "line {} is too long for a row of at most {} tokens", self.number, limits::VOCAB);
+            ensure!(
+                line.len() < LINE_BYTES,
+                "line {} is too long for a row of at most {} tokens",
+                self.number,
+                limits::VOCAB
+            );
             let line = String::from_utf8_lossy(&line);
             let is_blank = line.chars().all(|c| c.is_whitespace() || c == ',' || c == ';');
             if !is_blank && !line.starts_with('#') && !line.starts_with("sep=") {
@@ -58,7 +67,8 @@ fn cells(line: &str, delimiter: char) -> impl Iterator<Item = &str> {
 /// The columns, if `first` is a header: names, or the 0, 1, 2 and so on of pandas over a row that is not whole numbers.
 fn header(first: &str, second: Option<&str>, delimiter: char) -> Option<Vec<Column>> {
     let (names, second) = (|| cells(first, delimiter), second?);
-    let counts_up = names().filter(|name| number(name).is_some()).enumerate().all(|(at, name)| name.parse() == Ok(at));
+    let counts_up =
+        names().filter(|name| number(name).is_some()).enumerate().all(|(at, name)| name.parse() == Ok(at));
     let has_words = names().any(|name| number(name).is_none());
     let all_words = 2 * names().filter(|name| number(name).is_none()).count() > names().count();
     let has_fractions = cells(second, delimiter).any(|cell| cell.parse::<i64>().is_err());
@@ -67,7 +77,8 @@ fn header(first: &str, second: Option<&str>, delimiter: char) -> Option<Vec<Colu
         _ if super::parameter(name).is_some() => Column::Parameter(name.to_owned()),
         _ => Column::Logit,
     };
-    (all_words || counts_up && (has_words || has_fractions)).then(|| names().enumerate().map(column).collect())
+    (all_words || counts_up && (has_words || has_fractions))
+        .then(|| names().enumerate().map(column).collect())
 }
 
 pub fn read(text: impl BufRead) -> Result<Spools> {
@@ -75,7 +86,11 @@ pub fn read(text: impl BufRead) -> Result<Spools> {
     let (first, second) = (lines.next()?.context("it holds no numbers")?, lines.next()?);
     let data = &second.as_ref().unwrap_or(&first).1;
     let delimiter = [';', '\t', ',', '|'].into_iter().find(|&c| data.contains(c)).unwrap_or(' ');
-    ensure!(cells(&first.1, delimiter).count() <= limits::VOCAB + 8, "a row has over {} tokens", limits::VOCAB);
+    ensure!(
+        cells(&first.1, delimiter).count() <= limits::VOCAB + 8,
+        "a row has over {} tokens",
+        limits::VOCAB
+    );
     let columns = header(&first.1, second.as_ref().map(|(_, line)| line.as_str()), delimiter);
     let mut pending = [columns.is_none().then_some(first), second].into_iter().flatten();
 
@@ -84,12 +99,15 @@ pub fn read(text: impl BufRead) -> Result<Spools> {
         let (logits, mut width) = (spools.named("")?, 0);
         for (at, cell) in cells(&text, delimiter).enumerate() {
             let shown = || cell.chars().take(40).collect::<String>();
-            let value = || number(cell).with_context(|| format!("line {line}, column {}: {:?} is not a number", at + 1, shown()));
+            let value = || {
+                number(cell)
+                    .with_context(|| format!("line {line}, column {}: {:?} is not a number", at + 1, shown()))
+            };
             match columns.as_ref().and_then(|columns| columns.get(at)).unwrap_or(&Column::Logit) {
                 Column::Logit => {
- logits.push(value()?)?;
- width += 1;
-}
+                    logits.push(value()?)?;
+                    width += 1;
+                }
                 Column::Parameter(name) => parameters.push((name, value()?)),
                 Column::Label => {}
             }

@@ -55,18 +55,25 @@ impl<R: BufRead> Parser<R> {
                     let key = parser.word()?;
                     ensure!(parser.skip_space()? == Some(b':'), "`:` must follow a key");
                     parser.take()?;
-                    parser.value(&if name.is_empty() { key } else { format!("{name}.{key}") }, depth + 1).map(drop)
+                    parser
+                        .value(&if name.is_empty() { key } else { format!("{name}.{key}") }, depth + 1)
+                        .map(drop)
                 })?;
                 Ok(0)
             }
             first => {
                 let (word, line) = (self.word()?, self.line);
                 // JavaScript writes -Infinity as null. For a parameter, null is off.
-                let null = [-1.0, 1.0, 1.0, 0.0].get(super::parameter(name).unwrap_or(4)).copied().unwrap_or(f32::NEG_INFINITY);
+                let null = [-1.0, 1.0, 1.0, 0.0]
+                    .get(super::parameter(name).unwrap_or(4))
+                    .copied()
+                    .unwrap_or(f32::NEG_INFINITY);
                 let spool = self.spools.named(name)?;
                 match number(&word).or((word == "null").then_some(null)) {
                     Some(value) => spool.push(value)?,
-                    None if first == b'"' || word == "true" || word == "false" => spool.spoil(format!("line {line}: {word:?} is not a number")),
+                    None if first == b'"' || word == "true" || word == "false" => {
+                        spool.spoil(format!("line {line}: {word:?} is not a number"))
+                    }
                     None => bail!("{word:?} is not a number"),
                 }
                 Ok(0)

@@ -36,7 +36,8 @@ impl Entry {
 }
 
 /// The names under which each per-row parameter is found: k, p, the temperature and min-p.
-const PARAMETERS: [&[&str]; 4] = [&["k", "top_k"], &["p", "top_p"], &["temperature", "t", "temp"], &["min_p"]];
+const PARAMETERS: [&[&str]; 4] =
+    [&["k", "top_k"], &["p", "top_p"], &["temperature", "t", "temp"], &["min_p"]];
 
 fn parameter(name: &str) -> Option<usize> {
     PARAMETERS.iter().position(|names| names.contains(&name.trim().to_lowercase().replace('-', "_").as_str()))
@@ -72,12 +73,19 @@ impl Logits {
         let tensor = (choose(others, name)?.load)()?;
         ensure!(tensor.element.is_float(), "it holds {:?} values, and logits are floats", tensor.element);
         let (rows, vocab) = (tensor.rows(), tensor.shape.last().copied().unwrap_or(0));
-        ensure!((1..=3).contains(&tensor.shape.len()), "its shape is {:?}, not [V], [B, V] or [B, T, V]", tensor.shape);
+        ensure!(
+            (1..=3).contains(&tensor.shape.len()),
+            "its shape is {:?}, not [V], [B, V] or [B, T, V]",
+            tensor.shape
+        );
         ensure!(rows > 0 && vocab > 0, "its shape is {:?}, so it holds no logits", tensor.shape);
         ensure!(vocab <= limits::VOCAB, "a row has {vocab} tokens, over the limit of {}", limits::VOCAB);
         ensure!(rows <= limits::ROWS, "it has {rows} rows, over the limit of {}", limits::ROWS);
-        let mut logits = Self { path: path.to_owned(), rows, vocab, columns: Default::default(), tensor, file };
-        for (index, Entry { name, load }) in columns.into_iter().enumerate().filter_map(|(at, entry)| Some((at, entry?))) {
+        let mut logits =
+            Self { path: path.to_owned(), rows, vocab, columns: Default::default(), tensor, file };
+        for (index, Entry { name, load }) in
+            columns.into_iter().enumerate().filter_map(|(at, entry)| Some((at, entry?)))
+        {
             logits.set_column(index, load()).with_context(|| format!("`{name}`"))?;
         }
         for row in 0..if logits.has_params() { rows } else { 0 } {
@@ -112,7 +120,9 @@ impl Logits {
     /// As [`Self::read`], into a buffer that is used again.
     pub fn read_into(&self, rows: Range<usize>, buffer: &mut Vec<f32>) -> Result<()> {
         buffer.resize(rows.len() * self.vocab, 0.0);
-        self.tensor.read_into(rows.start, buffer).with_context(|| format!("cannot read {}", self.path.display()))
+        self.tensor
+            .read_into(rows.start, buffer)
+            .with_context(|| format!("cannot read {}", self.path.display()))
     }
 
     /// Whether rows are costly to read one at a time.
@@ -137,8 +147,10 @@ impl Logits {
 
     /// The row's own parameters, and `others` where the file gives none. A top-k of 0 or -1 is off, as in vLLM.
     pub fn params(&self, row: usize, others: Params) -> Params {
-        let [k, p, temperature, min_p] =
-            self.columns.each_ref().map(|column| column.as_ref().map(|values| values[row / (self.rows / values.len())]));
+        let [k, p, temperature, min_p] = self
+            .columns
+            .each_ref()
+            .map(|column| column.as_ref().map(|values| values[row / (self.rows / values.len())]));
         Params {
             top_k: k.map_or(others.top_k, |k| if k < 1.0 { u32::MAX } else { k as u32 }),
             top_p: p.unwrap_or(others.top_p),
@@ -150,17 +162,24 @@ impl Logits {
     /// A warning if the first rows are not negative and each sums to 1.
     pub fn looks_like_probabilities(&self) -> Result<Option<String>> {
         let sums_to_one = |row: &[f32]| {
-            row.iter().all(|&value| value >= 0.0) && (row.iter().map(|&value| f64::from(value)).sum::<f64>() - 1.0).abs() < 0.02
+            row.iter().all(|&value| value >= 0.0)
+                && (row.iter().map(|&value| f64::from(value)).sum::<f64>() - 1.0).abs() < 0.02
         };
         let found = self.read(0..self.rows.min(2))?.chunks(self.vocab).all(sums_to_one);
-        Ok(found.then(|| format!("the rows of {} look like probabilities, and are taken as logits; save their logarithms", self.path.display())))
+        Ok(found.then(|| {
+            format!(
+                "the rows of {} look like probabilities, and are taken as logits; save their logarithms",
+                self.path.display()
+            )
+        }))
     }
 }
 
 fn choose(mut entries: Vec<Entry>, name: Option<&str>) -> Result<Entry> {
     ensure!(!entries.is_empty(), "it holds no tensor of logits");
     let lone = (entries.len() == 1 && (name.is_none() || entries[0].name.is_empty())).then_some(0);
-    if let Some(at) = lone.or_else(|| entries.iter().position(|entry| entry.name == name.unwrap_or("logits"))) {
+    if let Some(at) = lone.or_else(|| entries.iter().position(|entry| entry.name == name.unwrap_or("logits")))
+    {
         return Ok(entries.swap_remove(at));
     }
     let mut names: Vec<_> = entries.iter().map(|entry| entry.name.as_str()).collect();
@@ -176,7 +195,11 @@ fn choose(mut entries: Vec<Entry>, name: Option<&str>) -> Result<Entry> {
 fn seekable(path: &Path) -> Result<Arc<File>> {
     let file = File::open(path)?;
     let kind = file.metadata()?.file_type();
-    ensure!(kind.is_file() || kind.is_fifo(), "it is {}", if kind.is_dir() { "a folder" } else { "not a file" });
+    ensure!(
+        kind.is_file() || kind.is_fifo(),
+        "it is {}",
+        if kind.is_dir() { "a folder" } else { "not a file" }
+    );
     Ok(Arc::new(if kind.is_file() { file } else { spool::copy(file.take(limits::UNPACKED_BYTES))? }))
 }
 
@@ -184,14 +207,20 @@ fn seekable(path: &Path) -> Result<Arc<File>> {
 fn entries(file: Arc<File>, path: &Path) -> Result<Vec<Entry>> {
     let mut start = [0; 16];
     let length = file.read_at(&mut start, 0)?;
-    let named = |extensions: &[&str]| path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)));
+    let named = |extensions: &[&str]| {
+        path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
+    };
     match &start[..length] {
         [] => bail!("it is empty"),
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Ok(vec![Entry::new("", || npy::read(tensor::Extent::whole(file)?))]),
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => {
+            Ok(vec![Entry::new("", || npy::read(tensor::Extent::whole(file)?))])
+        }
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => archive::entries(&file),
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::entries(&file),
         _ if named(&["safetensors"]) => safetensors::entries(&file),
-        [0x80, 2..=5, ..] => bail!("it is a pickle, or torch's old format, and is not opened; {}", torch::ADVICE),
+        [0x80, 2..=5, ..] => {
+            bail!("it is a pickle, or torch's old format, and is not opened; {}", torch::ADVICE)
+        }
         [0x1f, 0x8b, ..] => bail!("it is compressed with gzip; unpack it first"),
         _ if named(&["npy", "npz", "pt", "pth"]) => bail!("it does not start as such a file does"),
         _ => spool::text_entries(&file),

@@ -20,7 +20,8 @@ pub fn read(file: Extent) -> Result<Tensor> {
     let brackets = text.iter().skip(10).filter(|byte| b"([{".contains(byte)).count();
     ensure!(brackets <= 3, "it holds records, or its header is damaged; save a plain array of floats");
     let header = std::panic::catch_unwind(|| NpyHeader::from_reader(&text[..])).ok();
-    let header = header.context("its shape is too large")?.map_err(|_| anyhow::anyhow!("its header is damaged"))?;
+    let header =
+        header.context("its shape is too large")?.map_err(|_| anyhow::anyhow!("its header is damaged"))?;
     let DType::Plain(kind) = header.dtype() else { bail!("it holds records; save a plain array of floats") };
     let element = match (kind.type_char(), kind.size_field()) {
         (TypeChar::Float, 2) => Element::F16,
@@ -35,7 +36,12 @@ pub fn read(file: Extent) -> Result<Tensor> {
         _ => bail!("its type is `{kind}`; save it again with `.astype(numpy.float32)`"),
     };
     let sizes = |sizes: &[u64]| sizes.iter().map(|&size| size as usize).collect();
-    let mut tensor = Tensor::new(file.after(length as u64), element, sizes(header.shape()), Some(sizes(header.strides())))?;
+    let mut tensor = Tensor::new(
+        file.after(length as u64),
+        element,
+        sizes(header.shape()),
+        Some(sizes(header.strides())),
+    )?;
     tensor.big_endian = kind.endianness() == Endianness::Big;
     Ok(tensor)
 }

@@ -14,8 +14,12 @@ use crate::limits;
 pub fn entries(file: &Arc<File>) -> Result<Vec<Entry>> {
     let whole = Extent::whole(file.clone())?;
     let length = bytemuck::pod_read_unaligned::<u64>(&whole.head(8)?);
-    ensure!(length <= limits::HEADER_BYTES as u64, "it is not a safetensors file: its header claims {length} bytes");
-    let header: Metadata = serde_json::from_slice(&whole.after(8).head(length as usize)?).context("its header is damaged")?;
+    ensure!(
+        length <= limits::HEADER_BYTES as u64,
+        "it is not a safetensors file: its header claims {length} bytes"
+    );
+    let header: Metadata =
+        serde_json::from_slice(&whole.after(8).head(length as usize)?).context("its header is damaged")?;
     let entry = |(name, info): (String, &safetensors::tensor::TensorInfo)| {
         let (info, data) = (info.clone(), whole.after(8 + length).after(info.data_offsets.0 as u64));
         Entry::new(name, move || Tensor::new(data, element(info.dtype)?, info.shape, None))

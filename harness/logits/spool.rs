@@ -70,11 +70,18 @@ impl Spool {
         if let Some(flaw) = self.flaw {
             bail!(flaw);
         }
-        let file = self.file.context("it holds no numbers")?.into_inner().map_err(|error| error.into_error()).context(NO_ROOM)?;
+        let file = self
+            .file
+            .context("it holds no numbers")?
+            .into_inner()
+            .map_err(|error| error.into_error())
+            .context(NO_ROOM)?;
         let width = self.width.unwrap_or(self.count).max(1);
         ensure!(self.count.is_multiple_of(width), "its rows differ in length");
         let shape = match (self.count / width, self.sequences) {
-            (rows, Some(sequences)) if rows.is_multiple_of(sequences) => vec![sequences, rows / sequences, width],
+            (rows, Some(sequences)) if rows.is_multiple_of(sequences) => {
+                vec![sequences, rows / sequences, width]
+            }
             (rows, _) => vec![rows, width],
         };
         Tensor::new(Extent::whole(Arc::new(file))?, Element::F32, shape, None)
@@ -94,13 +101,20 @@ impl Spools {
 
 /// A number as Python, NumPy, JavaScript or a spreadsheet writes it.
 pub fn number(text: &str) -> Option<f32> {
-    let plain = text.parse::<f64>().or_else(|_| text.replace('\u{2212}', "-").replace('∞', "inf").replace(',', ".").parse());
+    let plain = text
+        .parse::<f64>()
+        .or_else(|_| text.replace('\u{2212}', "-").replace('∞', "inf").replace(',', ".").parse());
     plain.ok().map(|value| value as f32)
 }
 
 pub fn text_entries(file: &File) -> Result<Vec<Entry>> {
-    ensure!(file.metadata()?.len() <= limits::UNPACKED_BYTES, "it is over the limit of {} GiB", limits::UNPACKED_BYTES >> 30);
-    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    ensure!(
+        file.metadata()?.len() <= limits::UNPACKED_BYTES,
+        "it is over the limit of {} GiB",
+        limits::UNPACKED_BYTES >> 30
+    );
+    let decoded =
+        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut text = BufReader::with_capacity(1 << 16, decoded);
     let start = text.fill_buf()?;
     ensure!(!start.contains(&0), "it is not safetensors, npy, npz, a torch file, JSON or CSV");
@@ -111,7 +125,14 @@ pub fn text_entries(file: &File) -> Result<Vec<Entry>> {
     // A lone number or a string beside the logits is a note, and no tensor to choose from.
     let lone = spools.0.len() == 1;
     let counts = |(name, spool): &(String, Spool)| {
-        lone || name == "logits" || spool.width.is_some() && spool.count > 0 || super::parameter(name).is_some()
+        lone || name == "logits"
+            || spool.width.is_some() && spool.count > 0
+            || super::parameter(name).is_some()
     };
-    Ok(spools.0.into_iter().filter(counts).map(|(name, spool)| Entry::new(name, || spool.into_tensor())).collect())
+    Ok(spools
+        .0
+        .into_iter()
+        .filter(counts)
+        .map(|(name, spool)| Entry::new(name, || spool.into_tensor()))
+        .collect())
 }

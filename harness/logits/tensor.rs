@@ -68,7 +68,11 @@ impl Extent {
     }
 
     pub fn after(&self, skipped: u64) -> Self {
-        Self { file: self.file.clone(), start: self.start.saturating_add(skipped), bytes: self.bytes.saturating_sub(skipped) }
+        Self {
+            file: self.file.clone(),
+            start: self.start.saturating_add(skipped),
+            bytes: self.bytes.saturating_sub(skipped),
+        }
     }
 
     pub fn head(&self, bytes: usize) -> Result<Vec<u8>> {
@@ -90,15 +94,31 @@ pub struct Tensor {
 
 impl Tensor {
     /// Without `strides`, the last axis is the fastest.
-    pub fn new(data: Extent, element: Element, shape: Vec<usize>, strides: Option<Vec<usize>>) -> Result<Self> {
+    pub fn new(
+        data: Extent,
+        element: Element,
+        shape: Vec<usize>,
+        strides: Option<Vec<usize>>,
+    ) -> Result<Self> {
         let too_large = || format!("its shape, {shape:?}, is too large");
-        shape.iter().try_fold(element.bytes(), |bytes, &size| bytes.checked_mul(size.max(1))).with_context(too_large)?;
-        let strides = strides.unwrap_or_else(|| (1..=shape.len()).map(|axis| shape[axis..].iter().product()).collect());
+        shape
+            .iter()
+            .try_fold(element.bytes(), |bytes, &size| bytes.checked_mul(size.max(1)))
+            .with_context(too_large)?;
+        let strides =
+            strides.unwrap_or_else(|| (1..=shape.len()).map(|axis| shape[axis..].iter().product()).collect());
         ensure!(strides.len() == shape.len(), "its strides do not fit its shape");
-        let reach = |last: usize, (&size, &stride): (&usize, &usize)| last.checked_add(stride.checked_mul(size.max(1) - 1)?);
-        let needed = shape.iter().zip(&strides).try_fold(1, reach).and_then(|span| span.checked_mul(element.bytes()));
+        let reach = |last: usize, (&size, &stride): (&usize, &usize)| {
+            last.checked_add(stride.checked_mul(size.max(1) - 1)?)
+        };
+        let needed =
+            shape.iter().zip(&strides).try_fold(1, reach).and_then(|span| span.checked_mul(element.bytes()));
         let needed = if shape.contains(&0) { 0 } else { needed.with_context(too_large)? };
-        ensure!(needed as u64 <= data.bytes, "it is cut short: a shape of {shape:?} needs {needed} bytes, and there are {}", data.bytes);
+        ensure!(
+            needed as u64 <= data.bytes,
+            "it is cut short: a shape of {shape:?} needs {needed} bytes, and there are {}",
+            data.bytes
+        );
         Ok(Self { data, element, big_endian: false, shape, strides })
     }
 
@@ -134,17 +154,23 @@ impl Tensor {
     pub fn read_into(&self, first: usize, out: &mut [f32]) -> Result<()> {
         /// Elements that are worth one read, though only some of them are wanted.
         const WINDOW: usize = 1 << 16;
-        let (length, step) = (self.shape.last().copied().unwrap_or(1), self.strides.last().copied().unwrap_or(1));
+        let (length, step) =
+            (self.shape.last().copied().unwrap_or(1), self.strides.last().copied().unwrap_or(1));
         let offsets: Vec<_> = (0..out.len() / length).map(|row| self.row_offset(first + row)).collect();
         if step == 1 || length == 1 {
-            return out.chunks_mut(length).zip(offsets).try_for_each(|(row, offset)| self.read_run(offset, row));
+            return out
+                .chunks_mut(length)
+                .zip(offsets)
+                .try_for_each(|(row, offset)| self.read_run(offset, row));
         }
         // A transposed array, which is read a few columns at a time.
         let low = offsets.iter().copied().min().unwrap_or(0);
         let span = offsets.iter().max().map_or(0, |high| high - low + 1);
         if span > WINDOW {
             let (early, late) = out.split_at_mut(offsets.len() / 2 * length);
-            return self.read_into(first, early).and_then(|()| self.read_into(first + offsets.len() / 2, late));
+            return self
+                .read_into(first, early)
+                .and_then(|()| self.read_into(first + offsets.len() / 2, late));
         }
         let columns = if step > span + 1024 { 1 } else { (WINDOW / step.max(1)).max(1) };
         let mut window = Vec::new();

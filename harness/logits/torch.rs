@@ -12,7 +12,8 @@ use super::archive::Archive;
 use super::tensor::{Element, Tensor};
 use crate::limits;
 
-pub const ADVICE: &str = "save it again with `safetensors.torch.save_file({\"logits\": logits.float().contiguous()}, FILE)`";
+pub const ADVICE: &str =
+    "save it again with `safetensors.torch.save_file({\"logits\": logits.float().contiguous()}, FILE)`";
 
 pub fn entries(archive: &Archive, folder: &str) -> Result<Vec<Entry>> {
     let read = || {
@@ -21,10 +22,14 @@ pub fn entries(archive: &Archive, folder: &str) -> Result<Vec<Entry>> {
         let pickle = member.head(member.bytes as usize)?;
         screen(&pickle)?;
         let mut entries = Vec::new();
-        collect(guarded(|| {
-            let mut stack = Stack::empty();
-            stack.read_loop(&mut &pickle[..]).and_then(|()| stack.finalize())
-        })?, String::new(), &mut |name, object| entries.extend(entry(archive, folder, name, object)));
+        collect(
+            guarded(|| {
+                let mut stack = Stack::empty();
+                stack.read_loop(&mut &pickle[..]).and_then(|()| stack.finalize())
+            })?,
+            String::new(),
+            &mut |name, object| entries.extend(entry(archive, folder, name, object)),
+        );
         ensure!(!entries.is_empty(), "it holds no plain tensor");
         Ok(entries)
     };
@@ -33,7 +38,8 @@ pub fn entries(archive: &Archive, folder: &str) -> Result<Vec<Entry>> {
 
 /// candle panics on some damaged pickles.
 fn guarded<T>(read: impl FnOnce() -> candle_core::Result<T>) -> Result<T> {
-    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).map_err(|_| anyhow!("its pickle is damaged"))?;
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
+        .map_err(|_| anyhow!("its pickle is damaged"))?;
     result.map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))
 }
 
@@ -41,7 +47,8 @@ fn guarded<T>(read: impl FnOnce() -> candle_core::Result<T>) -> Result<T> {
 fn screen(mut pickle: &[u8]) -> Result<()> {
     let (mut simple, mut last, mut shared, mut built) = (HashSet::new(), 0, 0, 0);
     while let Some((&code, rest)) = pickle.split_first() {
-        let line_end = |from: usize| Some(from + rest.get(from..)?.iter().position(|&byte| byte == b'\n')? + 1);
+        let line_end =
+            |from: usize| Some(from + rest.get(from..)?.iter().position(|&byte| byte == b'\n')? + 1);
         let length = match code {
             0x80 | b'K' | b'q' | b'h' => Some(1),
             b'M' => Some(2),
@@ -52,7 +59,8 @@ fn screen(mut pickle: &[u8]) -> Result<()> {
             b'c' => line_end(0).and_then(line_end),
             _ => Some(0),
         };
-        let (argument, rest) = length.and_then(|length| rest.split_at_checked(length)).context("its pickle is damaged")?;
+        let (argument, rest) =
+            length.and_then(|length| rest.split_at_checked(length)).context("its pickle is damaged")?;
         let slot = argument.iter().rev().fold(0_u64, |slot, &byte| slot << 8 | u64::from(byte));
         match code {
             b'q' | b'r' if matches!(last, b'X' | b'c') => _ = simple.insert(slot),

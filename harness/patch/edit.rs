@@ -40,7 +40,8 @@ impl File<'_> {
     fn find(&self, hunk: &Hunk, guess: usize, settled: usize) -> Option<usize> {
         let (old, (before, after)) = (hunk.old_lines(), hunk.context());
         let last = self.0.len().checked_sub(old.len())?;
-        let fits = |&at: &usize| at <= last && at + before >= settled && self.first_difference(&old, at).is_none();
+        let fits =
+            |&at: &usize| at <= last && at + before >= settled && self.first_difference(&old, at).is_none();
         // diff cuts the context short only at either end of a file.
         if before < after && hunk.old_start == 0 {
             Some(0).filter(fits)
@@ -111,12 +112,14 @@ impl File<'_> {
             return "the patch ends in the middle of it".into();
         }
         let old = hunk.old_lines();
-        let misses = |&at: &usize| (0..old.len()).filter(|&index| !self.matches(old[index], at + index)).count();
+        let misses =
+            |&at: &usize| (0..old.len()).filter(|&index| !self.matches(old[index], at + index)).count();
         let nearby = outwards(guess.min(self.0.len()), self.0.len()).take(2 * NEARBY_LINES);
         let at = nearby.min_by_key(misses).unwrap_or(0);
         match self.first_difference(&old, at) {
             Some(index) => {
-                let found = self.0.get(at + index).map_or("past the end of the file".into(), |line| quote(line));
+                let found =
+                    self.0.get(at + index).map_or("past the end of the file".into(), |line| quote(line));
                 format!("line {} is {found}, but the patch expects {}", at + index + 1, quote(old[index]))
             }
             None if at + hunk.context().0 < settled => "it overlaps or comes before an earlier hunk".into(),

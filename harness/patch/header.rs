@@ -62,11 +62,14 @@ fn unquote(text: &str) -> Result<(String, &str)> {
     let mut bytes = text.bytes().enumerate();
     while let Some((at, byte)) = bytes.next() {
         name.push(match byte {
-            b'"' => return Ok((String::from_utf8(name).context("a file name is not UTF-8")?, &text[at + 1..])),
+            b'"' => {
+                return Ok((String::from_utf8(name).context("a file name is not UTF-8")?, &text[at + 1..]));
+            }
             b'\\' => match bytes.next().map(|(_, escaped)| escaped) {
                 Some(b'0'..=b'3') => {
                     bytes.nth(1);
-                    let digits = text.get(at + 1..at + 4).and_then(|digits| u8::from_str_radix(digits, 8).ok());
+                    let digits =
+                        text.get(at + 1..at + 4).and_then(|digits| u8::from_str_radix(digits, 8).ok());
                     digits.context("a file name has a broken escape")?
                 }
                 Some(escaped @ (b'"' | b'\\')) => escaped,
@@ -88,7 +91,9 @@ pub fn settle(old: Option<&str>, new: Option<&str>, git: bool) -> Result<(String
     let (old_path, new_path) = (old.map(clean).transpose()?, new.map(clean).transpose()?);
     let old = old_path.as_deref().or(new_path.as_deref()).context("both sides are /dev/null")?;
     let new = new_path.as_deref().unwrap_or(old);
-    if let (Some((old_prefix, old_tail)), Some((new_prefix, new_tail))) = (old.split_once('/'), new.split_once('/')) {
+    if let (Some((old_prefix, old_tail)), Some((new_prefix, new_tail))) =
+        (old.split_once('/'), new.split_once('/'))
+    {
         let usual = (old_path.is_none() || old_prefix == "a") && (new_path.is_none() || new_prefix == "b");
         if usual || (git && old_prefix != new_prefix) {
             return Ok((old_tail.to_owned(), new_tail.to_owned(), true));

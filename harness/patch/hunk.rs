@@ -54,7 +54,8 @@ impl Hunk {
             };
             old -= usize::from(role != Role::Added);
             new -= usize::from(role != Role::Removed);
-            let mut text = if crlf { content(text) } else { text.strip_suffix(b"\n").unwrap_or(text) }.to_vec();
+            let mut text =
+                if crlf { content(text) } else { text.strip_suffix(b"\n").unwrap_or(text) }.to_vec();
             // diff translates the words of "\ No newline at end of file".
             if lines.next_if(b"\\").is_none() {
                 text.push(b'\n');
@@ -107,7 +108,10 @@ impl Hunk {
     /// The number of context lines before the first change, and after the last.
     pub fn context(&self) -> (usize, usize) {
         let is_context = |line: &&(Role, Vec<u8>)| line.0 == Role::Context;
-        (self.lines.iter().take_while(is_context).count(), self.lines.iter().rev().take_while(is_context).count())
+        (
+            self.lines.iter().take_while(is_context).count(),
+            self.lines.iter().rev().take_while(is_context).count(),
+        )
     }
 
     pub fn reversed(&self) -> Self {

@@ -38,12 +38,15 @@ impl<'a> Layout<'a> {
 
     /// The target of each section; None for one that is skipped.
     pub fn targets(self, sections: &[Section], tree: &Tree) -> Vec<Option<Target>> {
-        let one_file = sections.iter().all(|section| section.action == Action::Modify && section.new == sections[0].new);
+        let one_file =
+            sections.iter().all(|section| section.action == Action::Modify && section.new == sections[0].new);
         let lone = one_file && tree.len() == 1;
         let level = self.level(sections, tree);
         let target = |section| match self {
             Self::Vllm { entry } => vllm_target(section, tree, entry, lone),
-            Self::Sampler { entry } if lone || (one_file && !tree.contains_key(&self.at(level, section, tree).from)) => {
+            Self::Sampler { entry }
+                if lone || (one_file && !tree.contains_key(&self.at(level, section, tree).from)) =>
+            {
                 Some(Target::same(entry))
             }
             Self::Sampler { .. } | Self::Project => Some(self.at(level, section, tree)),
@@ -94,13 +97,16 @@ fn vllm_target(section: &Section, tree: &Tree, entry: &str, lone: bool) -> Optio
         let wanted = held(to) || (section.action == Action::Rename && held(from));
         return wanted.then(|| Target { from: from.to_owned(), to: to.to_owned() });
     }
-    if let Some(path) = [to, from].into_iter().filter(|path| held(path)).min_by_key(|path| !tree.contains_key(*path)) {
+    if let Some(path) =
+        [to, from].into_iter().filter(|path| held(path)).min_by_key(|path| !tree.contains_key(*path))
+    {
         return Some(Target::same(path));
     }
     // A diff of the sampler's file alone, made in some other folder or under another name.
     let entry_name = entry.rsplit('/').next();
     let named_alike = [from, to].iter().any(|path| path.rsplit('/').next() == entry_name);
-    let renamed = lone && !(section.rooted && to.contains('/')) && [from, to].iter().any(|path| path.ends_with(".py"));
+    let renamed =
+        lone && !(section.rooted && to.contains('/')) && [from, to].iter().any(|path| path.ends_with(".py"));
     (section.action == Action::Modify && (named_alike || renamed)).then(|| Target::same(entry))
 }
 

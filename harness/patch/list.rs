@@ -27,7 +27,12 @@ pub fn listed(entries: &[String], folder: &Path) -> Vec<Listed> {
 pub fn read_series(path: &Path) -> Result<Vec<Listed>> {
     let bytes = read_limited(path, limits::GATE_FILE_BYTES)?;
     let text = text::decode(&bytes);
-    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).map(String::from).collect();
+    let lines: Vec<_> = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(String::from)
+        .collect();
     ensure!(!lines.is_empty(), "{} lists no patch", path.display());
     Ok(listed(&lines, path.parent().unwrap_or(Path::new(""))))
 }
@@ -35,8 +40,14 @@ pub fn read_series(path: &Path) -> Result<Vec<Listed>> {
 /// The donor's full commit, once it is known to be clean and at its pin.
 pub fn check_donor(Donor { path, sha }: &Donor) -> Result<String> {
     let is_root = git::root(path).is_some_and(|root| root.canonicalize().ok() == path.canonicalize().ok());
-    let head = git::head(path).filter(|_| is_root).with_context(|| format!("the donor {} is not a git checkout", path.display()))?;
-    ensure!(sha.len() >= 7 && head.starts_with(&sha.to_lowercase()), "the donor {} is at {head}, and is pinned to {sha}", path.display());
+    let head = git::head(path)
+        .filter(|_| is_root)
+        .with_context(|| format!("the donor {} is not a git checkout", path.display()))?;
+    ensure!(
+        sha.len() >= 7 && head.starts_with(&sha.to_lowercase()),
+        "the donor {} is at {head}, and is pinned to {sha}",
+        path.display()
+    );
     let changes = git::changes(path, true).context("git cannot tell whether the donor is clean")?;
     ensure!(changes.is_empty(), "the donor {} is not clean:\n{changes}", path.display());
     Ok(head)
@@ -46,15 +57,30 @@ impl Listed {
     /// Its name is its path in its repository, or else its file name.
     pub fn read(&self, donor: Option<&Donor>) -> Result<Patch> {
         if let Some(path) = self.written.strip_prefix(DONOR_PREFIX) {
-            let (donor, name) = (donor.with_context(|| format!("{} needs a donor checkout", self.written))?, relative_path(path.trim())?);
-            let is_inside = donor.path.join(&name).canonicalize().ok().zip(donor.path.canonicalize().ok()).is_some_and(|(file, root)| file.starts_with(root));
-            ensure!(is_inside && git::tracks(&donor.path, &name), "{name} is not a file of the donor's commit");
+            let (donor, name) = (
+                donor.with_context(|| format!("{} needs a donor checkout", self.written))?,
+                relative_path(path.trim())?,
+            );
+            let is_inside = donor
+                .path
+                .join(&name)
+                .canonicalize()
+                .ok()
+                .zip(donor.path.canonicalize().ok())
+                .is_some_and(|(file, root)| file.starts_with(root));
+            ensure!(
+                is_inside && git::tracks(&donor.path, &name),
+                "{name} is not a file of the donor's commit"
+            );
             let patch = Patch::read(&donor.path.join(&name))?;
             return Ok(Patch { name, origin: Origin::Donor, ..patch });
         }
         let path = self.folder.join(&self.written);
         let mut patch = Patch::read(&path)?;
-        let in_repository = path.canonicalize().ok().and_then(|path| Some(path.strip_prefix(git::root(path.parent()?)?).ok()?.to_str()?.to_owned()));
+        let in_repository = path
+            .canonicalize()
+            .ok()
+            .and_then(|path| Some(path.strip_prefix(git::root(path.parent()?)?).ok()?.to_str()?.to_owned()));
         patch.name = in_repository.or_else(|| relative_path(&self.written).ok()).unwrap_or(patch.name);
         Ok(patch)
     }

@@ -90,8 +90,9 @@ fn plain_section(lines: &mut Lines) -> Result<Section> {
     let (old, new, hunks) = body(lines)?;
     let is_outside = |name: &str| name.starts_with('/') || name.starts_with("../");
     let outside = old.name.iter().chain(&new.name).find(|name| is_outside(name)).cloned();
-    let [old_name, new_name] = [&old.name, &new.name]
-        .map(|name| name.as_deref().and_then(|name| if is_outside(name) { name.rsplit('/').next() } else { Some(name) }));
+    let [old_name, new_name] = [&old.name, &new.name].map(|name| {
+        name.as_deref().and_then(|name| if is_outside(name) { name.rsplit('/').next() } else { Some(name) })
+    });
     let (old_name, new_name, rooted) = header::settle(old_name, new_name, false)?;
     let only = |role| matches!(&hunks[..], [hunk] if hunk.lines.iter().all(|line| line.0 == role));
     let action = if old.name.is_none() || (old.at_epoch && only(Role::Added)) {

@@ -94,7 +94,9 @@ impl Series {
             steps.push(step);
             source.name += &format!(" + {}", patch.name.rsplit('/').next().unwrap_or_default());
         }
-        if let Some(first) = steps.first().filter(|_| steps.iter().all(|step| step.touched().next().is_none())) {
+        if let Some(first) =
+            steps.first().filter(|_| steps.iter().all(|step| step.touched().next().is_none()))
+        {
             let skipped = first.skipped().next().unwrap_or_default();
             bail!("{} changes no file of {}, only others such as {skipped}", first.path, base.name);
         }
@@ -123,7 +125,11 @@ impl Patch {
 
     /// Applies it to the files that `recorded` names, so that a part of the first tree is enough.
     pub fn apply_again(&self, tree: &mut Tree, recorded: &Step) -> Result<Step> {
-        ensure!(recorded.changes.len() == self.sections.len(), "{} has other sections than recorded", self.name);
+        ensure!(
+            recorded.changes.len() == self.sections.len(),
+            "{} has other sections than recorded",
+            self.name
+        );
         let target = |change: &FileChange| {
             let from = change.from.as_ref().unwrap_or(&change.path).clone();
             (change.action != Action::Skip).then(|| Target { from, to: change.path.clone() })
@@ -156,7 +162,14 @@ impl Patch {
 
 impl FileChange {
     fn new(path: &str, action: Action) -> Self {
-        Self { path: path.to_owned(), action, from: None, executable: None, offsets: Vec::new(), sha256: None }
+        Self {
+            path: path.to_owned(),
+            action,
+            from: None,
+            executable: None,
+            offsets: Vec::new(),
+            sha256: None,
+        }
     }
 }
 
@@ -166,7 +179,8 @@ impl Section {
         if let Some(reason) = self.unsupported {
             bail!(reason);
         }
-        let from_nothing = matches!(&self.hunks[..], [hunk] if hunk.old_start == 0 && hunk.old_lines().is_empty());
+        let from_nothing =
+            matches!(&self.hunks[..], [hunk] if hunk.old_start == 0 && hunk.old_lines().is_empty());
         let action = match self.action {
             Action::Modify if from_nothing && !tree.contains_key(from) => Action::Add,
             action => action,
@@ -175,7 +189,9 @@ impl Section {
         ensure!(!creates || !tree.contains_key(to), "{to} exists already: {BACKWARDS}");
         let old: &[u8] = match action {
             Action::Add => &[],
-            Action::Delete => tree.get(from).with_context(|| format!("no such file to delete: {BACKWARDS}"))?,
+            Action::Delete => {
+                tree.get(from).with_context(|| format!("no such file to delete: {BACKWARDS}"))?
+            }
             Action::Copy => originals.get(from).or(tree.get(from)).context("no such file to copy")?,
             _ => tree.get(from).context("no such file to patch")?,
         };

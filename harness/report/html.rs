@@ -79,10 +79,16 @@ fn grid(findings: &Findings) -> Vec<(String, Vec<(String, String)>)> {
 }
 
 fn card<'c>(findings: &Findings, problem: Problem<'c>) -> Result<Card<'c>> {
-    let example = problem.group.and_then(|group| group.example.as_ref()).filter(|example| !example.tokens.is_empty());
+    let example =
+        problem.group.and_then(|group| group.example.as_ref()).filter(|example| !example.tokens.is_empty());
     let example = example.map(|example| -> Result<_> {
         let setting = summary::params(&example.params, example.vocab);
-        let caption = format!("Shrunk to {} with {setting}: expected {}; observed {}.", plural(example.vocab, "token"), example.failure.expected, example.failure.observed.lines().last().unwrap_or_default());
+        let caption = format!(
+            "Shrunk to {} with {setting}: expected {}; observed {}.",
+            plural(example.vocab, "token"),
+            example.failure.expected,
+            example.failure.observed.lines().last().unwrap_or_default()
+        );
         Ok((caption, plots::cut(&example.tokens)?, summary::token_table(&example.tokens)))
     });
     Ok(Card { name: summary::name(findings, problem.label), example: example.transpose()?, problem })
@@ -91,7 +97,10 @@ fn card<'c>(findings: &Findings, problem: Problem<'c>) -> Result<Card<'c>> {
 fn latencies(benchmark: &Benchmark) -> Result<Vec<(String, String)>> {
     let mut curves: BTreeMap<String, Vec<_>> = BTreeMap::new();
     for workload in benchmark.workloads.iter().filter(|workload| workload.ratio.is_some()) {
-        curves.entry(workload.name().replace(&format!("b{}-", workload.batch), "")).or_default().push(workload);
+        curves
+            .entry(workload.name().replace(&format!("b{}-", workload.batch), ""))
+            .or_default()
+            .push(workload);
     }
     curves.into_iter().map(|(name, workloads)| Ok((name, plots::latency(&workloads)?))).collect()
 }
@@ -111,7 +120,8 @@ pub fn render(Evidence { results, identity, changes }: &Evidence) -> Result<Stri
         ("results.json", identity.samplegate.as_ref().map(|own| own.results_sha256.clone())),
         ("Repository revision", identity.repository_revision.clone()),
     ];
-    let with_bins = || findings.draws.iter().filter(|case| case.margin.is_some() && !case.candidate.bins.is_empty());
+    let with_bins =
+        || findings.draws.iter().filter(|case| case.margin.is_some() && !case.candidate.bins.is_empty());
     let page = Page {
         results,
         findings,
@@ -119,12 +129,26 @@ pub fn render(Evidence { results, identity, changes }: &Evidence) -> Result<Stri
         tiles: summary::counts(results).into_iter().map(tile).collect(),
         diffs: changes.iter().map(diff).collect(),
         grid: grid(findings),
-        cards: summary::problems(findings).into_iter().map(|problem| card(findings, problem)).collect::<Result<_>>()?,
+        cards: summary::problems(findings)
+            .into_iter()
+            .map(|problem| card(findings, problem))
+            .collect::<Result<_>>()?,
         bounds: with_bins().next().map(|_| plots::bounds(&findings.draws)).transpose()?,
-        frequencies: with_bins().map(|case| Ok((case.name.as_str(), plots::frequencies(&case.candidate.bins)?))).collect::<Result<_>>()?,
+        frequencies: with_bins()
+            .map(|case| Ok((case.name.as_str(), plots::frequencies(&case.candidate.bins)?)))
+            .collect::<Result<_>>()?,
         latencies: findings.speed.as_ref().map(latencies).transpose()?.unwrap_or_default(),
-        speed_tables: findings.speed.iter().flat_map(|benchmark| [speed::times(benchmark), speed::kernels(benchmark)]).flatten().collect(),
-        hashes: named.into_iter().filter_map(|(name, hash)| Some((name.to_owned(), hash?))).chain(identity.helpers.clone()).collect(),
+        speed_tables: findings
+            .speed
+            .iter()
+            .flat_map(|benchmark| [speed::times(benchmark), speed::kernels(benchmark)])
+            .flatten()
+            .collect(),
+        hashes: named
+            .into_iter()
+            .filter_map(|(name, hash)| Some((name.to_owned(), hash?)))
+            .chain(identity.helpers.clone())
+            .collect(),
     };
     Ok(page.render()?)
 }

@@ -17,10 +17,16 @@ fn cause(findings: &Findings, name: &str, label: Label) -> Option<String> {
     let of_rows = findings.cases.iter().find(|case| case.name == name).and_then(|case| {
         let row = case.rows.iter().find(|row| row.label == label)?;
         let failure = row.candidate.failures.first()?;
-        Some(format!("row {} {}: expected {}; observed {}", row.row, failure.symptom, failure.expected, failure.observed))
+        Some(format!(
+            "row {} {}: expected {}; observed {}",
+            row.row, failure.symptom, failure.expected, failure.observed
+        ))
     });
     let tests = findings.draws.iter().filter(|case| case.name == name).flat_map(|case| &case.tests);
-    of_rows.or(tests.filter(|test| test.label == Some(label)).map(|test| format!("{}: {}", test.name, test.candidate.detail)).next())
+    of_rows.or(tests
+        .filter(|test| test.label == Some(label))
+        .map(|test| format!("{}: {}", test.name, test.candidate.detail))
+        .next())
 }
 
 pub fn render(Evidence { results, .. }: &Evidence) -> Result<String> {
@@ -31,21 +37,45 @@ pub fn render(Evidence { results, .. }: &Evidence) -> Result<String> {
         case.set_classname(format!("samplegate.{}", name.split('/').next().unwrap_or(name)));
         suite.add_test_case(case);
     };
-    add("verdict", match results.decision.verdict {
-        Verdict::Pass => TestCaseStatus::success(),
-        Verdict::Fail => status(TestCaseStatus::non_success(NonSuccessKind::Failure), &reasons),
-        Verdict::Inconclusive => status(TestCaseStatus::non_success(NonSuccessKind::Error), &format!("Inconclusive. {reasons}")),
-    });
+    add(
+        "verdict",
+        match results.decision.verdict {
+            Verdict::Pass => TestCaseStatus::success(),
+            Verdict::Fail => status(TestCaseStatus::non_success(NonSuccessKind::Failure), &reasons),
+            Verdict::Inconclusive => status(
+                TestCaseStatus::non_success(NonSuccessKind::Error),
+                &format!("Inconclusive. {reasons}"),
+            ),
+        },
+    );
     for (name, label) in findings.case_labels() {
-        let message = || format!("{}: {}", summary::name(findings, label), cause(findings, name, label).unwrap_or_default());
-        let must_pass = findings.baseline.is_none() || findings.policy.block_still_failing || findings.policy.must_fix.iter().any(|pattern| matches(pattern, name));
-        let is_unsettled = findings.draws.iter().any(|case| case.name == name && case.tests.iter().any(|test| test.label.is_none()));
-        add(name, match label {
-            Label::Passing | Label::Fixed if is_unsettled => status(TestCaseStatus::skipped(), "a draw test lacks power"),
-            Label::Passing | Label::Fixed => TestCaseStatus::success(),
-            Label::StillFailing if !must_pass => status(TestCaseStatus::skipped(), &message()),
-            Label::StillFailing | Label::Regressed => status(TestCaseStatus::non_success(NonSuccessKind::Failure), &message()),
-        });
+        let message = || {
+            format!(
+                "{}: {}",
+                summary::name(findings, label),
+                cause(findings, name, label).unwrap_or_default()
+            )
+        };
+        let must_pass = findings.baseline.is_none()
+            || findings.policy.block_still_failing
+            || findings.policy.must_fix.iter().any(|pattern| matches(pattern, name));
+        let is_unsettled = findings
+            .draws
+            .iter()
+            .any(|case| case.name == name && case.tests.iter().any(|test| test.label.is_none()));
+        add(
+            name,
+            match label {
+                Label::Passing | Label::Fixed if is_unsettled => {
+                    status(TestCaseStatus::skipped(), "a draw test lacks power")
+                }
+                Label::Passing | Label::Fixed => TestCaseStatus::success(),
+                Label::StillFailing if !must_pass => status(TestCaseStatus::skipped(), &message()),
+                Label::StillFailing | Label::Regressed => {
+                    status(TestCaseStatus::non_success(NonSuccessKind::Failure), &message())
+                }
+            },
+        );
     }
     findings.not_run.iter().for_each(|name| add(name, status(TestCaseStatus::skipped(), "did not run")));
     let mut report = Report::new("samplegate");

@@ -22,37 +22,73 @@ fn text(words: &str) -> String {
         '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '!' | '$' => format!("\\{c}"),
         _ => c.into(),
     };
-    printable(words).chars().map(escape).collect::<String>().replace("://", ":\u{200b}//").replace("www.", "www\u{200b}.")
+    printable(words)
+        .chars()
+        .map(escape)
+        .collect::<String>()
+        .replace("://", ":\u{200b}//")
+        .replace("www.", "www\u{200b}.")
 }
 
 fn table(table: &Table) -> String {
-    let line = |cells: &Vec<String>| format!("| {} |\n", cells.iter().map(|cell| text(cell)).collect::<Vec<_>>().join(" | "));
-    format!("{}{}|\n{}", line(&table.header), "|---".repeat(table.header.len()), table.rows.iter().map(line).collect::<String>())
+    let line = |cells: &Vec<String>| {
+        format!("| {} |\n", cells.iter().map(|cell| text(cell)).collect::<Vec<_>>().join(" | "))
+    };
+    format!(
+        "{}{}|\n{}",
+        line(&table.header),
+        "|---".repeat(table.header.len()),
+        table.rows.iter().map(line).collect::<String>()
+    )
 }
 
 pub fn render(Evidence { results, identity, .. }: &Evidence) -> Result<String> {
     let (findings, mut out) = (&results.findings, String::new());
-    writeln!(out, "## samplegate: {}\n\n**{}**\n", results.decision.verdict.name().to_uppercase(), text(&summary::subject(findings)))?;
+    writeln!(
+        out,
+        "## samplegate: {}\n\n**{}**\n",
+        results.decision.verdict.name().to_uppercase(),
+        text(&summary::subject(findings))
+    )?;
     results.decision.reasons.iter().try_for_each(|reason| writeln!(out, "- {}", text(reason)))?;
-    let counts = summary::counts(results).into_iter().map(|(_, name, rows, cases)| vec![name.into(), thousands(rows), thousands(cases)]);
+    let counts = summary::counts(results)
+        .into_iter()
+        .map(|(_, name, rows, cases)| vec![name.into(), thousands(rows), thousands(cases)]);
     writeln!(out, "\n{}", table(&Table::new(&["", "rows and draw tests", "cases"], counts)))?;
-    summary::facts(findings).iter().try_for_each(|(heading, fact)| writeln!(out, "- **{heading}:** {}", text(fact)))?;
+    summary::facts(findings)
+        .iter()
+        .try_for_each(|(heading, fact)| writeln!(out, "- **{heading}:** {}", text(fact)))?;
 
     let problems = summary::problems(findings);
     for problem in problems.iter().take(SHOWN) {
-        writeln!(out, "\n**{}** · {} ({})\n", summary::name(findings, problem.label), text(&problem.title), problem.extent)?;
-        problem.details.iter().try_for_each(|(heading, detail)| writeln!(out, "- {heading}: {}", text(&detail.chars().take(500).collect::<String>())))?;
+        writeln!(
+            out,
+            "\n**{}** · {} ({})\n",
+            summary::name(findings, problem.label),
+            text(&problem.title),
+            problem.extent
+        )?;
+        problem.details.iter().try_for_each(|(heading, detail)| {
+            writeln!(out, "- {heading}: {}", text(&detail.chars().take(500).collect::<String>()))
+        })?;
     }
     if problems.len() > SHOWN {
         writeln!(out, "\n{} more are in report.html.", problems.len() - SHOWN)?;
     }
     let draws = Some(summary::draw_table(findings)).filter(|draws| !draws.rows.is_empty());
-    for (title, content) in [("Bounds on draws", draws), ("Times", findings.speed.as_ref().and_then(speed::times))] {
-        content.iter().try_for_each(|content| writeln!(out, "\n<details><summary>{title}</summary>\n\n{}\n</details>", table(content)))?;
+    for (title, content) in
+        [("Bounds on draws", draws), ("Times", findings.speed.as_ref().and_then(speed::times))]
+    {
+        content.iter().try_for_each(|content| {
+            writeln!(out, "\n<details><summary>{title}</summary>\n\n{}\n</details>", table(content))
+        })?;
     }
     writeln!(out, "\nThis does not prove:\n")?;
     summary::limits(findings).iter().try_for_each(|limit| writeln!(out, "- {limit}"))?;
-    for (side, hash) in [("Baseline", &identity.runtime.baseline_sampler_sha256), ("Candidate", &identity.runtime.patched_sampler_sha256)] {
+    for (side, hash) in [
+        ("Baseline", &identity.runtime.baseline_sampler_sha256),
+        ("Candidate", &identity.runtime.patched_sampler_sha256),
+    ] {
         hash.iter().try_for_each(|hash| writeln!(out, "\n{side} SHA-256: `{hash}`"))?;
     }
     Ok(out)

@@ -12,20 +12,42 @@ pub fn times(benchmark: &Benchmark) -> Option<Table> {
     let shown = |value: Option<f64>| value.map_or("-".into(), figure);
     let row = |workload: &Workload| {
         let candidate = median(&workload.candidate);
-        let finding = workload.ratio.map_or("-".into(), |ratio| format!("{:?}", ratio.finding).to_lowercase());
+        let finding =
+            workload.ratio.map_or("-".into(), |ratio| format!("{:?}", ratio.finding).to_lowercase());
         vec![
             workload.name(),
             shown(median(&workload.baseline)),
             shown(candidate),
             shown(workload.ratio.map(|ratio| ratio.median)),
-            workload.ratio.and_then(|ratio| ratio.interval).map_or("-".into(), |[low, high]| format!("{} to {}", figure(low), figure(high))),
+            workload
+                .ratio
+                .and_then(|ratio| ratio.interval)
+                .map_or("-".into(), |[low, high]| format!("{} to {}", figure(low), figure(high))),
             finding,
             shown(candidate.zip(workload.floor_microseconds).map(|(time, floor)| time / floor)),
-            shown(workload.candidate.as_ref().and_then(|timing| timing.peak_bytes).map(|bytes| bytes as f64 / f64::from(1 << 20))),
+            shown(
+                workload
+                    .candidate
+                    .as_ref()
+                    .and_then(|timing| timing.peak_bytes)
+                    .map(|bytes| bytes as f64 / f64::from(1 << 20)),
+            ),
         ]
     };
-    let header = ["workload", "baseline µs", "candidate µs", "ratio", "95% interval", "finding", "× floor", "peak MiB"];
-    let is_timed = benchmark.workloads.iter().any(|workload| median(&workload.baseline).or(median(&workload.candidate)).is_some());
+    let header = [
+        "workload",
+        "baseline µs",
+        "candidate µs",
+        "ratio",
+        "95% interval",
+        "finding",
+        "× floor",
+        "peak MiB",
+    ];
+    let is_timed = benchmark
+        .workloads
+        .iter()
+        .any(|workload| median(&workload.baseline).or(median(&workload.candidate)).is_some());
     is_timed.then(|| Table::new(&header, benchmark.workloads.iter().map(row)))
 }
 
@@ -37,25 +59,46 @@ fn sides(benchmark: &Benchmark) -> [(&'static str, &Contender); 2] {
 pub fn kernels(benchmark: &Benchmark) -> Option<Table> {
     let mut rows = Vec::new();
     for (side, contender) in sides(benchmark) {
-        let names: std::collections::BTreeSet<_> = contender.kernels.keys().chain(contender.launches.values().flat_map(|counts| counts.keys())).collect();
+        let names: std::collections::BTreeSet<_> = contender
+            .kernels
+            .keys()
+            .chain(contender.launches.values().flat_map(|counts| counts.keys()))
+            .collect();
         for name in names {
             let mut row = vec![side.to_owned(), name.clone()];
-            row.extend(["top-p", "top-k", "top-k-top-p"].map(|call| contender.launches.get(call).and_then(|counts| counts.get(name)).unwrap_or(&0).to_string()));
+            row.extend(["top-p", "top-k", "top-k-top-p"].map(|call| {
+                contender.launches.get(call).and_then(|counts| counts.get(name)).unwrap_or(&0).to_string()
+            }));
             row.push(contender.architecture.clone().unwrap_or("-".into()));
-            let resources = contender.kernels.get(name).map(|taken| [taken.registers, taken.shared_bytes, taken.spill_bytes].map(|number| number.to_string()));
+            let resources = contender.kernels.get(name).map(|taken| {
+                [taken.registers, taken.shared_bytes, taken.spill_bytes].map(|number| number.to_string())
+            });
             row.extend(resources.unwrap_or(["-"; 3].map(String::from)));
             rows.push(row);
         }
     }
-    let header = ["sampler", "kernel", "launches: top-p", "top-k", "both", "target", "registers", "shared bytes", "spill bytes"];
+    let header = [
+        "sampler",
+        "kernel",
+        "launches: top-p",
+        "top-k",
+        "both",
+        "target",
+        "registers",
+        "shared bytes",
+        "spill bytes",
+    ];
     (!rows.is_empty()).then(|| Table::new(&header, rows))
 }
 
 /// Where it ran, and what to beware of.
 pub fn notes(benchmark: &Benchmark) -> Vec<String> {
-    let mut notes: Vec<_> = sides(benchmark).map(|(side, contender)| format!("The {side} is {}. {}.", contender.name, contender.execution)).into();
+    let mut notes: Vec<_> = sides(benchmark)
+        .map(|(side, contender)| format!("The {side} is {}. {}.", contender.name, contender.execution))
+        .into();
     notes.extend(benchmark.card.as_ref().map(|card| {
-        let clock = card.sm_clock_mhz.map_or("an unknown clock".into(), |[low, high]| format!("{low} to {high} MHz"));
+        let clock =
+            card.sm_clock_mhz.map_or("an unknown clock".into(), |[low, high]| format!("{low} to {high} MHz"));
         let throttling = if card.throttling.is_empty() { "none".into() } else { card.throttling.join(", ") };
         format!("{}, driver {}, at {clock}; throttling: {throttling}.", card.name, card.driver)
     }));
@@ -63,7 +106,11 @@ pub fn notes(benchmark: &Benchmark) -> Vec<String> {
     for workload in &benchmark.workloads {
         for (side, timing) in [("baseline", &workload.baseline), ("candidate", &workload.candidate)] {
             let wrong = timing.as_ref().and_then(|timing| timing.wrong_answer.as_ref());
-            notes.extend(wrong.map(|cause| format!("The {side}'s timed answer is wrong in {}: {cause}.", workload.name())));
+            notes.extend(
+                wrong.map(|cause| {
+                    format!("The {side}'s timed answer is wrong in {}: {cause}.", workload.name())
+                }),
+            );
         }
     }
     notes

@@ -21,7 +21,12 @@ pub fn counts(results: &Results) -> Vec<(Label, &'static str, usize, usize)> {
         None => &[Label::Passing, Label::StillFailing],
     };
     let decision = &results.decision;
-    labels.iter().map(|&label| (label, name(&results.findings, label), decision.counts.of(label), decision.case_counts.of(label))).collect()
+    labels
+        .iter()
+        .map(|&label| {
+            (label, name(&results.findings, label), decision.counts.of(label), decision.case_counts.of(label))
+        })
+        .collect()
 }
 
 /// With no baseline, nothing is "still" failing.
@@ -45,44 +50,97 @@ pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
     facts.extend(band(findings).map(|sentence| ("Band", sentence)));
     facts.extend(draws(findings).map(|sentence| ("Draws", sentence)));
     let reach = &findings.reach;
-    let launched: Vec<_> = reach.changed_kernels.iter().filter(|kernel| !reach.kernels_never_launched.contains(kernel)).collect();
-    facts.extend((!launched.is_empty()).then(|| ("Reached", format!("changed kernels that ran: {}", some_of(&launched)))));
-    facts.extend((!reach.files_never_run.is_empty()).then(|| ("Never ran", format!("{}: {}", plural(reach.files_never_run.len(), "changed file"), some_of(&reach.files_never_run)))));
+    let launched: Vec<_> = reach
+        .changed_kernels
+        .iter()
+        .filter(|kernel| !reach.kernels_never_launched.contains(kernel))
+        .collect();
+    facts.extend(
+        (!launched.is_empty())
+            .then(|| ("Reached", format!("changed kernels that ran: {}", some_of(&launched)))),
+    );
+    facts.extend((!reach.files_never_run.is_empty()).then(|| {
+        (
+            "Never ran",
+            format!(
+                "{}: {}",
+                plural(reach.files_never_run.len(), "changed file"),
+                some_of(&reach.files_never_run)
+            ),
+        )
+    }));
     let refused = findings.cases.iter().filter(|case| case.refused).count();
-    facts.extend((refused > 0).then(|| ("Refusals", format!("it raises an error for a whole batch that holds an undefined row, in {}", plural(refused, "case")))));
+    facts.extend((refused > 0).then(|| {
+        (
+            "Refusals",
+            format!(
+                "it raises an error for a whole batch that holds an undefined row, in {}",
+                plural(refused, "case")
+            ),
+        )
+    }));
     facts.extend(upstream_rule(findings).map(|sentence| ("Upstream's rule", sentence)));
     facts
 }
 
 fn band(findings: &Findings) -> Option<String> {
-    let used = |runs: &mut dyn Iterator<Item = &CaseRun>| runs.map(|run| run.band_used).reduce(f64::max).map(|share| format!("{:.1}%", 100.0 * share));
-    let candidate = used(&mut findings.cases.iter().map(|case| &case.candidate)).filter(|_| findings.candidate.abilities.mask)?;
-    let baseline = used(&mut findings.cases.iter().filter_map(|case| case.baseline.as_ref())).map_or(String::new(), |share| format!(", and the baseline {share}"));
+    let used = |runs: &mut dyn Iterator<Item = &CaseRun>| {
+        runs.map(|run| run.band_used).reduce(f64::max).map(|share| format!("{:.1}%", 100.0 * share))
+    };
+    let candidate = used(&mut findings.cases.iter().map(|case| &case.candidate))
+        .filter(|_| findings.candidate.abilities.mask)?;
+    let baseline = used(&mut findings.cases.iter().filter_map(|case| case.baseline.as_ref()))
+        .map_or(String::new(), |share| format!(", and the baseline {share}"));
     let marginal = findings.cases.iter().flat_map(|case| &case.rows).filter(|row| row.marginal).count();
-    let marginal = if marginal > 0 { format!("; {} marginal", plural(marginal, "row")) } else { String::new() };
-    Some(format!("the candidate used {candidate} of the {} band{baseline}{marginal}", if findings.policy.strict { "strict" } else { "default" }))
+    let marginal =
+        if marginal > 0 { format!("; {} marginal", plural(marginal, "row")) } else { String::new() };
+    Some(format!(
+        "the candidate used {candidate} of the {} band{baseline}{marginal}",
+        if findings.policy.strict { "strict" } else { "default" }
+    ))
 }
 
 fn draws(findings: &Findings) -> Option<String> {
     let margin = findings.draws.iter().filter_map(|case| case.margin).reduce(f64::min)?;
     let at_margin = || findings.draws.iter().filter(|case| case.margin == Some(margin));
     let bound = at_margin().filter_map(|case| case.bounds().1).fold(0.0, f64::max);
-    let mut sentence = format!("total variation at most {} against a margin of {}, on {}", figure(bound), figure(margin), plural(at_margin().count(), "row"));
+    let mut sentence = format!(
+        "total variation at most {} against a margin of {}, on {}",
+        figure(bound),
+        figure(margin),
+        plural(at_margin().count(), "row")
+    );
     let compared = || findings.draws.iter().filter_map(|case| Some((case.changed_draws?, case.draws)));
-    sentence += &match compared().fold((0, 0), |(changed, all), (more, draws)| (changed + more, all + draws)) {
+    sentence += &match compared().fold((0, 0), |(changed, all), (more, draws)| (changed + more, all + draws))
+    {
         (_, 0) => String::new(),
         (0, _) => "; seeded outputs are unchanged".into(),
-        (changed, all) => format!("; seeded outputs change, in {} of {}", thousands(changed), plural(all, "draw")),
+        (changed, all) => {
+            format!("; seeded outputs change, in {} of {}", thousands(changed), plural(all, "draw"))
+        }
     };
     Some(sentence)
 }
 
 fn upstream_rule(findings: &Findings) -> Option<String> {
-    let rejects = |rules: PeerRules| if rules.kept_count == 0 { "pass".into() } else { format!("fail, on {}", plural(rules.kept_count, "row")) };
+    let rejects = |rules: PeerRules| {
+        if rules.kept_count == 0 {
+            "pass".into()
+        } else {
+            format!("fail, on {}", plural(rules.kept_count, "row"))
+        }
+    };
     let mut old = PeerRules::default();
     findings.cases.iter().filter_map(|case| case.baseline.as_ref()).for_each(|run| old.add(run.peer_rules));
-    let baseline = findings.baseline.as_ref().filter(|baseline| baseline.abilities.mask).map_or(String::new(), |_| format!("; the baseline would {}", rejects(old)));
-    let sentence = format!("by kept counts within 3 tokens or 0.5%, the candidate would {}{baseline} (for comparison only)", rejects(findings.peer_rules()));
+    let baseline = findings
+        .baseline
+        .as_ref()
+        .filter(|baseline| baseline.abilities.mask)
+        .map_or(String::new(), |_| format!("; the baseline would {}", rejects(old)));
+    let sentence = format!(
+        "by kept counts within 3 tokens or 0.5%, the candidate would {}{baseline} (for comparison only)",
+        rejects(findings.peer_rules())
+    );
     findings.candidate.abilities.mask.then_some(sentence)
 }
 
@@ -90,7 +148,9 @@ fn upstream_rule(findings: &Findings) -> Option<String> {
 pub fn limits(findings: &Findings) -> Vec<&'static str> {
     let mut limits = vec!["That the sampler is right on rows, shapes or settings that no case has."];
     limits.extend(match findings.candidate.execution {
-        Execution::Gpu { .. } => Some("That it behaves alike on another card or driver, or that no rare race remains."),
+        Execution::Gpu { .. } => {
+            Some("That it behaves alike on another card or driver, or that no rare race remains.")
+        }
         Execution::Cpu => None,
         _ => Some("Anything about a GPU's rounding, memory fences or speed: no GPU ran this code."),
     });
@@ -109,7 +169,9 @@ pub fn params(params: &Params, vocab: usize) -> String {
         (params.temperature != 1.0).then(|| format!("T = {:?}", params.temperature)),
         (params.min_p > 0.0).then(|| format!("min-p = {:?}", params.min_p)),
     ];
-    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("no filter".into())
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        .filter(|text| !text.is_empty())
+        .unwrap_or("no filter".into())
 }
 
 /// A group of rows, or a case of the draw battery, that is not passing.
@@ -135,7 +197,9 @@ fn of_group<'p>(findings: &Findings, group: &'p Group) -> Problem<'p> {
     let case = findings.cases.iter().find(|case| case.name == group.worst_case);
     let row = case.and_then(|case| Some((case, case.rows.iter().find(|row| row.row == group.worst_row)?)));
     let setting = row.map_or(String::new(), |(case, row)| {
-        let due = row.expected_kept.map_or(String::new(), |kept| format!("; the reference keeps {}", thousands(kept)));
+        let due = row
+            .expected_kept
+            .map_or(String::new(), |kept| format!("; the reference keeps {}", thousands(kept)));
         format!(" ({} × {}, {}{due})", case.batch, thousands(case.vocab), params(&row.params, case.vocab))
     });
     let mut details = vec![
@@ -144,15 +208,25 @@ fn of_group<'p>(findings: &Findings, group: &'p Group) -> Problem<'p> {
         ("observed", group.failure.observed.clone()),
         ("harm", format!("total variation {}", figure(group.harm))),
     ];
-    details.extend(group.example.as_ref().map(|example| ("example", format!("{} ({} × {})", example.file, example.batch, thousands(example.vocab)))));
+    details.extend(group.example.as_ref().map(|example| {
+        ("example", format!("{} ({} × {})", example.file, example.batch, thousands(example.vocab)))
+    }));
     let who = if group.label == Label::Fixed { "the baseline " } else { "" };
     let extent = format!("{} in {}", plural(group.rows, "row"), plural(group.cases.len(), "case"));
-    Problem { label: group.label, title: format!("{}: {who}{}", group.check.name(), group.symptom), extent, details, group: Some(group) }
+    Problem {
+        label: group.label,
+        title: format!("{}: {who}{}", group.check.name(), group.symptom),
+        extent,
+        details,
+        group: Some(group),
+    }
 }
 
 fn of_draws(case: &DrawCase, label: Label) -> Option<Problem<'_>> {
     let tests: Vec<_> = case.tests.iter().filter(|test| test.label == Some(label)).collect();
-    let results = tests.iter().filter_map(|test| Some((&test.name, if label == Label::Fixed { test.baseline.as_ref()? } else { &test.candidate })));
+    let results = tests.iter().filter_map(|test| {
+        Some((&test.name, if label == Label::Fixed { test.baseline.as_ref()? } else { &test.candidate }))
+    });
     let (name, worst) = results.max_by(|a, b| a.1.effect.total_cmp(&b.1.effect))?;
     let chance = worst.p_value.map_or(String::new(), |p_value| format!(" (p = {})", figure(p_value)));
     let details = vec![
@@ -160,7 +234,13 @@ fn of_draws(case: &DrawCase, label: Label) -> Option<Problem<'_>> {
         ("observed", format!("{name}: {}{chance}", worst.detail)),
         ("harm", format!("total variation {}", figure(worst.effect))),
     ];
-    Some(Problem { label, title: format!("{}: rejected", case.name), extent: plural(tests.len(), "test"), details, group: None })
+    Some(Problem {
+        label,
+        title: format!("{}: rejected", case.name),
+        extent: plural(tests.len(), "test"),
+        details,
+        group: None,
+    })
 }
 
 pub fn draw_table(findings: &Findings) -> Table {
@@ -174,11 +254,20 @@ pub fn draw_table(findings: &Findings) -> Table {
             (rejected, _) => format!("{rejected} reject"),
         };
         let mut cells = vec![case.name.clone(), thousands(case.draws), shown(case.margin), shown(candidate)];
-        cells.extend(findings.baseline.iter().flat_map(|_| [shown(baseline), shown(baseline.zip(candidate).map(|(old, new)| old + new))]));
+        cells.extend(
+            findings
+                .baseline
+                .iter()
+                .flat_map(|_| [shown(baseline), shown(baseline.zip(candidate).map(|(old, new)| old + new))]),
+        );
         cells.push(outcome);
         cells
     };
-    let bounds: &[_] = if findings.baseline.is_some() { &["candidate ≤", "baseline ≤", "between them ≤"] } else { &["bound"] };
+    let bounds: &[_] = if findings.baseline.is_some() {
+        &["candidate ≤", "baseline ≤", "between them ≤"]
+    } else {
+        &["bound"]
+    };
     Table::new(&[&["case", "draws", "margin"], bounds, &["tests"]].concat(), findings.draws.iter().map(row))
 }
 
@@ -196,5 +285,8 @@ pub fn token_table(tokens: &[CutToken]) -> Table {
             if token.observed == Some(!token.expected) { "← differs" } else { "" }.into(),
         ]
     };
-    Table::new(&["rank", "id", "logit", "probability", "cumulative", "expected", "observed", ""], tokens.iter().map(row))
+    Table::new(
+        &["rank", "id", "logit", "probability", "cumulative", "expected", "observed", ""],
+        tokens.iter().map(row),
+    )
 }

@@ -23,7 +23,11 @@ impl fmt::Display for Table {
         let width = |column: usize| lines().map(|line| line[column].chars().count()).max().unwrap_or(0);
         let widths: Vec<_> = (0..self.header.len()).map(width).collect();
         for line in lines() {
-            let cells: String = line.iter().zip(&widths).map(|(cell, width)| format!("  {:width$}", printable(cell))).collect();
+            let cells: String = line
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| format!("  {:width$}", printable(cell)))
+                .collect();
             writeln!(f, "{}", cells.trim_end())?;
         }
         Ok(())

@@ -36,7 +36,11 @@ pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
         writeln!(out, "{} more in report.html\n", problems.len() - SHOWN)?;
     }
     if !findings.draws.is_empty() {
-        writeln!(out, "Draws: upper bounds on total variation from the reference\n{}", summary::draw_table(findings))?;
+        writeln!(
+            out,
+            "Draws: upper bounds on total variation from the reference\n{}",
+            summary::draw_table(findings)
+        )?;
     }
     if let Some(benchmark) = &findings.speed {
         writeln!(out, "{}", speed::text(benchmark)?)?;
@@ -45,17 +49,27 @@ pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
         writeln!(out, "{heading:16} {}", printable(&text))?;
     }
     let count = |(label, name, rows, cases)| {
-        let text = format!("{} {name}{}", thousands(rows), if rows > 0 { format!(" ({})", plural(cases, "case")) } else { String::new() });
+        let text = format!(
+            "{} {name}{}",
+            thousands(rows),
+            if rows > 0 { format!(" ({})", plural(cases, "case")) } else { String::new() }
+        );
         if rows > 0 { style(label).apply_to(text).to_string() } else { text }
     };
-    writeln!(out, "{:16} {}\n", "Rows and tests", summary::counts(results).into_iter().map(count).collect::<Vec<_>>().join(", "))?;
+    writeln!(
+        out,
+        "{:16} {}\n",
+        "Rows and tests",
+        summary::counts(results).into_iter().map(count).collect::<Vec<_>>().join(", ")
+    )?;
     let verdict = results.decision.verdict;
     let colour = style(match verdict {
         Verdict::Pass => Label::Fixed,
         Verdict::Fail => Label::Regressed,
         Verdict::Inconclusive => Label::StillFailing,
     });
-    let reasons = printable(&results.decision.reasons.join("\n")).replace('\n', &format!("\n  {}", " ".repeat(verdict.name().len())));
+    let reasons = printable(&results.decision.reasons.join("\n"))
+        .replace('\n', &format!("\n  {}", " ".repeat(verdict.name().len())));
     write!(out, "{}  {reasons}", colour.bold().apply_to(verdict.name().to_uppercase()))?;
     Ok(out)
 }

@@ -19,14 +19,20 @@ impl AllowedSigners {
         let mut signers = Vec::new();
         for (index, line) in text::decode(&bytes).lines().map(str::trim).enumerate() {
             if !line.is_empty() && !line.starts_with('#') {
-                signers.extend(entry(line).with_context(|| format!("cannot use {}: line {}", path.display(), index + 1))?);
+                signers.extend(
+                    entry(line)
+                        .with_context(|| format!("cannot use {}: line {}", path.display(), index + 1))?,
+                );
             }
         }
         Ok(Self(signers))
     }
 
     pub fn principals(&self, key: &PublicKey) -> Option<&str> {
-        self.0.iter().find(|(_, allowed)| allowed.key_data() == key.key_data()).map(|(principals, _)| principals.as_str())
+        self.0
+            .iter()
+            .find(|(_, allowed)| allowed.key_data() == key.key_data())
+            .map(|(principals, _)| principals.as_str())
     }
 }
 
@@ -42,14 +48,19 @@ fn fields(text: &str, is_separator: fn(char) -> bool) -> Vec<&str> {
 fn entry(line: &str) -> Result<Option<(String, PublicKey)>> {
     let words = fields(line, char::is_whitespace);
     let key_at = |at: usize| Some((at, PublicKey::from_openssh(&words.get(at..at + 2)?.join(" ")).ok()?));
-    let (at, key) = key_at(1).or_else(|| key_at(2)).context("write `NAME [OPTIONS] KEY-TYPE KEY`, as for `ssh-keygen -Y verify`")?;
+    let (at, key) = key_at(1)
+        .or_else(|| key_at(2))
+        .context("write `NAME [OPTIONS] KEY-TYPE KEY`, as for `ssh-keygen -Y verify`")?;
     let mut applies = true;
     for option in if at == 2 { fields(words[1], |c| c == ',') } else { Vec::new() } {
         let (name, value) = option.split_once('=').unwrap_or((option, ""));
         let value = value.trim_matches('"');
         let names_us = |pattern: &str| WildMatch::new(pattern).matches(NAMESPACE);
         applies &= match name.to_lowercase().as_str() {
-            "namespaces" => value.split(',').any(names_us) && !value.split(',').filter_map(|one| one.strip_prefix('!')).any(names_us),
+            "namespaces" => {
+                value.split(',').any(names_us)
+                    && !value.split(',').filter_map(|one| one.strip_prefix('!')).any(names_us)
+            }
             "valid-after" => time(value)? <= jiff::Timestamp::now(),
             "valid-before" => jiff::Timestamp::now() <= time(value)?,
             // Such a key vouches for certificates, and may not sign by itself.

@@ -53,7 +53,9 @@ pub fn paths(number: usize) -> [String; 2] {
 
 /// The last word of each key.
 pub fn standing(reviews: &[Signed]) -> impl Iterator<Item = &Signed> {
-    let is_last = |(at, signed): &(usize, &Signed)| reviews[at + 1..].iter().all(|later| later.key.key_data() != signed.key.key_data());
+    let is_last = |(at, signed): &(usize, &Signed)| {
+        reviews[at + 1..].iter().all(|later| later.key.key_data() != signed.key.key_data())
+    };
     reviews.iter().enumerate().filter(is_last).map(|(_, signed)| signed)
 }
 
@@ -66,8 +68,14 @@ pub fn summary(reviews: &[Signed]) -> String {
         _ => Decision::Approved,
     };
     let describe = |Signed { review, .. }: &Signed| {
-        let decision = if review.decision == overall { String::new() } else { format!(", who {}", review.decision.name()) };
-        let against = review.overrides.map_or(String::new(), |verdict| format!(", overriding a verdict of {}", verdict.name()));
+        let decision = if review.decision == overall {
+            String::new()
+        } else {
+            format!(", who {}", review.decision.name())
+        };
+        let against = review
+            .overrides
+            .map_or(String::new(), |verdict| format!(", overriding a verdict of {}", verdict.name()));
         match &review.note {
             Some(note) => format!("; {note} ({}{decision}{against})", review.reviewer),
             None => format!("; reviewed by {}{decision}{against}", review.reviewer),

@@ -16,7 +16,9 @@ pub const NAMESPACE: &str = "samplegate";
 pub fn sign(key: &Path, message: &[u8]) -> Result<Vec<u8>> {
     let stored = read_limited(key, 1 << 20)?;
     let signature = match PrivateKey::from_openssh(&stored) {
-        Ok(private) if !private.is_encrypted() && private.algorithm() == Algorithm::Ed25519 => private.sign(NAMESPACE, HashAlg::Sha512, message)?,
+        Ok(private) if !private.is_encrypted() && private.algorithm() == Algorithm::Ed25519 => {
+            private.sign(NAMESPACE, HashAlg::Sha512, message)?
+        }
         _ => with_ssh_keygen(key, message).with_context(|| format!("cannot sign with {}", key.display()))?,
     };
     Ok(signature.to_pem(LineEnding::LF)?.into_bytes())
@@ -28,7 +30,10 @@ fn with_ssh_keygen(key: &Path, message: &[u8]) -> Result<SshSig> {
     std::fs::write(&file, message)?;
     let mut command = Command::new("ssh-keygen");
     command.args(["-q", "-Y", "sign", "-n", NAMESPACE, "-f"]).arg(std::path::absolute(key)?).arg(&file);
-    let status = command.stdout(Stdio::null()).status().context("this key needs ssh-keygen, from OpenSSH 8.1 or newer")?;
+    let status = command
+        .stdout(Stdio::null())
+        .status()
+        .context("this key needs ssh-keygen, from OpenSSH 8.1 or newer")?;
     ensure!(status.success(), "ssh-keygen refused");
     Ok(SshSig::from_pem(std::fs::read(file.with_extension("sig"))?)?)
 }

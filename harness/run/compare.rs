@@ -8,8 +8,12 @@ use crate::text::plural;
 
 fn check_of(variation: Variation) -> (Check, &'static str) {
     match variation {
-        Variation::RowsReversed | Variation::LastAlone | Variation::Crowded => (Check::Isolation, "depends on the rest of the batch"),
-        Variation::Threads(_) => (Check::ThreadOrder, "depends on thread order or on memory that it never wrote"),
+        Variation::RowsReversed | Variation::LastAlone | Variation::Crowded => {
+            (Check::Isolation, "depends on the rest of the batch")
+        }
+        Variation::Threads(_) => {
+            (Check::ThreadOrder, "depends on thread order or on memory that it never wrote")
+        }
         _ => (Check::Repeatable, "answers one call in two ways"),
     }
 }
@@ -27,15 +31,17 @@ pub fn masks(truth: &Truth, variation: Variation, plain: &[f32], varied: &[f32])
     // Another batch may take another route, whose sums round otherwise. It may not pick others among equal tokens.
     let swaps_equals = moved.iter().all(|&id| truth.row[id] == truth.row[first])
         && 2 * moved.iter().filter(|&&id| is_kept(plain[id])).count() == moved.len();
-    (swaps_equals || check_of(variation).0 != Check::Isolation)
-        .then(|| failure(variation, format!("{} change sides, such as token {first}", plural(moved.len(), "token"))))
+    (swaps_equals || check_of(variation).0 != Check::Isolation).then(|| {
+        failure(variation, format!("{} change sides, such as token {first}", plural(moved.len(), "token")))
+    })
 }
 
 pub fn draws(truth: &Truth, variation: Variation, plain: &[i64], varied: &[i64]) -> Option<Failure> {
     let changed = plain.iter().zip(varied).filter(|(plain, varied)| plain != varied).count();
     let is_wrong = match check_of(variation).0 {
         Check::Isolation => {
-            let beyond_rounding = changed > 1 && changed as f64 > DRAWS_CHANGED_BY_ROUNDING * plain.len() as f64;
+            let beyond_rounding =
+                changed > 1 && changed as f64 > DRAWS_CHANGED_BY_ROUNDING * plain.len() as f64;
             truth.rules.semantics.batch_invariant && beyond_rounding && truth.is_sharp()
         }
         _ => changed > 0,

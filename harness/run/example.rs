@@ -61,20 +61,43 @@ impl Saved {
         for (name, dtype, values) in &columns {
             tensors.push((name, TensorView::new(*dtype, vec![batch.rows()], cast_slice(values))?));
         }
-        let header = Header { row: self.row, padding: batch.padding, stride: batch.stride, recipe: self.recipe.clone(), rules: self.rules };
-        Ok(safetensors::serialize(tensors, Some(HashMap::from([(KEY.to_owned(), serde_json::to_string(&header)?)])))?)
+        let header = Header {
+            row: self.row,
+            padding: batch.padding,
+            stride: batch.stride,
+            recipe: self.recipe.clone(),
+            rules: self.rules,
+        };
+        Ok(safetensors::serialize(
+            tensors,
+            Some(HashMap::from([(KEY.to_owned(), serde_json::to_string(&header)?)])),
+        )?)
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let (logits, bytes) = (Logits::open(path, Some("logits"))?, read_limited(path, limits::SOURCE_BYTES)?);
+        let (logits, bytes) =
+            (Logits::open(path, Some("logits"))?, read_limited(path, limits::SOURCE_BYTES)?);
         let parse = || -> Result<Self> {
             let metadata = SafeTensors::read_metadata(&bytes)?.1;
-            let header = metadata.metadata().as_ref().and_then(|entries| entries.get(KEY)).context("it has no example's header")?;
+            let header = metadata
+                .metadata()
+                .as_ref()
+                .and_then(|entries| entries.get(KEY))
+                .context("it has no example's header")?;
             let Header { row, padding, stride, recipe, rules } = serde_json::from_str(header)?;
-            let seeds: Vec<u64> = pod_collect_to_vec(SafeTensors::deserialize(&bytes)?.tensor("seeds")?.data());
-            let queues_too_many = recipe.variations.iter().any(|way| matches!(way, Variation::Queued(10_001..)));
-            let fits = padding <= 4096 && stride < 1 << 31 && recipe.draws <= 4096 && recipe.options.queued == 0 && !queues_too_many;
-            ensure!(fits && row < logits.rows && seeds.len() == logits.rows && stride >= logits.vocab + padding, "its header is damaged");
+            let seeds: Vec<u64> =
+                pod_collect_to_vec(SafeTensors::deserialize(&bytes)?.tensor("seeds")?.data());
+            let queues_too_many =
+                recipe.variations.iter().any(|way| matches!(way, Variation::Queued(10_001..)));
+            let fits = padding <= 4096
+                && stride < 1 << 31
+                && recipe.draws <= 4096
+                && recipe.options.queued == 0
+                && !queues_too_many;
+            ensure!(
+                fits && row < logits.rows && seeds.len() == logits.rows && stride >= logits.vocab + padding,
+                "its header is damaged"
+            );
             let mut batch = Batch { stride, ..Batch::new(logits.vocab, padding) };
             for (index, values) in logits.read(0..logits.rows)?.chunks(logits.vocab).enumerate() {
                 batch.push(values, logits.params(index, Params::OFF), seeds[index]);
@@ -87,14 +110,17 @@ impl Saved {
 
 /// The best token, those on each side of the expected cut, and those around the first and last disagreement.
 pub fn tokens_around_cut(saved: &Saved, observed: Option<&[bool]>) -> Vec<CutToken> {
-    let (row, params, semantics) = (saved.batch.row(saved.row), saved.batch.params[saved.row], saved.rules.semantics);
+    let (row, params, semantics) =
+        (saved.batch.row(saved.row), saved.batch.params[saved.row], saved.rules.semantics);
     let Ok(exact) = cut(row, &params, &semantics) else { return Vec::new() };
     let mut ids: Vec<_> = (0..row.len()).collect();
     ids.sort_by(|&a, &b| (row[b] + 0.0).total_cmp(&(row[a] + 0.0)));
     let expected = |rank: usize| exact.keeps(ids[rank], row[ids[rank]]);
-    let mut disagreements = (0..row.len()).filter(|&rank| observed.is_some_and(|kept| kept[ids[rank]] != expected(rank)));
+    let mut disagreements =
+        (0..row.len()).filter(|&rank| observed.is_some_and(|kept| kept[ids[rank]] != expected(rank)));
     let centres = [Some(exact.kept()), disagreements.next(), disagreements.next_back()];
-    let near = centres.into_iter().flatten().flat_map(|centre| centre.saturating_sub(3)..row.len().min(centre + 3));
+    let near =
+        centres.into_iter().flatten().flat_map(|centre| centre.saturating_sub(3)..row.len().min(centre + 3));
     let shares = aim::shares(row, params, semantics);
     let token = |rank: usize| CutToken {
         rank: rank + 1,

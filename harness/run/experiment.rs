@@ -54,16 +54,25 @@ impl<S: Sampler> Drawing<'_, S> {
 
 pub fn run<S: Sampler + Send>(mut samplers: Pair<&mut S>, experiment: &Experiment) -> Result<DrawCase> {
     let is_gate = samplers.baseline.is_some();
-    samplers.baseline.take_if(|baseline| !can_call(baseline.profile().abilities, Function::Sample, experiment.params.min_p > 0.0));
-    let mut drawings =
-        samplers.map(|sampler| Drawing { sampler, tally: Tally::new(experiment), hasher: Hasher::default(), trace: Trace::default(), fault: None });
+    samplers.baseline.take_if(|baseline| {
+        !can_call(baseline.profile().abilities, Function::Sample, experiment.params.min_p > 0.0)
+    });
+    let mut drawings = samplers.map(|sampler| Drawing {
+        sampler,
+        tally: Tally::new(experiment),
+        hasher: Hasher::default(),
+        trace: Trace::default(),
+        fault: None,
+    });
     let mut changed = 0;
     for seeds in &experiment.calls {
         let ids = drawings.as_mut().in_parallel(|drawing| drawing.draw(experiment, seeds))?;
         changed += ids.baseline.iter().flatten().zip(&ids.candidate).filter(|(old, new)| old != new).count();
     }
-    let both_drew = drawings.baseline.as_ref().is_some_and(|baseline| baseline.fault.is_none()) && drawings.candidate.fault.is_none();
-    let Pair { baseline, candidate: (candidate, results) } = drawings.map(|drawing| drawing.finish(experiment));
+    let both_drew = drawings.baseline.as_ref().is_some_and(|baseline| baseline.fault.is_none())
+        && drawings.candidate.fault.is_none();
+    let Pair { baseline, candidate: (candidate, results) } =
+        drawings.map(|drawing| drawing.finish(experiment));
     let test = |(index, result): (usize, TestResult)| {
         let old = baseline.as_ref().map(|(_, results)| results[index].clone());
         let label = label_test(is_gate, old.as_ref(), &result, experiment.margin);

@@ -27,10 +27,18 @@ pub fn of(cases: &[CaseFinding]) -> Vec<Group> {
         };
         let is_new = |failure: &&_| row.label != Label::Regressed || worsened(row, failure, false);
         // A wrong mask explains wrong draws.
-        let gravest = outcome.failures.iter().filter(is_new).min_by_key(|failure| (failure.function as u8, failure.check));
+        let gravest = outcome
+            .failures
+            .iter()
+            .filter(is_new)
+            .min_by_key(|failure| (failure.function as u8, failure.check));
         let Some(failure) = gravest.or(outcome.failures.first()) else { continue };
         // A call fails as a whole, whatever each row's filters are.
-        let symptom = format!("{}{}", failure.symptom, if failure.check < Check::Empty { "" } else { filters(row, case.vocab) });
+        let symptom = format!(
+            "{}{}",
+            failure.symptom,
+            if failure.check < Check::Empty { "" } else { filters(row, case.vocab) }
+        );
         let member = Group {
             label: row.label,
             check: failure.check,
@@ -43,7 +51,9 @@ pub fn of(cases: &[CaseFinding]) -> Vec<Group> {
             harm: outcome.harm,
             example: None,
         };
-        let Some(group) = groups.iter_mut().find(|group| (group.label, &group.symptom) == (member.label, &member.symptom)) else {
+        let Some(group) =
+            groups.iter_mut().find(|group| (group.label, &group.symptom) == (member.label, &member.symptom))
+        else {
             groups.push(member);
             continue;
         };

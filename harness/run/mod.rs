@@ -25,7 +25,7 @@ use crate::source::Source;
 use crate::suite::Suite;
 use crate::tree::Tree;
 use crate::{digest, draws, verdict};
-use plan::{Plan, Work};
+use plan::{Plan, Step, Work};
 
 /// Each hang costs a whole time limit, so a run gives up after this many.
 const MOST_HANGS: usize = 6;
@@ -102,7 +102,8 @@ impl<T> Pair<T> {
         std::thread::scope(|scope| {
             let baseline = self.baseline.map(|item| scope.spawn(|| work(item)));
             let candidate = work(self.candidate);
-            let baseline = baseline.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let baseline =
+                baseline.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             Ok(Pair { baseline: baseline.transpose()?, candidate: candidate? })
         })
     }
@@ -138,24 +139,28 @@ impl<'j> Session<'j> {
         let (job, work) = (self.job, &self.work);
         let profiles = self.workers.as_ref().map(|worker| worker.profile().clone());
         let steps = work.cases.len() + work.experiments.len();
-        let blocks = |label| label == Label::Regressed || label == Label::StillFailing && job.baseline.is_none();
+        let blocks =
+            |label| label == Label::Regressed || label == Label::StillFailing && job.baseline.is_none();
         let (mut cases, mut draws, mut hangs, mut stopped) = (Vec::new(), Vec::new(), 0, false);
-        for case in &work.cases {
-            progress(cases.len(), steps, &case.name);
-            let finding = examine::case(self.workers.as_mut(), case, job.seed, work.rules)?;
-            let (hung, decided) = (has_hang(&finding), finding.rows.iter().any(|row| blocks(row.label)));
-            hangs += usize::from(hung);
-            stopped = decided && (job.fail_fast || hung) || hangs == MOST_HANGS;
-            cases.push(finding);
+        for (done, step) in work.steps().enumerate() {
+            stopped = match step {
+                Step::Case(case) => {
+                    progress(done, steps, &case.name);
+                    let finding =
+                        cases.push_mut(examine::case(self.workers.as_mut(), case, job.seed, work.rules)?);
+                    let (hung, decided) =
+                        (has_hang(finding), finding.rows.iter().any(|row| blocks(row.label)));
+                    hangs += usize::from(hung);
+                    decided && (job.fail_fast || hung) || hangs == MOST_HANGS
+                }
+                Step::Draws(experiment) => {
+                    progress(done, steps, &experiment.name);
+                    let finding = draws.push_mut(experiment::run(self.workers.as_mut(), experiment)?);
+                    job.fail_fast && finding.tests.iter().filter_map(|test| test.label).any(blocks)
+                }
+            };
             if stopped {
                 break;
-            }
-        }
-        for experiment in &work.experiments {
-            if !stopped {
-                progress(cases.len() + draws.len(), steps, &experiment.name);
-                let finding = draws.push_mut(experiment::run(self.workers.as_mut(), experiment)?);
-                stopped = job.fail_fast && finding.tests.iter().filter_map(|test| test.label).any(blocks);
             }
         }
 
@@ -171,7 +176,8 @@ impl<'j> Session<'j> {
             _ => None,
         };
 
-        let skipped = self.plan.names().skip(cases.len() + draws.len());
+        let skipped = self.plan.cases[cases.len()..].iter().map(|case| &case.name);
+        let skipped = skipped.chain(self.plan.draws[draws.len()..].iter().map(|case| &case.name));
         let summary = |source: &Source, profile: &Profile| SamplerSummary {
             name: source.name.clone(),
             kind: source.kind,
@@ -187,7 +193,11 @@ impl<'j> Session<'j> {
             plan_sha256: digest::sha256(crate::json::pretty(&self.plan)?),
             policy: job.policy.clone(),
             semantics: work.rules.semantics,
-            baseline: job.baseline.as_ref().zip(profiles.baseline.as_ref()).map(|(source, profile)| summary(source, profile)),
+            baseline: job
+                .baseline
+                .as_ref()
+                .zip(profiles.baseline.as_ref())
+                .map(|(source, profile)| summary(source, profile)),
             candidate: summary(&job.candidate, &profiles.candidate),
             reach: Default::default(),
             scaled_down: self.plan.scaled_down.clone(),
@@ -198,7 +208,11 @@ impl<'j> Session<'j> {
             cases,
         };
         findings.reach = reach::of(job, profiles.as_ref(), &findings);
-        Ok(Run { results: Results { schema: SCHEMA.into(), decision: verdict::decide(&findings), findings }, profiles, examples })
+        Ok(Run {
+            results: Results { schema: SCHEMA.into(), decision: verdict::decide(&findings), findings },
+            profiles,
+            examples,
+        })
     }
 }
 

@@ -43,24 +43,40 @@ pub fn prepared(batch: &Batch, takes_temperature: bool) -> Cow<'_, Batch> {
     sent
 }
 
-pub fn observe<'b>(sampler: &mut dyn Sampler, batch: &'b Batch, recipe: &Recipe, functions: &[Function]) -> Result<Observed<'b>> {
+pub fn observe<'b>(
+    sampler: &mut dyn Sampler,
+    batch: &'b Batch,
+    recipe: &Recipe,
+    functions: &[Function],
+) -> Result<Observed<'b>> {
     let (mut all, mut trace, mut hasher) = (Vec::<Calls>::new(), Trace::default(), Hasher::default());
     for &function in functions {
         // Once is enough to wait for a hang.
-        if all.iter().flat_map(|earlier| &earlier.calls).any(|call| call.output.as_ref().is_err_and(|fault| fault.kind == FaultKind::Hang)) {
+        if all
+            .iter()
+            .flat_map(|earlier| &earlier.calls)
+            .any(|call| call.output.as_ref().is_err_and(|fault| fault.kind == FaultKind::Hang))
+        {
             break;
         }
         let takes_temperature = sampler.profile().abilities.takes_temperature(function);
         let (sent, mut calls) = (prepared(batch, takes_temperature), Vec::new());
         for variation in std::iter::once(None).chain(recipe.variations.iter().copied().map(Some)) {
             let rows = slots(variation, batch.rows());
-            let varied = if rows.iter().copied().eq(0..batch.rows()) { Cow::Borrowed(&*sent) } else { Cow::Owned(sent.select(rows.iter().copied())) };
-            let mut options = Options { receipts: recipe.options.receipts && variation.is_none(), ..recipe.options };
+            let varied = if rows.iter().copied().eq(0..batch.rows()) {
+                Cow::Borrowed(&*sent)
+            } else {
+                Cow::Owned(sent.select(rows.iter().copied()))
+            };
+            let mut options =
+                Options { receipts: recipe.options.receipts && variation.is_none(), ..recipe.options };
             match variation {
                 Some(Variation::Threads(order)) => options.thread_order = order,
                 Some(Variation::Queued(count)) => options.queued = count,
                 Some(Variation::InNewWorker) => sampler.restart(),
-                Some(Variation::AfterAnotherCall) => _ = sampler.call(function, &decoy(&sent), recipe.draws, &options)?,
+                Some(Variation::AfterAnotherCall) => {
+                    _ = sampler.call(function, &decoy(&sent), recipe.draws, &options)?
+                }
                 _ => {}
             }
             let answer = sampler.call(function, &varied, recipe.draws, &options)?;

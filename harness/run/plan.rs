@@ -18,6 +18,7 @@ use crate::text::{matches, plural, suggestion};
 use crate::tree::file_name;
 
 pub const SCHEMA: &str = "samplegate.plan/v1";
+const EARLY_CASES: usize = 150;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -57,7 +58,6 @@ pub struct PlannedDraws {
 }
 
 impl Plan {
-    /// Of every case, in the order of the run.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.cases.iter().map(|case| &case.name).chain(self.draws.iter().map(|draws| &draws.name))
     }
@@ -70,13 +70,34 @@ pub struct Work {
     pub experiments: Vec<Experiment>,
 }
 
+pub enum Step<'w> {
+    Case(&'w Case),
+    Draws(&'w Experiment),
+}
+
+impl Work {
+    /// Draws come after the first small cases, so that a run which stops at its first finding stops early.
+    pub fn steps(&self) -> impl Iterator<Item = Step<'_>> {
+        let (early, late) = self.cases.split_at(self.cases.len().min(EARLY_CASES));
+        early
+            .iter()
+            .map(Step::Case)
+            .chain(self.experiments.iter().map(Step::Draws))
+            .chain(late.iter().map(Step::Case))
+    }
+}
+
 pub fn can_call(abilities: Abilities, function: Function, needs_min_p: bool) -> bool {
     abilities.has(function) && (!needs_min_p || abilities.takes_min_p(function))
 }
 
 pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> {
     let abilities = profiles.candidate.abilities;
-    ensure!(!job.trace || abilities.receipts, "{} writes no receipts, so it cannot be traced; see trace.patch", job.candidate.name);
+    ensure!(
+        !job.trace || abilities.receipts,
+        "{} writes no receipts, so it cannot be traced; see trace.patch",
+        job.candidate.name
+    );
     let pace = profiles.baseline.map_or(Pace::Fast, |profile| profile.pace).max(profiles.candidate.pace);
     let size = Size::of(job.suite, pace);
     let semantics = job.semantics.apply(profiles.baseline.unwrap_or(profiles.candidate).semantics);
@@ -90,30 +111,48 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         let hash = file.sha256().with_context(|| format!("cannot read {}", file.path.display()))?;
         logits.insert(format!("{label}/{}", file_name(&file.path)), hash);
         let taken = cases::user::rows_taken(file, size);
-        scaled_down.extend((taken < file.rows).then(|| format!("Only the first {taken} of the {} rows of {} ran.", file.rows, file_name(&file.path))));
+        scaled_down.extend((taken < file.rows).then(|| {
+            format!("Only the first {taken} of the {} rows of {} ran.", file.rows, file_name(&file.path))
+        }));
     }
-    let mut experiments = draws::battery(job.suite, pace, job.draws, rules, job.seed, 1 + usize::from(job.baseline.is_some()));
-    let names: Vec<_> = cases.iter().map(|case| case.name.clone()).chain(experiments.iter().map(|one| one.name.clone())).collect();
+    let mut experiments =
+        draws::battery(job.suite, pace, job.draws, rules, job.seed, 1 + usize::from(job.baseline.is_some()));
+    let names: Vec<_> = cases
+        .iter()
+        .map(|case| case.name.clone())
+        .chain(experiments.iter().map(|one| one.name.clone()))
+        .collect();
     for pattern in job.selection.iter().chain(&job.policy.must_fix) {
         let hint = suggestion(pattern, names.iter().map(String::as_str));
-        ensure!(names.iter().any(|name| matches(pattern, name)), "no case of this suite matches `{pattern}` (`samplegate cases` lists them){hint}");
+        ensure!(
+            names.iter().any(|name| matches(pattern, name)),
+            "no case of this suite matches `{pattern}` (`samplegate cases` lists them){hint}"
+        );
     }
 
     // Another version of the same kind of sampler must not lose an ability unnoticed.
-    let successor = profiles.baseline.filter(|_| job.baseline.as_ref().is_some_and(|baseline| baseline.kind == job.candidate.kind));
+    let successor = profiles
+        .baseline
+        .filter(|_| job.baseline.as_ref().is_some_and(|baseline| baseline.kind == job.candidate.kind));
     let (mut cannot_run, mut no_min_p) = (Vec::new(), 0);
     let mut admit = |name: &String, functions: &[Function], needs_min_p| {
         let selected = job.selection.is_empty() || job.selection.iter().any(|pattern| matches(pattern, name));
         let callable = |abilities, function: &Function| can_call(abilities, *function, needs_min_p);
         let runs = selected && functions.iter().any(|function| callable(abilities, function));
-        let lost = successor.is_some_and(|old| functions.iter().any(|one| callable(old.abilities, one) && !callable(abilities, one)));
-        let required = job.policy.must_fix.iter().any(|pattern| matches(pattern, name)) || selected && name.starts_with("logits");
+        let lost = successor.is_some_and(|old| {
+            functions.iter().any(|one| callable(old.abilities, one) && !callable(abilities, one))
+        });
+        let required = job.policy.must_fix.iter().any(|pattern| matches(pattern, name))
+            || selected && name.starts_with("logits");
         cannot_run.extend((selected && lost || required && !runs).then(|| name.clone()));
-        no_min_p += usize::from(selected && needs_min_p && !runs && functions.iter().any(|&function| abilities.has(function)));
+        no_min_p += usize::from(
+            selected && needs_min_p && !runs && functions.iter().any(|&function| abilities.has(function)),
+        );
         runs
     };
     cases.retain(|case| admit(&case.name, &[Function::Mask, Function::Sample], case.needs_min_p));
-    experiments.retain(|experiment| admit(&experiment.name, &[Function::Sample], experiment.params.min_p > 0.0));
+    experiments
+        .retain(|experiment| admit(&experiment.name, &[Function::Sample], experiment.params.min_p > 0.0));
     for (index, case) in cases.iter_mut().enumerate() {
         complete_recipe(case, index, job, profiles.candidate, pace);
     }
@@ -127,9 +166,17 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
                 .into(),
         ),
     });
-    scaled_down.extend((no_min_p > 0).then(|| format!("The sampler takes no min-p, so {} were left out.", plural(no_min_p, "case"))));
+    scaled_down.extend(
+        (no_min_p > 0)
+            .then(|| format!("The sampler takes no min-p, so {} were left out.", plural(no_min_p, "case"))),
+    );
 
-    let planned_case = |case: &Case| PlannedCase { name: case.name.clone(), batch: case.rows, vocab: case.vocab, recipe: case.recipe.clone() };
+    let planned_case = |case: &Case| PlannedCase {
+        name: case.name.clone(),
+        batch: case.rows,
+        vocab: case.vocab,
+        recipe: case.recipe.clone(),
+    };
     let planned_draws = |experiment: &Experiment| PlannedDraws {
         name: experiment.name.clone(),
         draws: experiment.draws(),
@@ -157,10 +204,14 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
 fn complete_recipe(case: &mut Case, index: usize, job: &Job, profile: &Profile, pace: Pace) {
     let (abilities, logits) = (profile.abilities, case.rows * case.vocab);
     // Draws are all that can be seen of a sampler with no mask, so it gets more of them.
-    let cells = if abilities.mask || pace != Pace::Fast { 1 << 17 } else { 1 << 19 } / job.suite.pick(4, 1, 1);
+    let cells =
+        if abilities.mask || pace != Pace::Fast { 1 << 17 } else { 1 << 19 } / job.suite.pick(4, 1, 1);
     case.recipe.draws = match abilities.mask && logits > 1 << 21 {
         true => 0,
-        false => (cells / case.vocab).clamp(4, if abilities.mask { 256 } else { 2048 }).min((1 << 23) / logits).max(1),
+        false => (cells / case.vocab)
+            .clamp(4, if abilities.mask { 256 } else { 2048 })
+            .min((1 << 23) / logits)
+            .max(1),
     };
     case.recipe.options.receipts = job.trace;
     let is_due = job.suite > Suite::Quick || index.is_multiple_of(5) || !case.recipe.variations.is_empty();

@@ -16,12 +16,18 @@ pub fn of(job: &Job, profiles: Pair<&Profile>, findings: &Findings) -> Reach {
     findings.traces(false).for_each(|trace| kernels.extend(trace.launches.keys()));
 
     let differs = |(name, hash): &(&String, &String)| old.kernels.get(*name) != Some(hash);
-    let changed_kernels: Vec<_> = profiles.candidate.kernels.iter().filter(differs).map(|(name, _)| name.clone()).collect();
+    let changed_kernels: Vec<_> =
+        profiles.candidate.kernels.iter().filter(differs).map(|(name, _)| name.clone()).collect();
     let skipped = job.series.steps.iter().flat_map(|step| step.skipped()).map(String::from);
-    let changed_files: Vec<_> = changed_files.into_iter().chain(skipped).collect::<BTreeSet<_>>().into_iter().collect();
+    let changed_files: Vec<_> =
+        changed_files.into_iter().chain(skipped).collect::<BTreeSet<_>>().into_iter().collect();
     Reach {
         files_never_run: changed_files.iter().filter(|file| !files.contains(file)).cloned().collect(),
-        kernels_never_launched: changed_kernels.iter().filter(|kernel| !kernels.contains(kernel)).cloned().collect(),
+        kernels_never_launched: changed_kernels
+            .iter()
+            .filter(|kernel| !kernels.contains(kernel))
+            .cloned()
+            .collect(),
         changed_files,
         changed_kernels,
     }

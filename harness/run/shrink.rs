@@ -22,7 +22,13 @@ struct Shrinker<'s> {
     tries_left: usize,
 }
 
-pub fn add_examples<S: Sampler>(groups: &mut [Group], files: &mut Tree, mut samplers: Pair<&mut S>, work: &Work, job: &Job) -> Result<()> {
+pub fn add_examples<S: Sampler>(
+    groups: &mut [Group],
+    files: &mut Tree,
+    mut samplers: Pair<&mut S>,
+    work: &Work,
+    job: &Job,
+) -> Result<()> {
     for (index, group) in groups.iter_mut().enumerate() {
         let Some(case) = work.cases.iter().find(|case| case.name == group.worst_case) else { continue };
         let sampler = match &mut samplers.baseline {
@@ -36,16 +42,31 @@ pub fn add_examples<S: Sampler>(groups: &mut [Group], files: &mut Tree, mut samp
             _ if job.suite == Suite::Quick || group.check < Check::Exception => 24,
             _ => 64,
         };
-        let saved = Saved { batch: case.batch(job.seed)?, row: group.worst_row, recipe: case.recipe.clone(), rules: work.rules };
-        let mut shrinker = Shrinker { sampler, saved, failure: group.failure.clone(), observed: None, tries_left };
+        let saved = Saved {
+            batch: case.batch(job.seed)?,
+            row: group.worst_row,
+            recipe: case.recipe.clone(),
+            rules: work.rules,
+        };
+        let mut shrinker =
+            Shrinker { sampler, saved, failure: group.failure.clone(), observed: None, tries_left };
         shrinker.shrink()?;
         let Shrinker { saved, failure, observed, .. } = shrinker;
         if saved.batch.logits.len() <= LARGEST_STORED {
-            let file = format!("examples/{:02}-{}.safetensors", index + 1, group.check.name().replace(' ', "-"));
+            let file =
+                format!("examples/{:02}-{}.safetensors", index + 1, group.check.name().replace(' ', "-"));
             files.insert(file.clone(), saved.to_bytes()?);
             let (batch, row) = (&saved.batch, saved.row);
             let tokens = tokens_around_cut(&saved, observed.as_deref());
-            group.example = Some(Example { file, batch: batch.rows(), vocab: batch.vocab, row, params: batch.params[row], failure, tokens });
+            group.example = Some(Example {
+                file,
+                batch: batch.rows(),
+                vocab: batch.vocab,
+                row,
+                params: batch.params[row],
+                failure,
+                tokens,
+            });
         }
     }
     Ok(())
@@ -54,14 +75,19 @@ pub fn add_examples<S: Sampler>(groups: &mut [Group], files: &mut Tree, mut samp
 impl Shrinker<'_> {
     /// Takes the smaller example if it still fails in the same way.
     fn accepts(&mut self, smaller: Saved) -> Result<bool> {
-        if self.tries_left == 0 || !smaller.batch.is_defined(smaller.row) && self.saved.batch.is_defined(self.saved.row) {
+        if self.tries_left == 0
+            || !smaller.batch.is_defined(smaller.row) && self.saved.batch.is_defined(self.saved.row)
+        {
             return Ok(false);
         }
         self.tries_left -= 1;
         let Saved { batch, row, recipe, rules } = &smaller;
-        let (outcome, observed) = examine::row(self.sampler, batch, *row, recipe, *rules, Some(self.failure.function))?;
+        let (outcome, observed) =
+            examine::row(self.sampler, batch, *row, recipe, *rules, Some(self.failure.function))?;
         let same = outcome.failures.into_iter().find(|failure| failure.symptom == self.failure.symptom);
-        Ok(same.map(|failure| (self.saved, self.failure, self.observed) = (smaller, failure, observed)).is_some())
+        Ok(same
+            .map(|failure| (self.saved, self.failure, self.observed) = (smaller, failure, observed))
+            .is_some())
     }
 
     fn with_rows(&mut self, keep: impl Fn(usize) -> bool) -> Result<bool> {
@@ -79,13 +105,23 @@ impl Shrinker<'_> {
         }
         let mut batch = Batch::new(ids.len(), old.padding);
         for row in 0..old.rows() {
-            batch.push(&ids.iter().map(|&id| old.row(row)[id]).collect::<Vec<_>>(), old.params[row], old.seeds[row]);
+            batch.push(
+                &ids.iter().map(|&id| old.row(row)[id]).collect::<Vec<_>>(),
+                old.params[row],
+                old.seeds[row],
+            );
         }
         self.accepts(self.saved.with(batch, self.saved.row))
     }
 
     fn shrink(&mut self) -> Result<()> {
-        let needs_variation = self.saved.recipe.variations.iter().copied().find(|way| self.failure.observed.starts_with(way.phrase()));
+        let needs_variation = self
+            .saved
+            .recipe
+            .variations
+            .iter()
+            .copied()
+            .find(|way| self.failure.observed.starts_with(way.phrase()));
         self.saved.recipe.variations = needs_variation.into_iter().collect();
         self.saved.recipe.options.receipts = false;
         if !self.with_rows(|_| false)? {
@@ -96,7 +132,10 @@ impl Shrinker<'_> {
             let mut step = self.saved.batch.rows() / 2;
             while step > 0 {
                 let rows = self.saved.batch.rows();
-                if step >= rows || !self.with_rows(|row| row + step < rows)? || self.saved.batch.rows() == rows {
+                if step >= rows
+                    || !self.with_rows(|row| row + step < rows)?
+                    || self.saved.batch.rows() == rows
+                {
                     step /= 2;
                 }
             }

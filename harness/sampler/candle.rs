@@ -42,13 +42,16 @@ impl Sampler for Candle {
         let mut ids = Vec::with_capacity(batch.rows() * draws);
         for row in 0..batch.rows() {
             let logits = Tensor::new(batch.row(row), &Device::Cpu)?;
-            let mut processor = LogitsProcessor::from_sampling(batch.seeds[row], sampling(&batch.params[row], batch.vocab));
+            let mut processor =
+                LogitsProcessor::from_sampling(batch.seeds[row], sampling(&batch.params[row], batch.vocab));
             for _ in 0..draws {
                 match processor.sample(&logits) {
                     Ok(id) => ids.push(i64::from(id)),
                     // candle takes one row at a time, so refusing a row with no answer harms no other.
                     Err(_) if !batch.is_defined(row) => ids.push(0),
-                    Err(error) => return Ok(Answer::untraced(Err(Fault::new(FaultKind::Exception, error.to_string())))),
+                    Err(error) => {
+                        return Ok(Answer::untraced(Err(Fault::new(FaultKind::Exception, error.to_string()))));
+                    }
                 }
             }
         }

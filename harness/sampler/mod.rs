@@ -18,8 +18,8 @@ pub use call::{Answer, Fault, FaultKind, Function, Masked, Options, Output, Rece
 pub use host::{Device, Host};
 pub use profile::{Abilities, Build, Execution, Module, Pace, Profile};
 
-pub use timer::{Cache, Staged, Timer};
 use timer::WallClock;
+pub use timer::{Cache, Staged, Timer};
 
 use crate::source::{Kind, Source};
 
@@ -36,7 +36,13 @@ pub trait Sampler {
     fn restart(&mut self) {}
 
     /// Either function, by name. `draws` only matters to `sample`.
-    fn call(&mut self, function: Function, batch: &Batch, draws: usize, options: &Options) -> Result<Answer<Output>> {
+    fn call(
+        &mut self,
+        function: Function,
+        batch: &Batch,
+        draws: usize,
+        options: &Options,
+    ) -> Result<Answer<Output>> {
         Ok(match function {
             Function::Mask => self.mask(batch, options)?.map(Output::Masked),
             Function::Sample => self.sample(batch, draws, options)?.map(Output::Ids),

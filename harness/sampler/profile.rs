@@ -52,7 +52,14 @@ impl Abilities {
 impl Profile {
     /// Of a sampler that is compiled into samplegate.
     pub fn on_cpu(semantics: Semantics, abilities: Abilities, pace: Pace) -> Self {
-        Self { semantics, abilities, pace, execution: Execution::Cpu, kernels: BTreeMap::new(), build: Build::default() }
+        Self {
+            semantics,
+            abilities,
+            pace,
+            execution: Execution::Cpu,
+            kernels: BTreeMap::new(),
+            build: Build::default(),
+        }
     }
 }
 

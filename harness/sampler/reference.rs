@@ -10,7 +10,12 @@ pub struct Reference(Profile);
 impl Default for Reference {
     fn default() -> Self {
         let lowest_id = Ties::LowestId;
-        let semantics = Semantics { ties_k: lowest_id, ties_p: lowest_id, ranks_by: RanksBy::Logit, ..Semantics::default() };
+        let semantics = Semantics {
+            ties_k: lowest_id,
+            ties_p: lowest_id,
+            ranks_by: RanksBy::Logit,
+            ..Semantics::default()
+        };
         let abilities = Abilities {
             mask: true,
             sample: true,
@@ -46,7 +51,9 @@ impl Sampler for Reference {
         let mut ids = Vec::with_capacity(batch.rows() * draws);
         for row in 0..batch.rows() {
             match Distribution::new(batch.row(row), &batch.params[row], &self.0.semantics) {
-                Ok(distribution) => ids.extend(distribution.draws(batch.seeds[row]).take(draws).map(i64::from)),
+                Ok(distribution) => {
+                    ids.extend(distribution.draws(batch.seeds[row]).take(draws).map(i64::from))
+                }
                 Err(error) if error.is_undefined_row() => ids.resize(ids.len() + draws, 0),
                 Err(error) => return Err(anyhow!(error)),
             }

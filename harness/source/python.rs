@@ -9,7 +9,8 @@ use crate::limits;
 use crate::tree::{file_name, read_limited};
 
 pub fn load(path: &Path) -> Result<Source> {
-    let mut source = Source::single_file(Kind::Python, &file_name(path), read_limited(path, limits::SOURCE_BYTES)?);
+    let mut source =
+        Source::single_file(Kind::Python, &file_name(path), read_limited(path, limits::SOURCE_BYTES)?);
     let home = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
     let mut unread = vec![source.entry.clone()];
     while let Some(file) = unread.pop() {
@@ -29,11 +30,15 @@ pub fn load(path: &Path) -> Result<Source> {
 /// Every file that the import statements of `file` could mean. Too many is harmless, since few of them exist.
 fn imports(file: &str, text: &str) -> Vec<String> {
     let mut files = Vec::new();
-    let mut lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim_start_matches(['\u{feff}', ' ', '\t']));
+    let mut lines = text
+        .lines()
+        .map(|line| line.split('#').next().unwrap_or_default().trim_start_matches(['\u{feff}', ' ', '\t']));
     while let Some(line) = lines.next() {
         let (package, mut names) = match (line.strip_prefix("import "), line.strip_prefix("from ")) {
             (Some(names), _) => ("", names.to_owned()),
-            (_, Some(rest)) => rest.split_once(" import").map_or(("", String::new()), |(from, names)| (from.trim(), names.into())),
+            (_, Some(rest)) => rest
+                .split_once(" import")
+                .map_or(("", String::new()), |(from, names)| (from.trim(), names.into())),
             _ => continue,
         };
         while names.contains('(') && !names.contains(')') {
@@ -43,8 +48,13 @@ fn imports(file: &str, text: &str) -> Vec<String> {
         let folders: Vec<_> = file.split('/').collect();
         let base = if dots == 0 { &[] } else { &folders[..folders.len().saturating_sub(dots)] };
         for name in names.split([',', '(', ')', ';']).filter_map(|name| name.split_whitespace().next()) {
-            let is_word = |part: &&str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
-            let parts: Vec<_> = base.iter().copied().chain(package.split('.').chain(name.split('.')).filter(is_word)).collect();
+            let is_word =
+                |part: &&str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
+            let parts: Vec<_> = base
+                .iter()
+                .copied()
+                .chain(package.split('.').chain(name.split('.')).filter(is_word))
+                .collect();
             for module in (1..=parts.len()).map(|depth| parts[..depth].join("/")) {
                 files.extend([format!("{module}.py"), format!("{module}/__init__.py")]);
             }

@@ -9,7 +9,11 @@ include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
 
 /// A file of `patches/`, by its path there.
 pub fn file(name: &str) -> Result<&'static str> {
-    FILES.iter().find(|(path, _)| *path == name).map(|(_, text)| *text).with_context(|| format!("{name} is not shipped"))
+    FILES
+        .iter()
+        .find(|(path, _)| *path == name)
+        .map(|(_, text)| *text)
+        .with_context(|| format!("{name} is not shipped"))
 }
 
 pub fn sampler() -> Result<Source> {
@@ -22,5 +26,8 @@ pub fn patch(name: &str) -> Result<Patch> {
 
 /// The paths and texts of the files in a folder of `patches/`.
 pub fn folder(name: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    FILES.iter().copied().filter(move |(path, _)| path.rsplit_once('/').is_some_and(|(folder, _)| folder == name))
+    FILES
+        .iter()
+        .copied()
+        .filter(move |(path, _)| path.rsplit_once('/').is_some_and(|(folder, _)| folder == name))
 }

@@ -40,8 +40,13 @@ impl Spec {
     }
 
     pub fn load(&self, host: &Host) -> Result<Source> {
-        let compiled_in =
-            |kind, name: &str| Source { kind, name: name.into(), tree: Tree::new(), entry: String::new(), home: None };
+        let compiled_in = |kind, name: &str| Source {
+            kind,
+            name: name.into(),
+            tree: Tree::new(),
+            entry: String::new(),
+            home: None,
+        };
         Ok(match self {
             Self::Cuda(path) => {
                 Source::single_file(Kind::Cuda, &file_name(path), read_limited(path, limits::SOURCE_BYTES)?)
@@ -49,7 +54,8 @@ impl Spec {
             Self::Python(path) => python::load(path)?,
             Self::Vllm(path) => vllm::load(path.as_deref(), &host.python)?,
             Self::Transformers => {
-                let adapter = Source::single_file(Kind::Transformers, "transformers_warpers.py", TRANSFORMERS);
+                let adapter =
+                    Source::single_file(Kind::Transformers, "transformers_warpers.py", TRANSFORMERS);
                 Source { name: "transformers".into(), ..adapter }
             }
             Self::Candle => compiled_in(Kind::Candle, "candle"),

@@ -15,7 +15,9 @@ pub const ENTRY: &str = "vllm/v1/sample/ops/topk_topp_triton.py";
 
 pub fn load(path: Option<&Path>, python: &Path) -> Result<Source> {
     let (name, path) = match path {
-        Some(path) => (format!("vllm:{}", file_name(&path.canonicalize().unwrap_or(path.to_owned()))), path.to_owned()),
+        Some(path) => {
+            (format!("vllm:{}", file_name(&path.canonicalize().unwrap_or(path.to_owned()))), path.to_owned())
+        }
         None => ("vllm".into(), installed(python)?),
     };
     let tree = if path.is_dir() {
@@ -33,7 +35,11 @@ pub fn load(path: Option<&Path>, python: &Path) -> Result<Source> {
 fn installed(python: &Path) -> Result<PathBuf> {
     let program = "import importlib.util as u; s = u.find_spec('vllm'); print(*(s and s.submodule_search_locations or [''])[:1])";
     let folder = python::ask(python, program)?;
-    ensure!(!folder.is_empty(), "{} has no vllm: run `pip install vllm`, or name a wheel with vllm:PATH", python.display());
+    ensure!(
+        !folder.is_empty(),
+        "{} has no vllm: run `pip install vllm`, or name a wheel with vllm:PATH",
+        python.display()
+    );
     Ok(folder.into())
 }
 
@@ -55,7 +61,10 @@ fn wheel(path: &Path) -> Result<Tree> {
         if name.starts_with("vllm/") && name.ends_with(".py") {
             let size = file.size();
             total += size.min(limits::TREE_BYTES);
-            ensure!(size <= limits::SOURCE_BYTES && total <= limits::TREE_BYTES, "it unpacks to more than the limit, at {name}");
+            ensure!(
+                size <= limits::SOURCE_BYTES && total <= limits::TREE_BYTES,
+                "it unpacks to more than the limit, at {name}"
+            );
             let mut bytes = Vec::new();
             file.take(size + 1).read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 == size, "{name} is not of its stated size");

@@ -13,18 +13,30 @@ fn is_by_chance(check: Check) -> bool {
 pub fn worsened(row: &RowFinding, failure: &Failure, is_known: bool) -> bool {
     let Some(baseline) = &row.baseline else { return false };
     // A wrong mask is what the draws come from, so it covers them too.
-    let covering = || baseline.failures.iter().filter(|old| old.function == failure.function || old.function == Function::Mask);
+    let covering = || {
+        baseline
+            .failures
+            .iter()
+            .filter(|old| old.function == failure.function || old.function == Function::Mask)
+    };
     let grave = |check: Check| if check < Check::Empty { 2 } else { u8::from(check == Check::Empty) };
     // Writing to the padding leaves an answer to judge, and so excuses nothing else.
-    let excuses = |old: &Failure| old.check.is_total() && (old.check != Check::Bounds || baseline.kept.is_none());
+    let excuses =
+        |old: &Failure| old.check.is_total() && (old.check != Check::Bounds || baseline.kept.is_none());
     if covering().any(|old| excuses(old) && grave(old.check) >= grave(failure.check)) {
         return false;
     }
-    let has_wrong_mask = |outcome: &RowOutcome| outcome.failures.iter().any(|one| one.function == Function::Mask && !one.check.is_total());
-    if matches!(failure.check, Check::Support | Check::Frequency) && has_wrong_mask(baseline) && has_wrong_mask(&row.candidate) {
+    let has_wrong_mask = |outcome: &RowOutcome| {
+        outcome.failures.iter().any(|one| one.function == Function::Mask && !one.check.is_total())
+    };
+    if matches!(failure.check, Check::Support | Check::Frequency)
+        && has_wrong_mask(baseline)
+        && has_wrong_mask(&row.candidate)
+    {
         return false;
     }
-    let same = baseline.failures.iter().find(|old| (old.function, old.check) == (failure.function, failure.check));
+    let same =
+        baseline.failures.iter().find(|old| (old.function, old.check) == (failure.function, failure.check));
     let before = match (same, failure.check) {
         (Some(old), _) => old.excess,
         (None, Check::Cut) => baseline.miss,
@@ -36,7 +48,12 @@ pub fn worsened(row: &RowFinding, failure: &Failure, is_known: bool) -> bool {
 
 /// Labels the failing rows of one case.
 pub fn label_rows(rows: &mut [RowFinding]) {
-    let known: Vec<_> = rows.iter().flat_map(|row| &row.baseline).flat_map(|old| &old.failures).map(|failure| failure.check).collect();
+    let known: Vec<_> = rows
+        .iter()
+        .flat_map(|row| &row.baseline)
+        .flat_map(|old| &old.failures)
+        .map(|failure| failure.check)
+        .collect();
     for row in rows {
         let failures = &row.candidate.failures;
         let baseline_is_right = row.baseline.as_ref().map(|baseline| baseline.failures.is_empty());
@@ -52,7 +69,12 @@ pub fn label_rows(rows: &mut [RowFinding]) {
 }
 
 /// None where the test could not settle the candidate.
-pub fn label_test(is_gate: bool, baseline: Option<&TestResult>, candidate: &TestResult, margin: Option<f64>) -> Option<Label> {
+pub fn label_test(
+    is_gate: bool,
+    baseline: Option<&TestResult>,
+    candidate: &TestResult,
+    margin: Option<f64>,
+) -> Option<Label> {
     /// For the cases that claim no equivalence.
     const USUAL_MARGIN: f64 = 0.01;
     let old = baseline.filter(|old| old.status == Status::Reject);
@@ -61,7 +83,9 @@ pub fn label_test(is_gate: bool, baseline: Option<&TestResult>, candidate: &Test
         (Status::Pass, None) => Label::Passing,
         (Status::Pass, Some(_)) => Label::Fixed,
         (Status::Reject, None) if is_gate => Label::Regressed,
-        (Status::Reject, Some(old)) if candidate.effect - old.effect > margin.unwrap_or(USUAL_MARGIN) => Label::Regressed,
+        (Status::Reject, Some(old)) if candidate.effect - old.effect > margin.unwrap_or(USUAL_MARGIN) => {
+            Label::Regressed
+        }
         (Status::Reject, _) => Label::StillFailing,
     })
 }
@@ -75,13 +99,25 @@ mod tests {
     const BAND: f64 = 1e-3;
 
     fn outcome(miss: f64, failures: &[(Check, f64)]) -> RowOutcome {
-        let failure = |&(check, excess)| Failure { tolerance: if check == Check::Cut { BAND } else { 0.0 }, ..Failure::new(check, "", "", "", excess) };
+        let failure = |&(check, excess)| Failure {
+            tolerance: if check == Check::Cut { BAND } else { 0.0 },
+            ..Failure::new(check, "", "", "", excess)
+        };
         RowOutcome { kept: Some(1), harm: 0.0, miss, failures: failures.iter().map(failure).collect() }
     }
 
     fn label(baseline: RowOutcome, candidate: RowOutcome) -> (Label, bool) {
         let (baseline, params) = (Some(baseline), Params::OFF);
-        let mut rows = [RowFinding { row: 0, label: Label::Passing, marginal: false, params, expected_kept: None, band: BAND, baseline, candidate }];
+        let mut rows = [RowFinding {
+            row: 0,
+            label: Label::Passing,
+            marginal: false,
+            params,
+            expected_kept: None,
+            band: BAND,
+            baseline,
+            candidate,
+        }];
         label_rows(&mut rows);
         (rows[0].label, rows[0].marginal)
     }

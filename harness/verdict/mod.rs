@@ -22,7 +22,12 @@ pub fn decide(findings: &Findings) -> Decision {
         counts.add(Label::Passing, case.batch.saturating_sub(case.rows.len()));
         case.rows.iter().for_each(|row| counts.add(row.label, 1));
     }
-    findings.draws.iter().flat_map(|case| &case.tests).filter_map(|test| test.label).for_each(|label| counts.add(label, 1));
+    findings
+        .draws
+        .iter()
+        .flat_map(|case| &case.tests)
+        .filter_map(|test| test.label)
+        .for_each(|label| counts.add(label, 1));
     findings.case_labels().for_each(|(_, label)| case_counts.add(label, 1));
 
     let mut objections = Objections::default();
@@ -68,7 +73,8 @@ fn rows_or_tests(count: usize) -> String {
 
 /// A sentence, if the candidate misses p by far more than the baseline, though inside the band.
 pub fn lost_precision(findings: &Findings) -> Option<String> {
-    let before = findings.cases.iter().filter_map(|case| Some(case.baseline.as_ref()?.worst_miss)).reduce(f64::max)?;
+    let before =
+        findings.cases.iter().filter_map(|case| Some(case.baseline.as_ref()?.worst_miss)).reduce(f64::max)?;
     let miss = |case: &CaseFinding| case.candidate.worst_imprecise_miss;
     let worst = findings.cases.iter().max_by(|a, b| miss(a).total_cmp(&miss(b)))?;
     (miss(worst) > PRECISION_FACTOR * before).then(|| {
@@ -77,17 +83,28 @@ pub fn lost_precision(findings: &Findings) -> Option<String> {
 }
 
 fn claimed(findings: &Findings) -> impl Iterator<Item = (&str, Label)> {
-    findings.case_labels().filter(|(name, _)| findings.policy.must_fix.iter().any(|pattern| matches(pattern, name)))
+    findings
+        .case_labels()
+        .filter(|(name, _)| findings.policy.must_fix.iter().any(|pattern| matches(pattern, name)))
 }
 
 fn claims(findings: &Findings, objections: &mut Objections) {
-    let with = |test: fn(Label) -> bool| claimed(findings).filter(|(_, label)| test(*label)).map(|(name, _)| name).collect::<Vec<_>>();
+    let with = |test: fn(Label) -> bool| {
+        claimed(findings).filter(|(_, label)| test(*label)).map(|(name, _)| name).collect::<Vec<_>>()
+    };
     let (unfixed, unseen) = (with(|label| label > Label::Fixed), with(|label| label == Label::Passing));
     if !unfixed.is_empty() {
-        objections.fail.push(format!("The candidate still fails {} that it must fix: {}.", plural(unfixed.len(), "case"), some_of(&unfixed)));
+        objections.fail.push(format!(
+            "The candidate still fails {} that it must fix: {}.",
+            plural(unfixed.len(), "case"),
+            some_of(&unfixed)
+        ));
     }
     if !unseen.is_empty() {
-        objections.inconclusive.push(format!("The claimed defect does not reproduce: the baseline passes {}.", some_of(&unseen)));
+        objections.inconclusive.push(format!(
+            "The claimed defect does not reproduce: the baseline passes {}.",
+            some_of(&unseen)
+        ));
     }
 }
 
@@ -95,30 +112,55 @@ fn claims(findings: &Findings, objections: &mut Objections) {
 fn gaps(findings: &Findings, objections: &mut Objections) {
     let (reach, object) = (&findings.reach, &mut objections.inconclusive);
     if !findings.not_run.is_empty() {
-        object.push(format!("{} did not run, in whole or in part: {}.", plural(findings.not_run.len(), "case"), some_of(&findings.not_run)));
+        object.push(format!(
+            "{} did not run, in whole or in part: {}.",
+            plural(findings.not_run.len(), "case"),
+            some_of(&findings.not_run)
+        ));
     } else if findings.case_labels().next().is_none() {
         object.push("No case ran.".into());
     }
     // A run that has failed may have stopped before it reached everything.
     if objections.fail.is_empty() || findings.not_run.is_empty() {
         if !reach.kernels_never_launched.is_empty() {
-            object.push(format!("No case reached a kernel that changed: {}.", some_of(&reach.kernels_never_launched)));
+            object.push(format!(
+                "No case reached a kernel that changed: {}.",
+                some_of(&reach.kernels_never_launched)
+            ));
         }
         if !reach.changed_files.is_empty() && reach.files_never_run.len() == reach.changed_files.len() {
             object.push(format!("None of the changed files ran: {}.", some_of(&reach.files_never_run)));
         }
     }
     let gave_nothing = |case: &&CaseFinding| {
-        case.rows.len() == case.batch && case.rows.iter().all(|row| row.candidate.failures.iter().any(|failure| failure.check <= Check::Empty))
+        case.rows.len() == case.batch
+            && case
+                .rows
+                .iter()
+                .all(|row| row.candidate.failures.iter().any(|failure| failure.check <= Check::Empty))
     };
     let silent = findings.cases.iter().filter(gave_nothing).count();
     if objections.fail.is_empty() && 2 * silent > findings.cases.len() {
-        object.push(format!("The candidate gave no usable answer in {silent} of {}, so little was compared.", plural(findings.cases.len(), "case")));
+        object.push(format!(
+            "The candidate gave no usable answer in {silent} of {}, so little was compared.",
+            plural(findings.cases.len(), "case")
+        ));
     }
-    let unsettled = findings.draws.iter().flat_map(|case| case.tests.iter().filter(|test| test.label.is_none()).map(move |test| (case, test)));
-    if let Some((case, test)) = unsettled.max_by_key(|(_, test)| test.candidate.draws_needed.unwrap_or(usize::MAX)) {
-        let remedy = test.candidate.draws_needed.map_or("No number of draws".into(), |draws| format!("About {} draws", thousands(draws)));
-        object.push(format!("A draw test lacks power: {}, {}, has {}. {remedy} would settle it.", case.name, test.name, test.candidate.detail));
+    let unsettled = findings
+        .draws
+        .iter()
+        .flat_map(|case| case.tests.iter().filter(|test| test.label.is_none()).map(move |test| (case, test)));
+    if let Some((case, test)) =
+        unsettled.max_by_key(|(_, test)| test.candidate.draws_needed.unwrap_or(usize::MAX))
+    {
+        let remedy = test
+            .candidate
+            .draws_needed
+            .map_or("No number of draws".into(), |draws| format!("About {} draws", thousands(draws)));
+        object.push(format!(
+            "A draw test lacks power: {}, {}, has {}. {remedy} would settle it.",
+            case.name, test.name, test.candidate.detail
+        ));
     }
 }
 
@@ -126,12 +168,23 @@ fn grounds(findings: &Findings, counts: Counts) -> Vec<String> {
     let mut grounds = vec![match (&findings.baseline, claimed(findings).count()) {
         (None, _) => "Every check holds.".to_owned(),
         (_, 0) => "Nothing regressed.".into(),
-        (_, fixed) => format!("Nothing regressed, and the candidate fixes the {} that it must.", plural(fixed, "case")),
+        (_, fixed) => {
+            format!("Nothing regressed, and the candidate fixes the {} that it must.", plural(fixed, "case"))
+        }
     }];
-    grounds.extend((counts.still_failing > 0).then(|| format!("{} still failed on both samplers, which does not block.", rows_or_tests(counts.still_failing))));
+    grounds.extend((counts.still_failing > 0).then(|| {
+        format!(
+            "{} still failed on both samplers, which does not block.",
+            rows_or_tests(counts.still_failing)
+        )
+    }));
     grounds.extend(lost_precision(findings).map(|reason| format!("Waived by the gate file: {reason}")));
-    grounds.extend((!findings.selection.is_empty()).then(|| format!("Only the cases that match {} ran.", some_of(&findings.selection))));
-    let is_same = findings.baseline.as_ref().is_some_and(|old| old.kind == findings.candidate.kind) && findings.reach.changed_files.is_empty();
+    grounds.extend(
+        (!findings.selection.is_empty())
+            .then(|| format!("Only the cases that match {} ran.", some_of(&findings.selection))),
+    );
+    let is_same = findings.baseline.as_ref().is_some_and(|old| old.kind == findings.candidate.kind)
+        && findings.reach.changed_files.is_empty();
     grounds.extend(is_same.then(|| "The two samplers have the same source.".into()));
     grounds
 }

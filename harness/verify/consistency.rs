@@ -27,99 +27,167 @@ pub(super) fn check(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
 /// Path to SHA-256 of the sealed files in a folder.
 fn below(sealed: &Sealed, folder: &str) -> BTreeMap<String, String> {
     let prefix = format!("{folder}/");
-    sealed.seal.files.iter().filter_map(|(path, hash)| Some((path.strip_prefix(&prefix)?.to_owned(), hash.clone()))).collect()
+    sealed
+        .seal
+        .files
+        .iter()
+        .filter_map(|(path, hash)| Some((path.strip_prefix(&prefix)?.to_owned(), hash.clone())))
+        .collect()
 }
 
 fn findings(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
-    let (Results { schema, decision, findings }, plan): (_, Plan) = (sealed.document(RESULTS)?, sealed.document(PLAN)?);
+    let (Results { schema, decision, findings }, plan): (_, Plan) =
+        (sealed.document(RESULTS)?, sealed.document(PLAN)?);
     outcome.require(schema == findings::SCHEMA, RESULTS, "its version is not known to this release");
-    let as_planned = findings.plan_sha256 == sealed.seal.files[PLAN] && findings.policy == plan.policy && findings.semantics == plan.rules.semantics;
+    let as_planned = findings.plan_sha256 == sealed.seal.files[PLAN]
+        && findings.policy == plan.policy
+        && findings.semantics == plan.rules.semantics;
     outcome.require(as_planned, RESULTS, "it is not of the run that plan.json fixed");
     let ran: BTreeSet<_> = findings.case_labels().map(|(name, _)| name).collect();
     let not_run: BTreeSet<_> = findings.not_run.iter().collect();
-    let all_accounted = plan.names().all(|name| ran.contains(name.as_str()) || not_run.contains(name)) && plan.cannot_run.iter().all(|name| not_run.contains(name));
-    let all_tests = findings.draws.iter().zip(&plan.draws).all(|(case, planned)| case.tests.iter().map(|test| &test.name).eq(&planned.tests));
+    let all_accounted = plan.names().all(|name| ran.contains(name.as_str()) || not_run.contains(name))
+        && plan.cannot_run.iter().all(|name| not_run.contains(name));
+    let all_tests = findings
+        .draws
+        .iter()
+        .zip(&plan.draws)
+        .all(|(case, planned)| case.tests.iter().map(|test| &test.name).eq(&planned.tests));
     outcome.require(all_accounted && all_tests, RESULTS, "it leaves out part of the plan");
 
     let mut again = findings.clone();
     again.cases.iter_mut().for_each(|case| verdict::label_rows(&mut case.rows));
     for case in &mut again.draws {
         for test in &mut case.tests {
-            test.label = verdict::label_test(findings.baseline.is_some(), test.baseline.as_ref(), &test.candidate, case.margin);
+            test.label = verdict::label_test(
+                findings.baseline.is_some(),
+                test.baseline.as_ref(),
+                &test.candidate,
+                case.margin,
+            );
         }
     }
     let derived = verdict::decide(&again);
-    let follows = again == findings && (derived.verdict, derived.counts) == (decision.verdict, decision.counts);
-    outcome.require(follows, RESULTS, &format!("its labels, counts or verdict do not follow from its findings, which give {}", derived.verdict.name()));
-    outcome.confirmed.extend(follows.then(|| format!("the verdict, {}, follows from the findings", decision.verdict.name().to_uppercase())));
+    let follows =
+        again == findings && (derived.verdict, derived.counts) == (decision.verdict, decision.counts);
+    outcome.require(
+        follows,
+        RESULTS,
+        &format!(
+            "its labels, counts or verdict do not follow from its findings, which give {}",
+            derived.verdict.name()
+        ),
+    );
+    outcome.confirmed.extend(follows.then(|| {
+        format!("the verdict, {}, follows from the findings", decision.verdict.name().to_uppercase())
+    }));
     for signed in &sealed.reviews {
-        let is_owed = signed.review.decision == review::Decision::Approved && decision.verdict != findings::Verdict::Pass;
+        let is_owed = signed.review.decision == review::Decision::Approved
+            && decision.verdict != findings::Verdict::Pass;
         let [file, _] = review::paths(signed.review.number);
-        outcome.require(signed.review.overrides == is_owed.then_some(decision.verdict), &file, "it approves a run that did not pass, with no override");
+        outcome.require(
+            signed.review.overrides == is_owed.then_some(decision.verdict),
+            &file,
+            "it approves a run that did not pass, with no override",
+        );
     }
-    outcome.unchecked.push(format!("that the samplers gave the recorded outputs, since nothing is run again. {}", findings.where_it_ran()));
+    outcome.unchecked.push(format!(
+        "that the samplers gave the recorded outputs, since nothing is run again. {}",
+        findings.where_it_ran()
+    ));
     Ok(())
 }
 
 fn identity(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
-    let (identity, results): (Identity, Results) = (sealed.document(identity::FILE)?, sealed.document(RESULTS)?);
+    let (identity, results): (Identity, Results) =
+        (sealed.document(identity::FILE)?, sealed.document(RESULTS)?);
     let own = identity.samplegate.context("identity.json: samplegate did not write it")?;
     let is_of_results = own.results_sha256 == sealed.seal.files[RESULTS]
         && own.verdict == results.decision.verdict
         && identity.kernel_measured_hardware == Some(results.findings.where_it_ran());
     outcome.require(is_of_results, identity::FILE, "it does not describe results.json");
     let stored = |folder, path: Option<String>| below(sealed, folder).remove(&path?);
-    let (baseline, candidate) = (stored(BASELINE_SOURCES, own.baseline_path), stored(CANDIDATE_SOURCES, own.candidate_path));
+    let (baseline, candidate) =
+        (stored(BASELINE_SOURCES, own.baseline_path), stored(CANDIDATE_SOURCES, own.candidate_path));
     let hashes = [&baseline, &candidate];
-    let same = hashes == [&identity.runtime.baseline_sampler_sha256, &identity.runtime.patched_sampler_sha256]
-        && hashes == [&results.findings.baseline.and_then(|baseline| baseline.sha256), &results.findings.candidate.sha256]
+    let same = hashes
+        == [&identity.runtime.baseline_sampler_sha256, &identity.runtime.patched_sampler_sha256]
+        && hashes
+            == [
+                &results.findings.baseline.and_then(|baseline| baseline.sha256),
+                &results.findings.candidate.sha256,
+            ]
         && own.candidate_files == below(sealed, CANDIDATE_SOURCES);
     outcome.require(same, identity::FILE, "its sampler hashes are not those of sources/ and results.json");
     Ok(())
 }
 
 fn composition(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
-    let (manifest, lock): (Manifest, Lock) = (sealed.document(manifest::FILE)?, sealed.document(manifest::LOCK_FILE)?);
+    let (manifest, lock): (Manifest, Lock) =
+        (sealed.document(manifest::FILE)?, sealed.document(manifest::LOCK_FILE)?);
     let (baseline, candidate) = (below(sealed, BASELINE_SOURCES), below(sealed, CANDIDATE_SOURCES));
-    let composed: BTreeMap<_, _> = manifest.files.iter().map(|file| (file.path.clone(), file.sha256.clone())).collect();
-    let is_within = |part: &BTreeMap<String, String>, whole: &BTreeMap<String, String>| part.iter().all(|(path, hash)| whole.get(path) == Some(hash));
+    let composed: BTreeMap<_, _> =
+        manifest.files.iter().map(|file| (file.path.clone(), file.sha256.clone())).collect();
+    let is_within = |part: &BTreeMap<String, String>, whole: &BTreeMap<String, String>| {
+        part.iter().all(|(path, hash)| whole.get(path) == Some(hash))
+    };
     let is_locked = manifest.inputs_lock_sha256 == sealed.seal.files[manifest::LOCK_FILE]
         && manifest.steps.iter().map(|step| &step.sha256).eq(lock.patches.iter().map(|patch| &patch.sha256))
         && manifest.files.iter().all(|file| file.image_base_sha256.as_ref() == lock.files.get(&file.path));
     outcome.require(is_locked, manifest::FILE, "it does not match its lock");
-    outcome.require(is_within(&baseline, &lock.files) && is_within(&candidate, &composed), manifest::FILE, "it does not match sources/");
+    outcome.require(
+        is_within(&baseline, &lock.files) && is_within(&candidate, &composed),
+        manifest::FILE,
+        "it does not match sources/",
+    );
     if manifest.steps.is_empty() {
         return Ok(());
     }
     let read = |path: &String| Ok((path.clone(), sealed.bytes(&format!("{BASELINE_SOURCES}/{path}"))?));
     let mut tree = baseline.keys().map(read).collect::<Result<Tree>>()?;
     // The files that are not stored are those that no patch touched.
-    let untouched: BTreeMap<_, _> = lock.files.into_iter().filter(|(path, _)| !baseline.contains_key(path)).collect();
+    let untouched: BTreeMap<_, _> =
+        lock.files.into_iter().filter(|(path, _)| !baseline.contains_key(path)).collect();
     let mut whole = BTreeMap::new();
     for (index, step) in manifest.steps.iter().enumerate() {
         let path = patch_path(index, &step.path);
         let again = Patch::parse(&path, sealed.bytes(&path)?)?.apply_again(&mut tree, step)?;
         whole = untouched.clone().into_iter().chain(hashes(&tree)).collect();
-        let same = (&again.sha256, &again.changes, &listing_sha256(&whole)) == (&step.sha256, &step.changes, &step.tree_sha256);
+        let same = (&again.sha256, &again.changes, &listing_sha256(&whole))
+            == (&step.sha256, &step.changes, &step.tree_sha256);
         outcome.require(same, &path, "it does not give what composition-manifest.json records");
     }
     outcome.require(whole == composed, CANDIDATE_SOURCES, "it is not the baseline with the patches applied");
-    outcome.confirmed.extend((whole == composed).then(|| "the patches, applied again to the baseline, give the candidate".into()));
+    outcome.confirmed.extend(
+        (whole == composed).then(|| "the patches, applied again to the baseline, give the candidate".into()),
+    );
     Ok(())
 }
 
 fn build(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
-    let (receipt, reuse): (Receipt, Reuse) = (sealed.document(receipt::FILE)?, sealed.document(receipt::REUSE_FILE)?);
+    let (receipt, reuse): (Receipt, Reuse) =
+        (sealed.document(receipt::FILE)?, sealed.document(receipt::REUSE_FILE)?);
     let adds_up = receipt.reuse_manifest_sha256 == sealed.seal.files[receipt::REUSE_FILE]
         && (receipt.reused_objects, receipt.rebuilt_objects) == (reuse.reused.len(), reuse.rebuilt.len())
-        && receipt.source_tree_sha256.iter().all(|(folder, hash)| listing_sha256(&below(sealed, folder)) == *hash);
+        && receipt
+            .source_tree_sha256
+            .iter()
+            .all(|(folder, hash)| listing_sha256(&below(sealed, folder)) == *hash);
     outcome.require(adds_up, receipt::FILE, "it does not match its reuse manifest or sources/");
 
-    let (metadata, mut packaged) = (format!("{}/{}", kernel::FOLDER, kernel::FILE), below(sealed, kernel::FOLDER));
+    let (metadata, mut packaged) =
+        (format!("{}/{}", kernel::FOLDER, kernel::FILE), below(sealed, kernel::FOLDER));
     packaged.remove(kernel::FILE);
-    outcome.require(packaged == below(sealed, CANDIDATE_SOURCES), kernel::FOLDER, "it does not hold the candidate");
+    outcome.require(
+        packaged == below(sealed, CANDIDATE_SOURCES),
+        kernel::FOLDER,
+        "it does not hold the candidate",
+    );
     let mut own = Outcome::default();
-    documents::kernel_metadata(sealed.document(&metadata)?, &Root::open(&sealed.folder.join(kernel::FOLDER))?, &mut own)?;
+    documents::kernel_metadata(
+        sealed.document(&metadata)?,
+        &Root::open(&sealed.folder.join(kernel::FOLDER))?,
+        &mut own,
+    )?;
     outcome.require(own.problems.is_empty(), &metadata, "its digest does not match the folder");
     Ok(())
 }

@@ -12,9 +12,9 @@ use sha2::{Digest as _, Sha256, Sha512};
 
 use super::{Outcome, Root};
 use crate::bundle::identity::Identity;
+use crate::bundle::kernel;
 use crate::bundle::manifest::{ComposedFile, LOCK_FILE, Scope};
 use crate::bundle::receipt::REUSE_FILE;
-use crate::bundle::kernel;
 use crate::digest::sha256_file;
 use crate::sampler::Module;
 use crate::text::plural;
@@ -29,9 +29,14 @@ pub fn check(path: &Path, root: Option<&Root>, outcome: &mut Outcome) -> Result<
         () if has("steps") && has("files") => "a composition manifest",
         () if has("modules") || has("source_tree_sha256") => "a build receipt",
         () if has("digest") && has("name") => "a kernel's metadata",
-        () => bail!("{} is not an identity, a composition manifest, a build receipt or a kernel's metadata", path.display()),
+        () => bail!(
+            "{} is not an identity, a composition manifest, a build receipt or a kernel's metadata",
+            path.display()
+        ),
     };
-    let beside = |name, hash: &Value| path.parent().and_then(|folder| sha256_file(&folder.join(name)).ok()).map(|own| *hash == *own);
+    let beside = |name, hash: &Value| {
+        path.parent().and_then(|folder| sha256_file(&folder.join(name)).ok()).map(|own| *hash == *own)
+    };
     for (key, name) in [("inputs_lock_sha256", LOCK_FILE), ("reuse_manifest_sha256", REUSE_FILE)] {
         match document.get(key).map(|hash| beside(name, hash)) {
             Some(Some(holds)) => outcome.require(holds, name, "changed"),
@@ -44,17 +49,25 @@ pub fn check(path: &Path, root: Option<&Root>, outcome: &mut Outcome) -> Result<
         return Ok(());
     };
     let own = path.canonicalize()?;
-    let is_evidence = |file: &Path| file.canonicalize().is_ok_and(|file| file == own || file == own.with_file_name(LOCK_FILE));
+    let is_evidence = |file: &Path| {
+        file.canonicalize().is_ok_and(|file| file == own || file == own.with_file_name(LOCK_FILE))
+    };
     let checked = match kind {
         "an identity" => {
             // Free text of the user's, whose shape differs between tools.
-            document.as_object_mut().map(|keys| (keys.remove("configured_model"), keys.remove("candidate_requests")));
+            document
+                .as_object_mut()
+                .map(|keys| (keys.remove("configured_model"), keys.remove("candidate_requests")));
             identity(&serde_json::from_value(document)?, root, outcome)
         }
         "a composition manifest" => manifest(document, root, &is_evidence, outcome),
         "a build receipt" => receipt(document, root, outcome),
         _ => kernel_metadata(document, root, outcome).map(|()| {
-            let itself = root.files.iter().filter(|(_, file)| is_evidence(file)).map(|(path, _)| format!("{path}: extra"));
+            let itself = root
+                .files
+                .iter()
+                .filter(|(_, file)| is_evidence(file))
+                .map(|(path, _)| format!("{path}: extra"));
             itself.for_each(|problem| outcome.problems.retain(|other| *other != problem));
         }),
     };
@@ -73,10 +86,17 @@ pub fn identity(identity: &Identity, root: &Root, outcome: &mut Outcome) -> Resu
     let (own, runtime) = (identity.samplegate.as_ref(), &identity.runtime);
     let entry = own.and_then(|own| own.candidate_path.as_deref());
     // Whatever lies where the sampler belongs must be it, even if a copy elsewhere is.
-    let mut places: Vec<&str> = entry.map(|entry| root.place(entry)).filter(|place| root.files.contains_key(*place)).into_iter().collect();
+    let mut places: Vec<&str> = entry
+        .map(|entry| root.place(entry))
+        .filter(|place| root.files.contains_key(*place))
+        .into_iter()
+        .collect();
     if places.is_empty() {
         let tails = entry.into_iter().flat_map(|entry| root.ending_in(entry));
-        places = tails.map(String::as_str).filter(|place| !place.contains(crate::bundle::BASELINE_SOURCES)).collect();
+        places = tails
+            .map(String::as_str)
+            .filter(|place| !place.contains(crate::bundle::BASELINE_SOURCES))
+            .collect();
     }
     match &runtime.patched_sampler_sha256 {
         None => outcome.unchecked.push("the sampler, which has no source of its own".into()),
@@ -85,36 +105,62 @@ pub fn identity(identity: &Identity, root: &Root, outcome: &mut Outcome) -> Resu
                 places.extend(root.find(hash)?.map(String::as_str));
             }
             if places.is_empty() {
-                let baseline = runtime.baseline_sampler_sha256.as_ref().map(|hash| root.find(hash)).transpose()?.flatten();
-                let hint = baseline.map_or(String::new(), |path| format!(", and {path} is the baseline, without the patch"));
-                outcome.require(false, entry.unwrap_or("the patched sampler"), &format!("missing: no file has the hash {hash}{hint}"));
+                let baseline = runtime
+                    .baseline_sampler_sha256
+                    .as_ref()
+                    .map(|hash| root.find(hash))
+                    .transpose()?
+                    .flatten();
+                let hint = baseline
+                    .map_or(String::new(), |path| format!(", and {path} is the baseline, without the patch"));
+                outcome.require(
+                    false,
+                    entry.unwrap_or("the patched sampler"),
+                    &format!("missing: no file has the hash {hash}{hint}"),
+                );
             }
             for place in places {
-                if root.sha256(place)? == runtime.baseline_sampler_sha256 && runtime.baseline_sampler_sha256.as_ref() != Some(hash) {
+                if root.sha256(place)? == runtime.baseline_sampler_sha256
+                    && runtime.baseline_sampler_sha256.as_ref() != Some(hash)
+                {
                     outcome.require(false, place, "changed: it is the baseline, without the patch");
                 } else if expect(root, place, hash, outcome)? {
                     outcome.confirmed.push(format!("{place} is the patched sampler"));
                 }
                 let prefix = entry.and_then(|entry| place.strip_suffix(entry)).unwrap_or_default();
-                for (path, hash) in own.iter().flat_map(|own| &own.candidate_files).filter(|(path, _)| Some(path.as_str()) != entry) {
+                for (path, hash) in own
+                    .iter()
+                    .flat_map(|own| &own.candidate_files)
+                    .filter(|(path, _)| Some(path.as_str()) != entry)
+                {
                     expect(root, root.place(&format!("{prefix}{path}")), hash, outcome)?;
                 }
             }
         }
     }
-    let (found, absent): (Vec<_>, Vec<_>) = identity.helpers.iter().partition(|(name, _)| root.files.contains_key(*name));
+    let (found, absent): (Vec<_>, Vec<_>) =
+        identity.helpers.iter().partition(|(name, _)| root.files.contains_key(*name));
     for (name, hash) in found {
         if expect(root, name, hash, outcome)? {
             outcome.confirmed.push(format!("the helper {name} matches"));
         }
     }
     let absent: Vec<_> = absent.iter().map(|(name, _)| name.as_str()).collect();
-    outcome.unchecked.extend((!absent.is_empty()).then(|| format!("helpers that are not in the tree: {}", absent.join(", "))));
-    outcome.unchecked.push("the revisions, images, model, hardware and review, which a tree cannot show".into());
+    outcome.unchecked.extend(
+        (!absent.is_empty()).then(|| format!("helpers that are not in the tree: {}", absent.join(", "))),
+    );
+    outcome
+        .unchecked
+        .push("the revisions, images, model, hardware and review, which a tree cannot show".into());
     Ok(())
 }
 
-fn manifest(document: Value, root: &Root, is_evidence: &dyn Fn(&Path) -> bool, outcome: &mut Outcome) -> Result<()> {
+fn manifest(
+    document: Value,
+    root: &Root,
+    is_evidence: &dyn Fn(&Path) -> bool,
+    outcome: &mut Outcome,
+) -> Result<()> {
     #[derive(Deserialize)]
     struct Listing {
         files: Vec<ComposedFile>,
@@ -126,12 +172,22 @@ fn manifest(document: Value, root: &Root, is_evidence: &dyn Fn(&Path) -> bool, o
     for file in &files {
         matching += usize::from(expect(root, root.place(&file.path), &file.sha256, outcome)?);
     }
-    outcome.confirmed.extend((matching > 0).then(|| format!("{} of the composed tree match", plural(matching, "file"))));
+    outcome
+        .confirmed
+        .extend((matching > 0).then(|| format!("{} of the composed tree match", plural(matching, "file"))));
     let listed: BTreeSet<_> = files.iter().map(|file| root.place(&file.path)).collect();
-    for (path, file) in root.files.iter().filter(|(path, _)| scope == Scope::Tree && !listed.contains(path.as_str())) {
-        outcome.require(is_evidence(file) || path.split('/').any(|part| part == "__pycache__"), path, "extra");
+    for (path, file) in
+        root.files.iter().filter(|(path, _)| scope == Scope::Tree && !listed.contains(path.as_str()))
+    {
+        outcome.require(
+            is_evidence(file) || path.split('/').any(|part| part == "__pycache__"),
+            path,
+            "extra",
+        );
     }
-    outcome.unchecked.push("the steps, the donor and the base hashes, which need the patches and the base tree".into());
+    outcome
+        .unchecked
+        .push("the steps, the donor and the base hashes, which need the patches and the base tree".into());
     Ok(())
 }
 
@@ -144,15 +200,31 @@ fn receipt(document: Value, root: &Root, outcome: &mut Outcome) -> Result<()> {
         source_tree_sha256: BTreeMap<String, String>,
         compiler_wheels: BTreeMap<String, String>,
     }
-    let others: Vec<_> = document.as_object().into_iter().flat_map(|keys| keys.keys()).filter(|key| key.ends_with("_source_sha256")).cloned().collect();
+    let others: Vec<_> = document
+        .as_object()
+        .into_iter()
+        .flat_map(|keys| keys.keys())
+        .filter(|key| key.ends_with("_source_sha256"))
+        .cloned()
+        .collect();
     let claims: Claims = serde_json::from_value(document)?;
-    let modules = claims.modules.iter().map(|(name, module)| (format!("the module {name}"), &module.path, &module.sha256, true));
-    let wheels = claims.compiler_wheels.iter().map(|(name, hash)| (format!("the compiler's file {name}"), name, hash, false));
+    let modules = claims
+        .modules
+        .iter()
+        .map(|(name, module)| (format!("the module {name}"), &module.path, &module.sha256, true));
+    let wheels = claims
+        .compiler_wheels
+        .iter()
+        .map(|(name, hash)| (format!("the compiler's file {name}"), name, hash, false));
     for (what, path, hash, is_module) in modules.chain(wheels) {
         // The root may stand for `/`, or for any folder on the way to the file.
-        let mut tails = std::iter::once(path.as_str()).chain(path.match_indices('/').map(|(at, _)| &path[at + 1..]));
+        let mut tails =
+            std::iter::once(path.as_str()).chain(path.match_indices('/').map(|(at, _)| &path[at + 1..]));
         let name = path.rsplit('/').next().unwrap_or(path);
-        match tails.find(|tail| root.files.contains_key(*tail)).or(root.ending_in(name).first().map(|path| path.as_str())) {
+        match tails
+            .find(|tail| root.files.contains_key(*tail))
+            .or(root.ending_in(name).first().map(|path| path.as_str()))
+        {
             Some(place) => {
                 if expect(root, place, hash, outcome)? {
                     outcome.confirmed.push(format!("{what} matches"));
@@ -169,13 +241,17 @@ fn receipt(document: Value, root: &Root, outcome: &mut Outcome) -> Result<()> {
         if is_whole_root || listing_sha256(&files) == *hash {
             outcome.confirmed.push(format!("the source tree {name} matches"));
         } else if files.is_empty() {
-            outcome.unchecked.push(format!("the source tree {name}, which is neither the root nor a folder of it"));
+            outcome
+                .unchecked
+                .push(format!("the source tree {name}, which is neither the root nor a folder of it"));
         } else {
             outcome.require(false, name, "changed: the folder has another tree hash");
         }
     }
     outcome.unchecked.extend(others);
-    outcome.unchecked.push("the toolchain's versions and the counts of objects, which a tree cannot show".into());
+    outcome
+        .unchecked
+        .push("the toolchain's versions and the counts of objects, which a tree cannot show".into());
     Ok(())
 }
 
@@ -190,17 +266,29 @@ pub fn kernel_metadata(document: Value, root: &Root, outcome: &mut Outcome) -> R
     for (path, expected) in &files {
         let file = root.files.get(path).filter(|file| file.is_file());
         let own = file.map(|file| read_limited(file, crate::limits::TREE_BYTES)).transpose()?.map(hash);
-        outcome.require(own.as_ref() == Some(expected), path, if own.is_some() { "changed" } else { "missing" });
+        outcome.require(
+            own.as_ref() == Some(expected),
+            path,
+            if own.is_some() { "changed" } else { "missing" },
+        );
         matching += usize::from(own.as_ref() == Some(expected));
     }
-    root.files.keys().for_each(|path| outcome.require(files.contains_key(path) || kernel::is_uncovered(path), path, "extra"));
+    root.files.keys().for_each(|path| {
+        outcome.require(files.contains_key(path) || kernel::is_uncovered(path), path, "extra")
+    });
     let backends = document.as_object().into_iter().flat_map(|keys| keys.values()).chain([&document]);
     for (variant, used) in backends.filter_map(|backend| backend.get("variants")?.as_object()).flatten() {
         for path in used.as_array().into_iter().flatten().filter_map(Value::as_str) {
-            outcome.require(files.contains_key(path), path, &format!("the variant {variant} uses it, and the digest does not cover it"));
+            outcome.require(
+                files.contains_key(path),
+                path,
+                &format!("the variant {variant} uses it, and the digest does not cover it"),
+            );
         }
     }
-    outcome.confirmed.extend((matching > 0).then(|| format!("{} of the kernel match its digest", plural(matching, "file"))));
+    outcome.confirmed.extend(
+        (matching > 0).then(|| format!("{} of the kernel match its digest", plural(matching, "file"))),
+    );
     outcome.unchecked.push("the provenance and the licence, which a tree cannot show".into());
     Ok(())
 }

@@ -39,7 +39,11 @@ pub fn is_bundle(folder: &Path) -> bool {
 /// The bundle comes back if it is whole and consistent.
 pub fn bundle(folder: &Path, outcome: &mut Outcome) -> Result<Option<Sealed>> {
     let Some(sealed) = Sealed::open(folder, outcome)? else { return Ok(None) };
-    outcome.confirmed.push(format!("all {} files match the seal {}", sealed.seal.files.len(), sealed.seal.digest));
+    outcome.confirmed.push(format!(
+        "all {} files match the seal {}",
+        sealed.seal.files.len(),
+        sealed.seal.digest
+    ));
     consistency::check(&sealed, outcome)?;
     Ok(outcome.problems.is_empty().then_some(sealed))
 }
@@ -48,12 +52,23 @@ pub fn signers(reviews: &[Signed], allowed: Option<&AllowedSigners>, outcome: &m
     let mut is_approved = false;
     for Signed { review, key } in review::standing(reviews) {
         let [file, _] = review::paths(review.number);
-        let against = review.overrides.map_or(String::new(), |verdict| format!(", overriding a verdict of {}", verdict.name()));
-        let said = format!("{} by {}{against}, with the key {}", review.decision.name(), review.reviewer, key.fingerprint(Default::default()));
+        let against = review
+            .overrides
+            .map_or(String::new(), |verdict| format!(", overriding a verdict of {}", verdict.name()));
+        let said = format!(
+            "{} by {}{against}, with the key {}",
+            review.decision.name(),
+            review.reviewer,
+            key.fingerprint(Default::default())
+        );
         match (allowed.map(|allowed| allowed.principals(key)), review.decision) {
-            (None, _) => outcome.unchecked.push(format!("{said}; the signer was not checked, which takes --allowed-signers")),
+            (None, _) => outcome
+                .unchecked
+                .push(format!("{said}; the signer was not checked, which takes --allowed-signers")),
             (Some(None), _) => outcome.unchecked.push(format!("{said}, which is not an allowed signer's")),
-            (Some(Some(principals)), Decision::Rejected) => outcome.problems.push(format!("{file}: {said} of {principals}")),
+            (Some(Some(principals)), Decision::Rejected) => {
+                outcome.problems.push(format!("{file}: {said} of {principals}"))
+            }
             (Some(Some(principals)), Decision::Approved) => {
                 is_approved = true;
                 outcome.confirmed.push(format!("{said} of {principals}"));
@@ -62,7 +77,9 @@ pub fn signers(reviews: &[Signed], allowed: Option<&AllowedSigners>, outcome: &m
     }
     match allowed {
         Some(_) => outcome.require(is_approved, "reviews", "no allowed signer has approved this bundle"),
-        None if reviews.is_empty() => outcome.unchecked.push("nobody has signed it, so no signer was checked and anyone could have made the seal".into()),
+        None if reviews.is_empty() => outcome.unchecked.push(
+            "nobody has signed it, so no signer was checked and anyone could have made the seal".into(),
+        ),
         None => {}
     }
 }

@@ -25,7 +25,8 @@ impl Root {
     /// None if there is no such file.
     pub fn sha256(&self, path: &str) -> Result<Option<String>> {
         let file = self.files.get(path).filter(|file| file.is_file());
-        file.map(|file| sha256_file(file).with_context(|| format!("cannot read {}", file.display()))).transpose()
+        file.map(|file| sha256_file(file).with_context(|| format!("cannot read {}", file.display())))
+            .transpose()
     }
 
     /// Where a path of a sampler's tree is: in that place, or below a root that is the package's own folder.
@@ -43,7 +44,9 @@ impl Root {
     /// The first file with this hash.
     pub fn find(&self, hash: &str) -> Result<Option<&String>> {
         for (path, file) in &self.files {
-            if file.metadata().is_ok_and(|about| about.len() <= crate::limits::SOURCE_BYTES) && self.sha256(path)?.is_some_and(|own| own.eq_ignore_ascii_case(hash)) {
+            if file.metadata().is_ok_and(|about| about.len() <= crate::limits::SOURCE_BYTES)
+                && self.sha256(path)?.is_some_and(|own| own.eq_ignore_ascii_case(hash))
+            {
                 return Ok(Some(path));
             }
         }
@@ -54,6 +57,8 @@ impl Root {
     pub fn hashes_below(&self, folder: &str) -> Result<BTreeMap<String, String>> {
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
         let inside = self.files.keys().filter_map(|path| Some((path.strip_prefix(&prefix)?, path)));
-        inside.map(|(relative, path)| Ok((relative.to_owned(), self.sha256(path)?.unwrap_or_default()))).collect()
+        inside
+            .map(|(relative, path)| Ok((relative.to_owned(), self.sha256(path)?.unwrap_or_default())))
+            .collect()
     }
 }

@@ -35,8 +35,14 @@ impl Sealed {
         }
         let stored = read(seal::FILE)?;
         let seal = serde_json::from_slice::<Seal>(&stored).ok();
-        let Some(seal) = seal.filter(|seal| json::pretty(&Seal::over(seal.files.clone())).is_ok_and(|whole| whole == stored)) else {
-            outcome.require(false, seal::FILE, "changed, or written by a later release: it does not match its own digest and version");
+        let Some(seal) = seal
+            .filter(|seal| json::pretty(&Seal::over(seal.files.clone())).is_ok_and(|whole| whole == stored))
+        else {
+            outcome.require(
+                false,
+                seal::FILE,
+                "changed, or written by a later release: it does not match its own digest and version",
+            );
             return Ok(None);
         };
 
@@ -48,12 +54,24 @@ impl Sealed {
                 outcome.require(false, path, "missing");
             } else if path == identity::FILE {
                 let stored = read(path)?;
-                outcome.require(with_review(&stored, PENDING).is_some_and(|pending| sha256(pending) == *hash), path, "changed");
-                let follows = with_review(&stored, &review::summary(&reviews)).is_none_or(|derived| derived == stored);
-                let problem = format!("changed, or {} and its .sig are missing: `independent_review` does not follow from the signatures", review::paths(reviews.len() + 1)[0]);
+                outcome.require(
+                    with_review(&stored, PENDING).is_some_and(|pending| sha256(pending) == *hash),
+                    path,
+                    "changed",
+                );
+                let follows =
+                    with_review(&stored, &review::summary(&reviews)).is_none_or(|derived| derived == stored);
+                let problem = format!(
+                    "changed, or {} and its .sig are missing: `independent_review` does not follow from the signatures",
+                    review::paths(reviews.len() + 1)[0]
+                );
                 outcome.require(follows || !reviews_hold, path, &problem);
             } else {
-                outcome.require(sha256_file(&folder.join(path)).with_context(|| format!("cannot read {path}"))? == *hash, path, "changed");
+                outcome.require(
+                    sha256_file(&folder.join(path)).with_context(|| format!("cannot read {path}"))? == *hash,
+                    path,
+                    "changed",
+                );
             }
         }
         present.iter().for_each(|path| outcome.require(false, path, "extra"));
@@ -64,7 +82,8 @@ impl Sealed {
     pub fn bytes(&self, path: &str) -> Result<Vec<u8>> {
         let hash = self.seal.files.get(path).with_context(|| format!("{path}: missing"))?;
         let bytes = read_limited(&self.folder.join(path), limits::DOCUMENT_BYTES)?;
-        let bytes = if path == identity::FILE { with_review(&bytes, PENDING).unwrap_or(bytes) } else { bytes };
+        let bytes =
+            if path == identity::FILE { with_review(&bytes, PENDING).unwrap_or(bytes) } else { bytes };
         ensure!(sha256(&bytes) == *hash, "{path}: changed");
         Ok(bytes)
     }
@@ -75,7 +94,12 @@ impl Sealed {
 }
 
 /// Takes the files of reviews out of `present`.
-fn reviews(seal: &Seal, present: &mut BTreeSet<String>, read: &dyn Fn(&str) -> Result<Vec<u8>>, outcome: &mut Outcome) -> Result<Vec<Signed>> {
+fn reviews(
+    seal: &Seal,
+    present: &mut BTreeSet<String>,
+    read: &dyn Fn(&str) -> Result<Vec<u8>>,
+    outcome: &mut Outcome,
+) -> Result<Vec<Signed>> {
     let mut reviews = Vec::new();
     for number in 1.. {
         let paths = review::paths(number);
@@ -88,9 +112,15 @@ fn reviews(seal: &Seal, present: &mut BTreeSet<String>, read: &dyn Fn(&str) -> R
         if found == [true; 2] {
             let stored = read(file)?;
             match (signature::check(&stored, &read(signature)?), serde_json::from_slice::<Review>(&stored)) {
-                (Err(cause), _) => outcome.require(false, signature, &format!("{cause}, so it or {file} has changed")),
+                (Err(cause), _) => {
+                    outcome.require(false, signature, &format!("{cause}, so it or {file} has changed"))
+                }
                 (Ok(key), Ok(review)) if review.schema == review::SCHEMA && review.number == number => {
-                    outcome.require(review.bundle_digest == seal.digest, file, "it signs another digest than that of seal.json");
+                    outcome.require(
+                        review.bundle_digest == seal.digest,
+                        file,
+                        "it signs another digest than that of seal.json",
+                    );
                     reviews.push(Signed { review, key });
                 }
                 _ => outcome.require(false, file, "it is not this bundle's review of that number"),

@@ -61,7 +61,8 @@ fn sign_at(runs: &[Run], share: f32, bits: usize) -> Option<bool> {
 /// The lowest float32 logit that is at least `min_p` times as likely as `max`.
 pub fn min_p_floor(max: f32, min_p: f32) -> f32 {
     let survives = |logit: f32| {
-        logit >= max || reaches([Run { logit: max, left: 0, right: 1 }, Run { logit, left: 1, right: 0 }], min_p)
+        logit >= max
+            || reaches([Run { logit: max, left: 0, right: 1 }, Run { logit, left: 1, right: 0 }], min_p)
     };
     let (mut dropped, mut kept) = (ordered(f32::NEG_INFINITY), ordered(max));
     while kept.abs_diff(dropped) > 1 {

@@ -20,7 +20,12 @@ pub fn cut(logits: &[f32], params: &Params, semantics: &Semantics) -> Result<Cut
 /// # Panics
 /// If `vocab` is 0, or there is not one set of parameters for each row.
 #[must_use]
-pub fn cut_rows(logits: &[f32], vocab: usize, params: &[Params], semantics: &Semantics) -> Vec<Result<Cut, Error>> {
+pub fn cut_rows(
+    logits: &[f32],
+    vocab: usize,
+    params: &[Params],
+    semantics: &Semantics,
+) -> Vec<Result<Cut, Error>> {
     assert_eq!(logits.len(), vocab * params.len(), "one set of parameters for each row");
     logits.par_chunks(vocab).zip(params).map(|(row, params)| cut(row, params, semantics)).collect()
 }

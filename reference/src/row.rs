@@ -61,7 +61,8 @@ impl<'a> Row<'a> {
         u32::try_from(logits.len()).map_err(|_| Error::TooLong)?;
         let params = params.without_greedy();
         let (mut peaks, lowest) = extremes(logits);
-        let (max, min) = (peaks.iter().max().map_or(f32::NEG_INFINITY, |&key| unordered(key)), unordered(lowest));
+        let (max, min) =
+            (peaks.iter().max().map_or(f32::NEG_INFINITY, |&key| unordered(key)), unordered(lowest));
         if !max.is_finite() || min.is_nan() {
             return Err(why_undefined(logits));
         }

@@ -18,7 +18,8 @@ pub fn last_kept(pool: &[f32], max: f32, min: f32, p: f32) -> Option<Token> {
         )
     };
     let (mut tokens, mut before, total) = if pool.len() <= FEW {
-        let tokens: Vec<Token> = pool.iter().zip(0..).map(|(&logit, index)| Token::new(logit, index)).collect();
+        let tokens: Vec<Token> =
+            pool.iter().zip(0..).map(|(&logit, index)| Token::new(logit, index)).collect();
         let total = mass(&tokens);
         (tokens, 0.0, total)
     } else {

@@ -88,6 +88,9 @@ mod tests {
 
     #[test]
     fn the_ends_are_exact() {
-        assert_eq!([3.0, -1e9, f32::MIN, f32::NEG_INFINITY].map(|logit| weight(logit, 3.0)), [1.0, 0.0, 0.0, 0.0]);
+        assert_eq!(
+            [3.0, -1e9, f32::MIN, f32::NEG_INFINITY].map(|logit| weight(logit, 3.0)),
+            [1.0, 0.0, 0.0, 0.0]
+        );
     }
 }

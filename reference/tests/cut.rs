@@ -78,7 +78,10 @@ fn each_setting_changes_the_answer_as_documented() {
     assert_eq!(plain(&row, OFF.with_top_p(0.87)).len(), 5);
     assert_eq!(kept(&row, OFF.with_top_p(0.87), Semantics { ties_p: Ties::All, ..default }).len(), 7);
 
-    let ordered = |temperature_last, min_p_first| Semantics { order: StageOrder { temperature_last, min_p_first }, ..default };
+    let ordered = |temperature_last, min_p_first| Semantics {
+        order: StageOrder { temperature_last, min_p_first },
+        ..default
+    };
     let cold = OFF.with_temperature(0.1).with_top_p(0.7);
     assert_eq!((plain(&row, cold).len(), kept(&row, cold, ordered(true, false)).len()), (1, 3));
     let floor = OFF.with_min_p(0.5).with_top_p(0.7);

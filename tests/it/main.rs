@@ -1,3 +1,17 @@
-//! The integration tests, in one binary so that it links once.
+//! The integration tests, in one binary so that it links once. They run samplegate as a user does.
 
+mod bundle;
+mod cli;
+mod compose;
+mod cuda;
+mod documents;
+mod gate;
+mod gpu;
+mod hardship;
+mod logits;
+mod planted;
+mod python;
+mod report;
+mod signing;
 mod support;
+mod vllm;

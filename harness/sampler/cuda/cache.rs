@@ -12,7 +12,8 @@ use crate::digest::sha256;
 use crate::sampler::{Build, Module};
 
 fn folder() -> Option<PathBuf> {
-    let general = var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let general =
+        var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
     var_os("SAMPLEGATE_CACHE").map(PathBuf::from).or_else(|| Some(general?.join("samplegate")))
 }
 

@@ -31,7 +31,8 @@ impl Directives {
     fn set(&mut self, setting: &str, semantics: &mut Map<String, Value>) -> Result<()> {
         let (key, value) = setting.split_once('=').context("write `// samplegate: key = value`")?;
         let words: Vec<_> = value.split(',').map(str::trim).collect();
-        let both = |first: &str, second: &str| match words.iter().find(|word| ![first, second].contains(word)) {
+        let both = |first: &str, second: &str| match words.iter().find(|word| ![first, second].contains(word))
+        {
             Some(word) => bail!("`{word}` is neither `{first}` nor `{second}`"),
             None => Ok((words.contains(&first), words.contains(&second))),
         };
@@ -69,7 +70,8 @@ mod tests {
 
     #[test]
     fn settings_are_read_and_a_mistyped_one_names_its_line() {
-        let text = "// samplegate: ties_k = all\n//samplegate: batch_invariant=false\n// samplegate: takes = min_p";
+        let text =
+            "// samplegate: ties_k = all\n//samplegate: batch_invariant=false\n// samplegate: takes = min_p";
         let Directives { semantics, abilities, .. } = Directives::parse(text).unwrap();
         assert_eq!((semantics.ties_k, semantics.batch_invariant), (Ties::All, false));
         assert!(abilities.mask && abilities.mask_takes_min_p && !abilities.sample);

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::digest::Hasher;
 
 /// Words that take parentheses without being the name of a function.
-const ATTRIBUTES: [&str; 6] = ["__launch_bounds__", "__align__", "alignas", "__attribute__", "__maxnreg__", "decltype"];
+const ATTRIBUTES: [&str; 6] =
+    ["__launch_bounds__", "__align__", "alignas", "__attribute__", "__maxnreg__", "decltype"];
 
 /// Words, literals and single marks, without comments. A preprocessor line ends in a `"\n"` token.
 pub fn tokens(text: &str) -> Vec<&str> {
@@ -82,7 +83,9 @@ fn names<'t>(declaration: &[&'t str]) -> Vec<&'t str> {
         if depth == 0 && !in_value {
             match token {
                 "operator" => return Vec::new(),
-                "(" if last.is_some_and(|word| !ATTRIBUTES.contains(&word)) => return last.into_iter().collect(),
+                "(" if last.is_some_and(|word| !ATTRIBUTES.contains(&word)) => {
+                    return last.into_iter().collect();
+                }
                 "=" | "[" | "," | ";" | "{" | ":" => names.extend(last.take()),
                 _ => last = Some(token).filter(is_name),
             }
@@ -105,8 +108,12 @@ pub fn hashes(text: &str) -> BTreeMap<String, String> {
     let hash = |kernel: usize| {
         let mut used = BTreeSet::from([kernel]);
         let mut words: BTreeSet<_> = declared[kernel].1.iter().collect();
-        let bears = |names: &[&str], words: &BTreeSet<&&str>| names.is_empty() || names.iter().any(|n| words.contains(n));
-        while let Some(next) = (0..declared.len()).find(|at| !used.contains(at) && bears(&declared[*at].0, &words)) {
+        let bears = |names: &[&str], words: &BTreeSet<&&str>| {
+            names.is_empty() || names.iter().any(|n| words.contains(n))
+        };
+        while let Some(next) =
+            (0..declared.len()).find(|at| !used.contains(at) && bears(&declared[*at].0, &words))
+        {
             used.insert(next);
             words.extend(declared[next].1);
         }

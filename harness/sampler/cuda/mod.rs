@@ -17,7 +17,8 @@ pub use directives::Directives;
 use staging::Staging;
 
 use super::{
-    Answer, Batch, Cache, Function, Host, Masked, Options, Output, Pace, Profile, Receipt, Sampler, Staged, Timer, Trace,
+    Answer, Batch, Cache, Function, Host, Masked, Options, Output, Pace, Profile, Receipt, Sampler, Staged,
+    Timer, Trace,
 };
 use crate::source::Source;
 
@@ -109,7 +110,8 @@ impl CudaSampler {
             let count = RECEIPT_FIELDS * RECEIPT_ROWS.min(batch.rows());
             let numbers = staging::read::<i32>(device, staging.call.receipts, count)?;
             let receipt = |row: &[i32]| -> Receipt {
-                let fields = self.program.directives.receipts.iter().zip(row).filter(|(_, value)| **value != -1);
+                let fields =
+                    self.program.directives.receipts.iter().zip(row).filter(|(_, value)| **value != -1);
                 fields.map(|(name, &value)| (name.clone(), value.into())).collect()
             };
             trace.receipts = numbers.chunks(RECEIPT_FIELDS).map(receipt).collect();

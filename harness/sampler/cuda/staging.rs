@@ -50,7 +50,12 @@ impl Staging {
             ids: staging.filled(device, "ids", 4 * batch.rows() * draws, 0xff)?,
             scratch: 0,
             receipts: match options.receipts {
-                true => staging.filled(device, "receipts", 4 * RECEIPT_FIELDS * RECEIPT_ROWS.min(batch.rows()), 0xff)?,
+                true => staging.filled(
+                    device,
+                    "receipts",
+                    4 * RECEIPT_FIELDS * RECEIPT_ROWS.min(batch.rows()),
+                    0xff,
+                )?,
                 false => 0,
             },
             stride: batch.stride as i64,
@@ -75,13 +80,15 @@ impl Staging {
         let mut plan = Plan::zeroed();
         device.download(address, bytes_of_mut(&mut plan))?;
         let launches = plan.launches.get(..plan.count as usize);
-        self.launches = launches.ok_or_else(|| refuse(format!("the plan has {} launches", plan.count)))?.to_vec();
+        self.launches =
+            launches.ok_or_else(|| refuse(format!("the plan has {} launches", plan.count)))?.to_vec();
         self.launches.iter().try_for_each(Launch::check).map_err(refuse)?;
         if plan.scratch_bytes > limits::SCRATCH_BYTES {
             return Err(refuse(format!("the plan asks for {} bytes of scratch", plan.scratch_bytes)));
         }
         self.scratch_bytes = plan.scratch_bytes;
-        self.call.scratch = self.filled(device, "scratch", plan.scratch_bytes as usize, poison(options.thread_order))?;
+        self.call.scratch =
+            self.filled(device, "scratch", plan.scratch_bytes as usize, poison(options.thread_order))?;
         Ok(())
     }
 
@@ -90,14 +97,25 @@ impl Staging {
         margins(buffer).into_iter().try_for_each(|(_, address, bytes)| device.fill(address, CANARY, bytes))
     }
 
-    fn filled(&mut self, device: &mut dyn Backend, name: &'static str, bytes: usize, value: u8) -> Outcome<Address> {
+    fn filled(
+        &mut self,
+        device: &mut dyn Backend,
+        name: &'static str,
+        bytes: usize,
+        value: u8,
+    ) -> Outcome<Address> {
         let buffer = device.allocate(bytes)?;
         self.guard(device, name, buffer)?;
         device.fill(buffer.address, value, bytes)?;
         Ok(buffer.address)
     }
 
-    fn constant<T: Pod>(&mut self, device: &mut dyn Backend, name: &'static str, values: &[T]) -> Outcome<Address> {
+    fn constant<T: Pod>(
+        &mut self,
+        device: &mut dyn Backend,
+        name: &'static str,
+        values: &[T],
+    ) -> Outcome<Address> {
         let address = self.filled(device, name, size_of_val(values), 0)?;
         device.upload(address, cast_slice(values))?;
         self.read_only.push((name, address, cast_slice(values).to_vec()));
@@ -158,5 +176,6 @@ fn margins(buffer: Buffer) -> [(&'static str, Address, usize); 2] {
 /// The stretches of `batch.logits` that are contiguous on the device, each with its offset there in bytes.
 fn runs(batch: &Batch) -> impl Iterator<Item = (u64, std::ops::Range<usize>)> {
     let length = if batch.stride == batch.width() { batch.logits.len() } else { batch.width() };
-    (0..batch.logits.len() / length).map(move |run| (4 * (run * batch.stride) as u64, run * length..(run + 1) * length))
+    (0..batch.logits.len() / length)
+        .map(move |run| (4 * (run * batch.stride) as u64, run * length..(run + 1) * length))
 }

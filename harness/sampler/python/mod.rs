@@ -41,7 +41,8 @@ pub fn adapter_hashes() -> BTreeMap<String, String> {
 
 pub fn open(source: &Source, host: &Host) -> Result<Worker> {
     let scratch = Scratch::new()?;
-    let mut files: Tree = WORKER.iter().map(|(name, text)| (format!("samplegate_worker/{name}"), (*text).into())).collect();
+    let mut files: Tree =
+        WORKER.iter().map(|(name, text)| (format!("samplegate_worker/{name}"), (*text).into())).collect();
     files.insert("start.py".into(), "from samplegate_worker.serve import main\n\nmain()\n".into());
     write_tree(&files, scratch.path())?;
 
@@ -53,19 +54,31 @@ pub fn open(source: &Source, host: &Host) -> Result<Worker> {
         let mut command = Command::new(&python);
         command.arg("-B").arg(folder.join("start.py")).arg(&execution).env("PYTHONHASHSEED", "0");
         // A cache of its own, so that one version never runs the other's kernels.
-        command.env("TRITON_CACHE_DIR", folder.join("triton")).env("TRITON_INTERPRET", if on_gpu { "0" } else { "1" });
+        command
+            .env("TRITON_CACHE_DIR", folder.join("triton"))
+            .env("TRITON_INTERPRET", if on_gpu { "0" } else { "1" });
         command
     };
     let worker = Worker::start(source, host, scratch, Box::new(launch))?;
     let execution = &super::Sampler::profile(&worker).execution;
-    anyhow::ensure!(host.device != Device::Gpu || execution.is_gpu(), "`--device gpu` cannot be met by {}. {execution}", source.name);
+    anyhow::ensure!(
+        host.device != Device::Gpu || execution.is_gpu(),
+        "`--device gpu` cannot be met by {}. {execution}",
+        source.name
+    );
     Ok(worker)
 }
 
 /// What a short program prints.
 pub fn ask(python: &Path, program: &str) -> Result<String> {
     let output = Command::new(python).args(["-B", "-c", program]).output();
-    let output = output.with_context(|| format!("cannot start {}; name a Python with --python", python.display()))?;
-    anyhow::ensure!(output.status.success(), "{} fails: {}", python.display(), String::from_utf8_lossy(&output.stderr).trim());
+    let output =
+        output.with_context(|| format!("cannot start {}; name a Python with --python", python.display()))?;
+    anyhow::ensure!(
+        output.status.success(),
+        "{} fails: {}",
+        python.display(),
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

@@ -16,7 +16,10 @@ use process::Process;
 use protocol::{Open, Reply, Request, read_array, read_header, write_batch, write_header};
 pub use serve::serve;
 
-use super::{Answer, Batch, Cache, Function, Host, Masked, Options, Output, Pace, Profile, Sampler, Staged, Timer, Trace};
+use super::{
+    Answer, Batch, Cache, Function, Host, Masked, Options, Output, Pace, Profile, Sampler, Staged, Timer,
+    Trace,
+};
 use crate::cleanup::Scratch;
 use crate::source::Source;
 use crate::tree::write_tree;
@@ -61,7 +64,14 @@ impl Worker {
         if let Some(home) = &source.home {
             link_neighbours(home, &root);
         }
-        let open = Open { kind: source.kind, root, entry: source.entry.clone(), files: source.tree.keys().cloned().collect(), device: host.device, python: host.python.clone() };
+        let open = Open {
+            kind: source.kind,
+            root,
+            entry: source.entry.clone(),
+            files: source.tree.keys().cloned().collect(),
+            device: host.device,
+            python: host.python.clone(),
+        };
         let (process, profile) =
             connect(&launch, &open).with_context(|| format!("cannot load {}", source.name))?;
         Ok(Self {
@@ -116,9 +126,10 @@ impl Worker {
                 self.process = Some(process);
                 answered
             }
-            Err(error) => {
-                (Reply::Fault { fault: process.into_fault(&error), trace: Trace::default(), restart: true }, Vec::new())
-            }
+            Err(error) => (
+                Reply::Fault { fault: process.into_fault(&error), trace: Trace::default(), restart: true },
+                Vec::new(),
+            ),
         };
         if let Reply::Fault { fault, .. } = &mut reply {
             fault.detail = crate::text::without_paths(&fault.detail, &self.open.root);
@@ -126,7 +137,13 @@ impl Worker {
         Ok((reply, values))
     }
 
-    fn answer<T: Pod>(&mut self, request: &Request, batch: Option<&Batch>, length: usize, limit: Duration) -> Result<Answer<Vec<T>>> {
+    fn answer<T: Pod>(
+        &mut self,
+        request: &Request,
+        batch: Option<&Batch>,
+        length: usize,
+        limit: Duration,
+    ) -> Result<Answer<Vec<T>>> {
         match self.exchange(request, batch, length, limit)? {
             (Reply::Done { trace }, values) => Ok(Answer { output: Ok(values), trace }),
             (Reply::Fault { fault, trace, .. }, _) => Ok(Answer { output: Err(fault), trace }),
@@ -163,7 +180,9 @@ impl Sampler for Worker {
 
     fn mask(&mut self, batch: &Batch, options: &Options) -> Result<Answer<Masked>> {
         let request = Request::Mask { layout: batch.into(), options: *options };
-        Ok(self.answer(&request, Some(batch), batch.logits.len(), self.time_limit(batch, 0, options))?.map(Masked))
+        Ok(self
+            .answer(&request, Some(batch), batch.logits.len(), self.time_limit(batch, 0, options))?
+            .map(Masked))
     }
 
     fn sample(&mut self, batch: &Batch, draws: usize, options: &Options) -> Result<Answer<Vec<i64>>> {
@@ -179,7 +198,10 @@ impl Sampler for Worker {
 impl Timer for Worker {
     fn stage(&mut self, batch: &Batch, function: Function) -> Result<Staged> {
         self.staged = (function, if function == Function::Mask { batch.logits.len() } else { batch.rows() });
-        match self.exchange::<u8>(&Request::Stage { layout: batch.into(), function }, Some(batch), 0, OPEN_LIMIT)?.0 {
+        match self
+            .exchange::<u8>(&Request::Stage { layout: batch.into(), function }, Some(batch), 0, OPEN_LIMIT)?
+            .0
+        {
             Reply::Staged { staged } => Ok(staged),
             reply => Err(unexpected(reply)),
         }
@@ -195,7 +217,9 @@ impl Timer for Worker {
     fn timed_output(&mut self) -> Result<Output> {
         let (request, (function, length)) = (Request::TimedOutput, self.staged);
         let answer = match function {
-            Function::Mask => self.answer(&request, None, length, OPEN_LIMIT)?.map(Masked).map(Output::Masked),
+            Function::Mask => {
+                self.answer(&request, None, length, OPEN_LIMIT)?.map(Masked).map(Output::Masked)
+            }
             Function::Sample => self.answer(&request, None, length, OPEN_LIMIT)?.map(Output::Ids),
         };
         answer.output.map_err(|fault| anyhow!(fault.detail))

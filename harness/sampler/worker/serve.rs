@@ -40,8 +40,12 @@ fn answer_requests(socket: &mut UnixStream) -> Result<()> {
                 let staged = sampler.stage(&read_batch(socket, layout)?, function)?;
                 write_header(socket, &Reply::Staged { staged })?;
             }
-            Ok(Request::Time { cache }) => write_header(socket, &Reply::Timed { microseconds: sampler.time(cache)? })?,
-            Ok(Request::TimedOutput) => reply(socket, Answer::untraced(Ok(sampler.timed_output()?.bytes().to_vec())))?,
+            Ok(Request::Time { cache }) => {
+                write_header(socket, &Reply::Timed { microseconds: sampler.time(cache)? })?
+            }
+            Ok(Request::TimedOutput) => {
+                reply(socket, Answer::untraced(Ok(sampler.timed_output()?.bytes().to_vec())))?
+            }
             Ok(Request::Open(_)) => bail!("the sampler is open already"),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return Err(error.into()),
@@ -54,7 +58,10 @@ fn load(open: &Open) -> Result<Box<dyn Timer>> {
         "" => Vec::new(),
         entry => read_limited(&open.root.join(entry), limits::SOURCE_BYTES)?,
     };
-    load_native(&Source::single_file(open.kind, &open.entry, bytes), &Host::new(open.device, Some(open.python.clone()))?)
+    load_native(
+        &Source::single_file(open.kind, &open.entry, bytes),
+        &Host::new(open.device, Some(open.python.clone()))?,
+    )
 }
 
 fn reply<T: Pod>(socket: &mut UnixStream, Answer { output, trace }: Answer<Vec<T>>) -> io::Result<()> {

@@ -47,17 +47,24 @@ const UNSUPPORTED: [(&[&str], &str); 10] = [
 
 /// The C++ compiler, and the first line of its version.
 pub fn compiler() -> Result<(OsString, String)> {
-    let choices = std::env::var_os("CXX").map_or_else(|| ["c++", "g++", "clang++"].map(Into::into).into(), |cxx| vec![cxx]);
+    let choices = std::env::var_os("CXX")
+        .map_or_else(|| ["c++", "g++", "clang++"].map(Into::into).into(), |cxx| vec![cxx]);
     let version = |program: OsString| {
-        let output = Command::new(&program).arg("--version").output().ok().filter(|output| output.status.success())?;
+        let output =
+            Command::new(&program).arg("--version").output().ok().filter(|output| output.status.success())?;
         Some((program, String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned()))
     };
-    choices.into_iter().find_map(version).context("emulation needs a C++ compiler: install g++, or set CXX to one")
+    choices
+        .into_iter()
+        .find_map(version)
+        .context("emulation needs a C++ compiler: install g++, or set CXX to one")
 }
 
 pub fn shared_object(program: &Program) -> Result<(Vec<u8>, Build)> {
     let tokens = kernels::tokens(&program.text);
-    if let Some((_, feature)) = UNSUPPORTED.iter().find(|(words, _)| tokens.windows(words.len()).any(|run| run == *words)) {
+    if let Some((_, feature)) =
+        UNSUPPORTED.iter().find(|(words, _)| tokens.windows(words.len()).any(|run| run == *words))
+    {
         bail!("the emulator does not support {feature}");
     }
     let (compiler, version) = compiler()?;
@@ -85,7 +92,8 @@ pub fn shared_object(program: &Program) -> Result<(Vec<u8>, Build)> {
 }
 
 fn explain(messages: &str) -> String {
-    let undeclared = messages.lines().filter(|line| line.contains("not declared") || line.contains("undeclared"));
+    let undeclared =
+        messages.lines().filter(|line| line.contains("not declared") || line.contains("undeclared"));
     let intrinsic = undeclared.filter_map(|line| line.split('\'').nth(1)).find(|name| name.starts_with("__"));
     let first_lines = messages.lines().take(30).collect::<Vec<_>>().join("\n");
     match intrinsic {
@@ -118,7 +126,8 @@ fn bind_dynamic_shared(text: &str) -> String {
         let element = match &tokens[start + 2..end - 1] {
             ["__align__", "(", _, ")", element @ ..] | element => element.join(" "),
         };
-        let (before, after) = (&line[..line.find("extern")?], line.split_once("];").map_or("", |(_, after)| after));
+        let (before, after) =
+            (&line[..line.find("extern")?], line.split_once("];").map_or("", |(_, after)| after));
         let name = tokens[end - 1];
         Some(format!("{before}{element}*& {name} = ({element}*&)samplegate_emulator::dynamic_shared;{after}"))
     };

@@ -67,7 +67,8 @@ impl Backend for Emulator {
         let no_memory = |error| Trouble::Setup(anyhow!("cannot map {bytes} bytes for the emulator: {error}"));
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: a new mapping at an address of the system's choice overlaps nothing.
-        let start = unsafe { mmap_anonymous(std::ptr::null_mut(), length, ProtFlags::empty(), flags) }.map_err(no_memory)?;
+        let start = unsafe { mmap_anonymous(std::ptr::null_mut(), length, ProtFlags::empty(), flags) }
+            .map_err(no_memory)?;
         self.mappings.push((start, length));
         let access = MprotectFlags::READ | MprotectFlags::WRITE;
         // SAFETY: the range lies inside that mapping.
@@ -114,7 +115,9 @@ impl Backend for Emulator {
             ThreadOrder::Shuffled(seed) => 2 + u64::from(seed),
         };
         // SAFETY: every pointer outlives the call, and `Launch::check` has bounded the shape.
-        unsafe { (self.entry)(name.as_ptr(), shape.as_ptr(), arguments.as_mut_ptr(), order_code, poison(order)) };
+        unsafe {
+            (self.entry)(name.as_ptr(), shape.as_ptr(), arguments.as_mut_ptr(), order_code, poison(order))
+        };
         Ok(())
     }
 

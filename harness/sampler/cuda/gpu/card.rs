@@ -27,9 +27,11 @@ impl Card {
     pub fn execution(&self) -> Execution {
         match self {
             Self { is_stand_in: true, .. } => Execution::StandIn,
-            Self { name, architecture, driver, .. } => {
-                Execution::Gpu { name: name.clone(), architecture: architecture.clone(), driver: driver.clone() }
-            }
+            Self { name, architecture, driver, .. } => Execution::Gpu {
+                name: name.clone(),
+                architecture: architecture.clone(),
+                driver: driver.clone(),
+            },
         }
     }
 }
@@ -38,8 +40,12 @@ impl Card {
 pub fn is_chosen(device: Device) -> Result<bool> {
     match device {
         Device::Emulated => Ok(false),
-        Device::Gpu => find_card()?.map(|_| true).context("`--device gpu` needs an NVIDIA GPU and its driver, and there is none"),
-        Device::Auto => Ok(find_card().context("a GPU is present but cannot be used; `--device emulated` runs without it")?.is_some()),
+        Device::Gpu => find_card()?
+            .map(|_| true)
+            .context("`--device gpu` needs an NVIDIA GPU and its driver, and there is none"),
+        Device::Auto => Ok(find_card()
+            .context("a GPU is present but cannot be used; `--device emulated` runs without it")?
+            .is_some()),
     }
 }
 
@@ -51,8 +57,13 @@ pub fn find_card() -> Result<Option<Card>> {
         return Ok(None);
     }
     match driver::init().and_then(|()| driver::device::get_count()) {
-        Ok(0) | Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY)) => Ok(None),
-        count => count.and_then(|_| describe()).map(Some).map_err(|error| anyhow!("the driver answers {:?}", error.0)),
+        Ok(0) | Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+            Ok(None)
+        }
+        count => count
+            .and_then(|_| describe())
+            .map(Some)
+            .map_err(|error| anyhow!("the driver answers {:?}", error.0)),
     }
 }
 

@@ -75,7 +75,10 @@ impl Gpu {
         };
         let gpu = open().map_err(|DriverError(code)| match code {
             CUresult::CUDA_ERROR_NOT_FOUND => anyhow!("every kernel must be `extern \"C\"`"),
-            _ => anyhow!("the GPU does not load it ({code:?}); NVRTC must be no newer than the driver's CUDA {}", card.driver),
+            _ => anyhow!(
+                "the GPU does not load it ({code:?}); NVRTC must be no newer than the driver's CUDA {}",
+                card.driver
+            ),
         })?;
         Ok((gpu, card.execution(), build))
     }
@@ -142,7 +145,14 @@ impl Backend for Gpu {
                 let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
                 driver::function::set_function_attribute(function, limit, launch.shared_bytes as i32)?;
             }
-            Ok(driver::launch_kernel(function, grid, block, launch.shared_bytes, self.stream, &mut arguments)?)
+            Ok(driver::launch_kernel(
+                function,
+                grid,
+                block,
+                launch.shared_bytes,
+                self.stream,
+                &mut arguments,
+            )?)
         }
     }
 

@@ -32,15 +32,26 @@ pub struct Resources {
 /// Loads NVRTC, and returns its version and its files.
 pub fn load(python: &Path) -> Result<(String, Vec<PathBuf>)> {
     let files = match var_os("SAMPLEGATE_NVRTC") {
-        Some(folder) => libraries_in(folder.as_ref()).context("SAMPLEGATE_NVRTC is not a folder that holds libnvrtc")?,
-        None => usual_folders().chain(python_folders(python)).find_map(|folder| libraries_in(&folder)).unwrap_or_default(),
+        Some(folder) => {
+            libraries_in(folder.as_ref()).context("SAMPLEGATE_NVRTC is not a folder that holds libnvrtc")?
+        }
+        None => usual_folders()
+            .chain(python_folders(python))
+            .find_map(|folder| libraries_in(&folder))
+            .unwrap_or_default(),
     };
     for file in &files {
         // SAFETY: NVIDIA's libraries are safe to load. They stay loaded, so that cudarc finds them by name.
-        std::mem::forget(unsafe { libloading::Library::new(file) }.with_context(|| format!("cannot load {}", file.display()))?);
+        std::mem::forget(
+            unsafe { libloading::Library::new(file) }
+                .with_context(|| format!("cannot load {}", file.display()))?,
+        );
     }
     // SAFETY: this only tries to load the library. Without it, every other call would panic.
-    ensure!(unsafe { sys::is_culib_present() }, "NVRTC is missing: `pip install nvidia-cuda-nvrtc`, or set SAMPLEGATE_NVRTC to its folder");
+    ensure!(
+        unsafe { sys::is_culib_present() },
+        "NVRTC is missing: `pip install nvidia-cuda-nvrtc`, or set SAMPLEGATE_NVRTC to its folder"
+    );
     let (mut major, mut minor) = (0, 0);
     // SAFETY: it writes two integers.
     unsafe { sys::nvrtcVersion(&raw mut major, &raw mut minor) }.result()?;
@@ -57,8 +68,11 @@ fn usual_folders() -> impl Iterator<Item = PathBuf> {
 fn python_folders(python: &Path) -> impl Iterator<Item = PathBuf> {
     std::iter::once(python).flat_map(|python| {
         let output = Command::new(python).args(["-c", "import sys; print(*sys.path, sep='\\n')"]).output();
-        let roots = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-        let below = |root: &str| ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"].map(|folder| Path::new(root).join(folder));
+        let roots =
+            output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+        let below = |root: &str| {
+            ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"].map(|folder| Path::new(root).join(folder))
+        };
         roots.lines().filter(|root| !root.is_empty()).flat_map(below).collect::<Vec<_>>()
     })
 }
@@ -72,7 +86,8 @@ fn libraries_in(folder: &Path) -> Option<Vec<PathBuf>> {
 
 pub fn compile(program: &Program, architecture: &str, python: &Path) -> Result<(Compiled, Build)> {
     let (version, files) = load(python)?;
-    let flags = vec![format!("--gpu-architecture={architecture}"), "--std=c++17".into(), "--ptxas-options=-v".into()];
+    let flags =
+        vec![format!("--gpu-architecture={architecture}"), "--std=c++17".into(), "--ptxas-options=-v".into()];
     let mut build = Build { flags: flags.clone(), ..Build::default() };
     build.toolchain.insert("nvrtc".into(), version.clone());
     for file in &files {
@@ -116,7 +131,9 @@ fn run(text: &str, flags: &[String]) -> Result<(Vec<u8>, String)> {
 
 fn resources(log: &str) -> BTreeMap<String, Resources> {
     let kernel = |section: &str| {
-        let before = |unit| section.split_once(unit).and_then(|(text, _)| text.split_whitespace().last()?.parse::<u32>().ok());
+        let before = |unit| {
+            section.split_once(unit).and_then(|(text, _)| text.split_whitespace().last()?.parse::<u32>().ok())
+        };
         let resources = Resources {
             registers: before(" registers")?,
             shared_bytes: before(" bytes smem").unwrap_or(0),

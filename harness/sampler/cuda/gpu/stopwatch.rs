@@ -45,7 +45,10 @@ impl Stopwatch for Gpu {
                 driver::event::destroy(old.start)?;
                 driver::event::destroy(old.stop)?;
             }
-            driver::stream::begin_capture(self.stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
+            driver::stream::begin_capture(
+                self.stream,
+                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED,
+            )?;
             for launch in launches {
                 self.launch(launch, Call { step: launch.step, ..call }, 0, ThreadOrder::Forward)?;
             }
@@ -77,7 +80,8 @@ impl Stopwatch for Gpu {
         let mut fastest = f64::INFINITY;
         for _ in 0..5 {
             self.fill(sweep.address, 0, sweep.bytes)?;
-            fastest = fastest.min(self.microseconds(|gpu| gpu.copy(sweep.address, sweep.address + half as u64, half))?);
+            fastest = fastest
+                .min(self.microseconds(|gpu| gpu.copy(sweep.address, sweep.address + half as u64, half))?);
         }
         Ok(2.0 * half as f64 / (1e-6 * fastest))
     }

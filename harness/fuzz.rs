@@ -1,0 +1,64 @@
+//! Seeded mutation of sound input, for the tests of every parser. `FUZZ_ROUNDS` makes a longer search.
+
+use rand::Rng;
+
+use crate::digest::seeded_rng;
+
+const PIECES: [&[u8]; 16] = [
+    b"\n",
+    b"\r\n",
+    b"\"",
+    b"[",
+    b"]",
+    b"{",
+    b"}",
+    b",",
+    b"-",
+    b"0",
+    b"\\",
+    b"/*",
+    "é".as_bytes(),
+    b"18446744073709551615",
+    b"4294967296",
+    b"\xff\xff\xff\x7f",
+];
+
+/// Calls `parse` on many damaged copies of `sound`. It may refuse them, and may not panic.
+pub fn survives(sound: &[u8], parse: impl Fn(&[u8])) {
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
+    for round in 0..rounds {
+        let (mut rng, mut bytes) = (seeded_rng(round, "fuzz"), sound.to_vec());
+        let mut below = |limit: usize| rng.next_u32() as usize % limit;
+        for _ in 0..=below(3) {
+            let start = below(bytes.len() + 1);
+            let end = bytes.len().min(start + [0, 1, 1, 4, 40][below(5)]);
+            let replacement = match below(4) {
+                0 => Vec::new(),
+                1 => (start..end).map(|_| below(256) as u8).collect(),
+                2 => bytes[start..end].repeat(2),
+                _ => PIECES[below(PIECES.len())].to_vec(),
+            };
+            bytes.splice(start..end, replacement);
+        }
+        bytes.truncate(if below(10) == 0 { below(bytes.len() + 1) } else { bytes.len() });
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| parse(&bytes)));
+        assert!(outcome.is_ok(), "round {round}: {}", bytes.escape_ascii());
+    }
+}
+
+#[test]
+fn gate_files_cuda_text_and_messages_never_panic() {
+    let gate = "baseline = \"a.cu\"\nseed = \"7\"\n[semantics]\norder = [\"k\", \"p\", \"min_p\", \"temperature\"]\n[draws]\nmargin = 0.02\n";
+    survives(gate.as_bytes(), |bytes| _ = crate::gate_file::GateFile::parse("gate.toml", bytes));
+    let cuda = "// samplegate: takes = min_p\n#define A(x) \\\n x\nnamespace n { enum { B }; int c[2] = {1, '}'}; }\n/* d */ extern \"C\" __global__ void plan(int e) { f(\"\\\"\"); }";
+    survives(cuda.as_bytes(), |bytes| {
+        _ = crate::sampler::cuda::Program::read(&crate::source::Source::single_file(
+            crate::source::Kind::Cuda,
+            "a.cu",
+            bytes,
+        ));
+    });
+    survives(b"File \"/a/b c/site-packages/d.py\", in /e/f", |bytes| {
+        _ = crate::text::without_paths(&String::from_utf8_lossy(bytes), "/a".as_ref())
+    });
+}

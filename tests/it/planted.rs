@@ -1,0 +1,41 @@
+use crate::support::Desk;
+
+#[test]
+fn the_standard_suite_catches_every_planted_fault_and_passes_every_honest_sampler() {
+    let printed = Desk::new().run(0, "faults --fail-fast");
+    printed.lacks("missed").lacks("FALSE ALARM");
+    let rows = |folder| printed.0.lines().filter(move |line| line.starts_with(folder));
+    let kinds: std::collections::HashSet<_> = rows("  faults/")
+        .map(|row| row.split("  ").filter(|cell| !cell.is_empty()).nth(1).map(str::trim))
+        .collect();
+    assert_eq!(kinds.len(), 10);
+    assert!(rows("  faults/").count() >= 25 && rows("  honest/").count() >= 8);
+}
+
+#[test]
+fn the_built_in_samplers_pass_their_audits() {
+    let desk = Desk::new();
+    desk.run(0, "audit reference --strict --suite quick");
+    desk.run(0, "audit candle --suite quick").says("fewer draws");
+}
+
+#[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn transformers_and_candle_pass_standard_audits() {
+    let desk = Desk::new();
+    desk.run(0, "audit transformers --python \"$REPO/.tools/torch/bin/python\" --out b");
+    assert!(desk.json("b/build-receipt.json")["modules"]["candidate/transformers.generation.logits_process"]["sha256"].is_string());
+    desk.run(0, "audit candle");
+}
+
+#[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn float32_gumbel_noise_is_caught_by_the_deep_tail() {
+    let desk = Desk::new();
+    let gumbel = "import numpy as np\ndef sample(logits, k, p, seeds, n):\n    \
+        noise = lambda seed: np.random.default_rng(int(seed)).random((n, logits.shape[1]), np.float32)\n    \
+        return np.stack([np.argmax(row - np.log(-np.log(noise(seed))), axis=1) for row, seed in zip(logits, seeds)])";
+    desk.write("gumbel.py", gumbel);
+    desk.run(1, "audit gumbel.py --suite full --strict --cases draws/deep-tail").says("far tail");
+    desk.run(0, "audit sort.py --suite full --strict --cases draws/deep-tail");
+}
