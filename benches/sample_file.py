@@ -43,6 +43,5 @@ with tempfile.TemporaryDirectory() as folder:
     for rank in (with_ids, values_only):
         counts, seconds = numpy_counts(path, rank)
         assert counts == [json.loads(line)["kept"] for line in lines]
-        print(
-            f"NumPy, sorting {rank.__name__.replace('_', ' ')}: {seconds:.2f} s, {seconds / own:.1f} times as much"
-        )
+        way = rank.__name__.replace("_", " ")
+        print(f"NumPy, sorting {way}: {seconds:.2f} s, {seconds / own:.1f} times as much")

@@ -4,6 +4,8 @@ mod inspect;
 mod monitor;
 pub mod ratio;
 pub mod rounds;
+#[cfg(test)]
+mod tests;
 mod workloads;
 
 use anyhow::{Context, Result};

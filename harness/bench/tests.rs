@@ -7,7 +7,9 @@ use super::{Options, ratio, rounds};
 use crate::digest::seeded_rng;
 use crate::findings::{Benchmark, Findings, Policy, Speed, Verdict};
 use crate::sampler::reference::Reference;
-use crate::sampler::{Answer, Batch, Cache, Device, Function, Host, Masked, Output, Profile, Sampler, Staged, Timer};
+use crate::sampler::{
+    Answer, Batch, Cache, Device, Function, Host, Masked, Output, Profile, Sampler, Staged, Timer,
+};
 use crate::source::Spec;
 use crate::suite::Suite;
 use crate::{sampler, verdict};
@@ -35,7 +37,12 @@ impl Sampler for Fake {
         self.reference.mask(batch, options)
     }
 
-    fn sample(&mut self, batch: &Batch, draws: usize, options: &sampler::Options) -> Result<Answer<Vec<i64>>> {
+    fn sample(
+        &mut self,
+        batch: &Batch,
+        draws: usize,
+        options: &sampler::Options,
+    ) -> Result<Answer<Vec<i64>>> {
         self.reference.sample(batch, draws, options)
     }
 }
@@ -52,21 +59,37 @@ impl Timer for Fake {
 
     fn timed_output(&mut self) -> Result<Output> {
         let batch = self.staged.take().unwrap();
-        Ok(Output::Masked(if self.is_lazy { Masked(batch.logits) } else { self.mask(&batch, &Default::default())?.output.unwrap() }))
+        Ok(Output::Masked(if self.is_lazy {
+            Masked(batch.logits)
+        } else {
+            self.mask(&batch, &Default::default())?.output.unwrap()
+        }))
     }
 }
 
 fn benchmark(mut baseline: Fake, mut candidate: Fake) -> Benchmark {
     let host = Host::new(Device::Emulated, None).unwrap();
     let source = Spec::Reference.load(&host).unwrap();
-    let options = Options { suite: Suite::Full, seed: 0, host, strict: false, batches: vec![2], vocabs: vec![500], architecture: String::new() };
+    let options = Options {
+        suite: Suite::Full,
+        seed: 0,
+        host,
+        strict: false,
+        batches: vec![2],
+        vocabs: vec![500],
+        architecture: String::new(),
+    };
     super::run([(&source, &mut baseline), (&source, &mut candidate)], &options, &|_, _, _| {}).unwrap()
 }
 
 #[test]
 fn a_comparison_only_leaves_ambiguous_on_evidence() {
     let findings = |microseconds, noise| -> Vec<_> {
-        benchmark(fake(100.0, noise), fake(microseconds, noise)).workloads.iter().map(|workload| workload.ratio.unwrap().finding).collect()
+        benchmark(fake(100.0, noise), fake(microseconds, noise))
+            .workloads
+            .iter()
+            .map(|workload| workload.ratio.unwrap().finding)
+            .collect()
     };
     assert_eq!(findings(50.0, 0.1), [Speed::Faster; 6]);
     assert_eq!(findings(120.0, 0.1), [Speed::Slower; 6]);
@@ -79,7 +102,8 @@ fn a_comparison_only_leaves_ambiguous_on_evidence() {
 fn the_interval_covers_the_true_ratio_as_often_as_it_says() {
     let (mut old, mut new) = (fake(1.0, 0.5), fake(2.0, 0.5));
     let covers = |_: &_| {
-        let [old, new] = [&mut old, &mut new].map(|timer| (0..31).map(|_| (timer.clock)()).collect::<Vec<_>>());
+        let [old, new] =
+            [&mut old, &mut new].map(|timer| (0..31).map(|_| (timer.clock)()).collect::<Vec<_>>());
         let [low, high] = ratio::paired(&old, &new).unwrap().interval.unwrap();
         (low..=high).contains(&2.0)
     };
@@ -94,10 +118,19 @@ fn the_order_is_random_and_throttled_rounds_are_dropped_and_counted() {
         Fake { clock: Box::new(move || f64::from(ticks.replace(ticks.get() + 1))), ..fake(0.0, 0.0) }
     };
     let mut is_throttled = || ticks.get() % 8 == 0;
-    let samples = rounds::interleave(&mut [&mut ticking(), &mut ticking()], Cache::Hot, 60, &mut seeded_rng(0, ""), &mut is_throttled).unwrap();
+    let samples = rounds::interleave(
+        &mut [&mut ticking(), &mut ticking()],
+        Cache::Hot,
+        60,
+        &mut seeded_rng(0, ""),
+        &mut is_throttled,
+    )
+    .unwrap();
     assert_eq!((samples.times[0].len(), samples.throttled), (60, 20));
     assert!(samples.times.iter().flatten().all(|tick| tick % 8.0 < 6.0));
-    assert!((20..40).contains(&samples.times[0].iter().zip(&samples.times[1]).filter(|(first, second)| first < second).count()));
+    assert!((20..40).contains(
+        &samples.times[0].iter().zip(&samples.times[1]).filter(|(first, second)| first < second).count()
+    ));
 }
 
 #[test]

@@ -235,6 +235,6 @@ mod tests {
         for case in catalogue(Size::InterpretedQuick, Semantics::default()) {
             hasher.update(case.batch(0).unwrap().sha256());
         }
-        assert_eq!(hasher.hex(), "PINNED");
+        assert_eq!(hasher.hex(), "53d1e4d1f8c4cd75b8b9ab99d57096d58bd0b7002e7ea564002b9f9fad33cef0");
     }
 }

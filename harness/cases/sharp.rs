@@ -17,11 +17,14 @@ pub fn add(cases: &mut Catalogue) {
             (logits, params)
         });
 
+        // Four tokens have a band of 4.4e-6, so p lies just outside it, on either side of a token's edge.
         let purpose = "p is nudged by an epsilon, or it or the sums are held in too few bits.";
-        cases.add(format!("sharp/near-edge/{variant}"), purpose, (rows, 12), move |dice, row| {
+        let shape = (cases.pick([2, 8, 12, 60]), if k == u32::MAX { 4 } else { 5 });
+        cases.add(format!("sharp/near-edge/{variant}"), purpose, shape, move |dice, row| {
             let logits = dice.by_rank(|dice, rank| -0.3 * (rank as f32 + 0.5 * dice.uniform()));
-            let edge: f64 = shares(&logits, filter, dice.semantics)[..=row / 2].iter().sum();
-            (logits, filter.with_top_p((edge + if row % 2 == 0 { 2e-5 } else { -2e-5 }) as f32))
+            let filter = Params::OFF.with_top_k(4);
+            let edge: f64 = shares(&logits, filter, dice.semantics)[..=row / 2 % 3].iter().sum();
+            (logits, filter.with_top_p((edge + if row % 2 == 0 { 5e-6 } else { -5e-6 }) as f32))
         });
     }
 

@@ -5,6 +5,8 @@ pub mod harm;
 pub mod mask;
 pub mod peers;
 mod scan;
+#[cfg(test)]
+mod tests;
 mod ties;
 pub mod tolerance;
 mod truth;

@@ -1,5 +1,7 @@
 use proptest::prelude::*;
-use samplegate_reference::{Distribution, Params, RanksBy, Semantics, StageOrder, Ties, TopPMass, cut_by_sorting};
+use samplegate_reference::{
+    Distribution, Params, RanksBy, Semantics, StageOrder, Ties, TopPMass, cut_by_sorting,
+};
 
 use super::{Rules, Truth, drawn, mask};
 use crate::cases::rows::{Dice, MASKED};
@@ -9,25 +11,30 @@ use crate::findings::Check;
 
 fn semantics() -> impl Strategy<Value = Semantics> {
     let ties = || prop::sample::select(&[Ties::Any, Ties::LowestId, Ties::All][..]);
-    (ties(), ties(), any::<[bool; 4]>()).prop_map(|(ties_k, ties_p, [joint, logit, temperature_last, min_p_first])| Semantics {
-        ties_k,
-        ties_p,
-        top_p_mass: if joint { TopPMass::Joint } else { TopPMass::Renormalised },
-        ranks_by: if logit { RanksBy::Logit } else { RanksBy::Probability },
-        order: StageOrder { temperature_last, min_p_first },
-        batch_invariant: true,
-    })
+    (ties(), ties(), any::<[bool; 4]>()).prop_map(
+        |(ties_k, ties_p, [joint, logit, temperature_last, min_p_first])| Semantics {
+            ties_k,
+            ties_p,
+            top_p_mass: if joint { TopPMass::Joint } else { TopPMass::Renormalised },
+            ranks_by: if logit { RanksBy::Logit } else { RanksBy::Probability },
+            order: StageOrder { temperature_last, min_p_first },
+            batch_invariant: true,
+        },
+    )
 }
 
 fn params() -> impl Strategy<Value = Params> {
     let temperature = prop_oneof![3 => Just(1.0_f32), 1 => Just(0.0), 2 => 0.05_f32..3.0];
     let top_p = prop_oneof![Just(1.0_f32), 0.001_f32..1.0, 0.9_f32..1.0];
     let min_p = prop_oneof![4 => Just(0.0_f32), 1 => Just(1.0), 2 => 0.001_f32..1.0];
-    (temperature, prop_oneof![Just(u32::MAX), 1_u32..40], top_p, min_p).prop_map(|(temperature, top_k, top_p, min_p)| Params { temperature, top_k, top_p, min_p })
+    (temperature, prop_oneof![Just(u32::MAX), 1_u32..40], top_p, min_p)
+        .prop_map(|(temperature, top_k, top_p, min_p)| Params { temperature, top_k, top_p, min_p })
 }
 
 fn row() -> impl Strategy<Value = Vec<f32>> {
-    (0..SHAPES.len(), 2_usize..200, any::<u64>()).prop_map(|(shape, vocab, seed)| SHAPES[shape].2(&mut Dice::new(seeded_rng(seed, ""), vocab, Semantics::default())))
+    (0..SHAPES.len(), 2_usize..200, any::<u64>()).prop_map(|(shape, vocab, seed)| {
+        SHAPES[shape].2(&mut Dice::new(seeded_rng(seed, ""), vocab, Semantics::default()))
+    })
 }
 
 fn exact(row: &[f32], params: &Params, semantics: &Semantics) -> Vec<f32> {
@@ -71,15 +78,22 @@ fn failed(row: &[f32], params: Params, semantics: Semantics, kept: &[usize]) -> 
 #[test]
 fn on_the_edge_of_a_token_both_cuts_pass_and_no_other() {
     let (row, params) = ([0.4_f32, 0.3, 0.2, 0.1].map(f32::ln), Params::OFF.with_top_p(0.4));
-    let outcomes = [&[][..], &[0], &[0, 1], &[0, 1, 2], &[1]].map(|kept| failed(&row, params, Semantics::default(), kept));
+    let outcomes = [&[][..], &[0], &[0, 1], &[0, 1, 2], &[1]]
+        .map(|kept| failed(&row, params, Semantics::default(), kept));
     assert_eq!(outcomes, [vec![Check::Empty], vec![], vec![], vec![Check::Cut], vec![Check::Order]]);
 }
 
 #[test]
 fn each_tie_rule_takes_its_own_answers_only() {
     let (row, params) = ([2.0, 1.0, 1.0, 1.0, 0.0], Params::OFF.with_top_k(2));
-    let passes = |ties_k| [&[0, 1][..], &[0, 3], &[0, 1, 2, 3]].map(|kept| failed(&row, params, Semantics { ties_k, ..Semantics::default() }, kept).is_empty());
-    assert_eq!([Ties::Any, Ties::LowestId, Ties::All].map(passes), [[true, true, false], [true, false, false], [false, false, true]]);
+    let passes = |ties_k| {
+        [&[0, 1][..], &[0, 3], &[0, 1, 2, 3]]
+            .map(|kept| failed(&row, params, Semantics { ties_k, ..Semantics::default() }, kept).is_empty())
+    };
+    assert_eq!(
+        [Ties::Any, Ties::LowestId, Ties::All].map(passes),
+        [[true, true, false], [true, false, false], [false, false, true]]
+    );
 }
 
 #[test]

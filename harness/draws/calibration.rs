@@ -12,7 +12,9 @@ use crate::suite::Suite;
 
 /// All but the case whose many draws only look for one outside the support.
 fn experiments(suite: Suite, seed: u64) -> impl Iterator<Item = Experiment> {
-    battery(suite, Pace::Fast, Settings::default(), Rules::default(), seed, 1).into_iter().filter(|one| one.tests != [Test::Support])
+    battery(suite, Pace::Fast, Settings::default(), Rules::default(), seed, 1)
+        .into_iter()
+        .filter(|one| one.tests != [Test::Support])
 }
 
 /// Draws as a plain float32 sampler does, with a serial sum and 24-bit uniforms, from shares that `skew` has changed.
@@ -20,7 +22,13 @@ fn results(experiment: &Experiment, skew: impl Fn(&mut [f64])) -> Vec<TestResult
     let (ids, mut shares) = (experiment.exact.ids(), experiment.exact.probabilities().to_vec());
     skew(&mut shares);
     let mut total = 0.0_f32;
-    let cumulative: Vec<_> = shares.iter().map(|&share| { total += share as f32; total }).collect();
+    let cumulative: Vec<_> = shares
+        .iter()
+        .map(|&share| {
+            total += share as f32;
+            total
+        })
+        .collect();
     let mut tally = Tally::new(experiment);
     for &seed in experiment.calls.iter().flatten() {
         let mut rng = seeded_rng(seed, "calibration");
@@ -38,12 +46,21 @@ fn passes(results: &[TestResult]) -> bool {
 }
 
 fn honest_runs_pass(suite: Suite, seeds: u64, most_alarms: usize) {
-    let run = |seed| experiments(suite, seed).flat_map(|experiment| results(&experiment, |_| {})).collect::<Vec<_>>();
+    let run = |seed| {
+        experiments(suite, seed).flat_map(|experiment| results(&experiment, |_| {})).collect::<Vec<_>>()
+    };
     let runs: Vec<_> = (0..seeds).into_par_iter().map(run).collect();
     let alarms = runs.iter().filter(|run| !passes(run)).count();
     let p_values: Vec<_> = runs.iter().flatten().filter_map(|result| result.p_value).collect();
-    let under = |level: f64| p_values.iter().filter(|&&p_value| p_value < level).count() as f64 / p_values.len() as f64;
-    println!("{alarms} of {seeds} honest runs did not pass; of {} p-values, {:.5} are under 0.01 and {:.5} under 0.001", p_values.len(), under(0.01), under(0.001));
+    let under = |level: f64| {
+        p_values.iter().filter(|&&p_value| p_value < level).count() as f64 / p_values.len() as f64
+    };
+    println!(
+        "{alarms} of {seeds} honest runs did not pass; of {} p-values, {:.5} are under 0.01 and {:.5} under 0.001",
+        p_values.len(),
+        under(0.01),
+        under(0.001)
+    );
     assert!(alarms <= most_alarms);
     // Neither too eager nor asleep. Tests on one row move together, so this is looser than a binomial's spread.
     assert!((0.005..0.015).contains(&under(0.01)));
@@ -69,8 +86,12 @@ fn beyond_the_margin_never_passes(suite: Suite, seeds: u64) {
 
 /// Of `seeds` runs.
 fn temperature_errors_caught(suite: Suite, error: f64, seeds: u64) -> usize {
-    let skew = |shares: &mut [f64]| shares.iter_mut().for_each(|share| *share = share.powf(1.0 / (1.0 + error)));
-    let is_caught = |seed| experiments(suite, seed).any(|experiment| results(&experiment, skew).iter().any(|result| result.status == Status::Reject));
+    let skew =
+        |shares: &mut [f64]| shares.iter_mut().for_each(|share| *share = share.powf(1.0 / (1.0 + error)));
+    let is_caught = |seed| {
+        experiments(suite, seed)
+            .any(|experiment| results(&experiment, skew).iter().any(|result| result.status == Status::Reject))
+    };
     let caught = (0..seeds).into_par_iter().filter(|&seed| is_caught(seed)).count();
     println!("{suite:?}: a temperature error of {}% was caught in {caught} of {seeds} runs", 100.0 * error);
     caught
@@ -89,6 +110,7 @@ fn the_standard_battery_is_calibrated() {
     // At α = 1e-3, more than 4 alarms in 1,000 runs has a chance of 0.4%.
     honest_runs_pass(Suite::Standard, 1000, 4);
     beyond_the_margin_never_passes(Suite::Standard, 1000);
-    let caught = [0.002, 0.003, 0.005, 0.01].map(|error| temperature_errors_caught(Suite::Standard, error, 100));
+    let caught =
+        [0.002, 0.003, 0.005, 0.01].map(|error| temperature_errors_caught(Suite::Standard, error, 100));
     assert_eq!(caught[3], 100);
 }

@@ -1,6 +1,8 @@
 //! The battery for draws: many draws from rows with one legal cut, and statistical tests on them.
 
 mod battery;
+#[cfg(test)]
+mod calibration;
 mod fit;
 mod independence;
 pub mod statistics;

@@ -7,6 +7,8 @@ mod npy;
 mod safetensors;
 mod spool;
 mod tensor;
+#[cfg(test)]
+mod tests;
 mod torch;
 
 use std::fs::File;

@@ -47,5 +47,7 @@ fn no_damage_makes_a_reader_panic() {
 #[test]
 fn a_pickle_that_doubles_itself_is_refused() {
     let bomb = [&b"\x80\x02K\0q\0"[..], &b"h\0\x86q\0".repeat(60), b"."].concat();
-    assert!(format!("{:#}", read(&zipped(&[("a/data.pkl", &bomb)])).unwrap_err()).contains("too many objects"));
+    assert!(
+        format!("{:#}", read(&zipped(&[("a/data.pkl", &bomb)])).unwrap_err()).contains("too many objects")
+    );
 }

@@ -50,7 +50,10 @@ impl Sampler for Candle {
                     // candle takes one row at a time, so refusing a row with no answer harms no other.
                     Err(_) if !batch.is_defined(row) => ids.push(0),
                     Err(error) => {
-                        return Ok(Answer::untraced(Err(Fault::new(FaultKind::Exception, error.to_string()))));
+                        return Ok(Answer::untraced(Err(Fault::new(
+                            FaultKind::Exception,
+                            error.to_string().lines().next().unwrap_or_default(),
+                        ))));
                     }
                 }
             }

@@ -11,7 +11,7 @@ from .wire import SetupError
 
 def adapt() -> None:
     triton = importlib.import_module("triton")
-    runtime = importlib.import_module("triton.runtime.interpreter")
+    runtime: Any = importlib.import_module("triton.runtime.interpreter")
     if not all(hasattr(runtime, name) for name in ("_LangPatchScope", "_patch_lang_core", "_implicit_cvt")):
         raise SetupError(
             f"the interpreter of Triton {triton.__version__} is not supported: pip install triton==3.8.0"

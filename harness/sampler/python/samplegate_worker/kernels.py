@@ -38,7 +38,7 @@ def count_launches() -> None:
 
 
 def hashes(root: Path) -> dict[str, str]:
-    """Each kernel's name, and a hash of its code and of all that it names. Comments and docstrings do not count."""
+    """Each kernel's name, and a hash of its code and of all that it names. Comments do not count."""
     if "triton" not in sys.modules:
         return {}
     definitions: dict[str, list[ast.AST]] = {}

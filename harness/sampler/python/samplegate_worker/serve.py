@@ -148,11 +148,8 @@ class Server:
             return {"status": "done"}, clock.arrays.answer(function, clock.result, 1)
 
         arrays = Arrays(Batch(self._wire, request["layout"]), self._target.device)
-        function, draws, options = (
-            request.get("function", request["op"]),
-            request.get("draws", 1),
-            request.get("options", {}),
-        )
+        function = request["function" if request["op"] == "stage" else "op"]
+        draws, options = request.get("draws", 1), request.get("options", {})
         call = self._target.bind(function, arrays, draws, options)
         if request["op"] == "stage":
             self._staged = (

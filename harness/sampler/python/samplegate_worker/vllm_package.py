@@ -1,7 +1,7 @@
 """Just enough of the `vllm` package for its sampler to load, so that none of its dependencies is needed.
 
-Modules come from the source tree, but no package's `__init__.py` runs, and those that describe the machine are
-replaced. A file that is replaced or never imported is reported as not having run.
+Modules come from the source tree, but no package's `__init__.py` runs, and those that describe the machine
+are replaced. A file that is replaced or never imported is reported as not having run.
 """
 
 import contextlib

@@ -12,7 +12,7 @@ from .arrays import Arrays
 from .wire import Message, SetupError
 
 ENTRY = "apply_top_k_top_p_triton"
-# Each claimed multiprocessor can add a slice to a row, and each slice costs the interpreter a tenth of a second.
+# Each claimed multiprocessor can add a slice to a row, and the interpreter pays for each slice.
 INTERPRETED_MULTIPROCESSORS = 2
 
 
