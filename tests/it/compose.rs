@@ -93,7 +93,8 @@ fn a_gate_takes_its_candidate_from_a_series() {
     let desk = Desk::new();
     desk.sh(0, "mkdir donor && mv split-topp.patch donor && cd donor && git init -q . && git add . && git commit -qm p");
     let sha = desk.sh(0, "git -C donor rev-parse HEAD").0.trim().to_owned();
-    desk.write("series", "# ours first\ntrace.patch\ndonor:split-topp.patch\n");
+    desk.sh(1, "sed '1i // A note.' sampler.cu > noted.cu; diff -u sampler.cu noted.cu > note.patch");
+    desk.write("series", "# ours first\nnote.patch\ndonor:split-topp.patch\n");
     desk.write("gate.toml", format!("baseline = 'sampler.cu'\nseries = 'series'\ncases = ['{FORCED}', 'top-k/1']\ndonor = {{ path = 'donor', sha = '{sha}' }}"));
     desk.run(0, "gate gate.toml --out b");
     let manifest = desk.json("b/composition-manifest.json");

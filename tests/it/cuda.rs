@@ -130,7 +130,7 @@ fn nvrtc_compiles_every_shipped_kernel_with_no_spills_and_no_time_is_claimed() {
         for candidate in [
             "--patch split-topp.patch",
             "--patch split-topp.patch exact-topp.patch",
-            "--patch trace.patch split-topp.patch",
+            "--patch split-topp.patch trace.patch",
             "--candidate minimal.cu",
         ] {
             desk.run(

@@ -31,7 +31,7 @@ fn every_way_to_misbehave_is_a_finding() {
         ("return logits[:, 1:]", "not float32 ["),
         ("return logits.astype(np.float64)", "returned float64"),
         ("return None", "returned NoneType"),
-        ("logits.base.base.base[:] = 0", "a write before the start"),
+        ("logits.base.base.base[:] = 0", "a write past the end"),
         (
             "np.lib.stride_tricks.as_strided(logits, (1, logits.shape[1] + 1))[0, -1] = 0",
             "writes to the padding",
