@@ -126,9 +126,11 @@ pub fn run(args: &Args) -> Result<Exit> {
         if file.is_transposed() { 1 << 22 } else { 1 << 16 },
     );
     let mut buffers = vec![Vec::new(); rayon::current_num_threads()];
+    // Threads idle at the end of a round, so rounds are long unless their lines are.
+    let round_length = if args.ids || args.draws > 0 { 4 } else { 128 };
     let mut out = BufWriter::new(io::stdout().lock());
     loop {
-        let round: Vec<_> = chunks.by_ref().take(8 * buffers.len()).collect();
+        let round: Vec<_> = chunks.by_ref().take(round_length * buffers.len()).collect();
         let share = |(chunks, buffer): (&[Range<usize>], &mut Vec<f32>)| {
             chunks.iter().flat_map(|rows| args.lines(&file, rows.clone(), buffer)).collect()
         };

@@ -21,6 +21,7 @@ enum Column {
 struct Lines<R> {
     text: R,
     number: usize,
+    end: u8,
 }
 
 impl<R: BufRead> Lines<R> {
@@ -28,14 +29,7 @@ impl<R: BufRead> Lines<R> {
     fn next(&mut self) -> Result<Option<(usize, String)>> {
         loop {
             let mut line = Vec::new();
-            // Old Macs end lines with a lone CR.
-            let chunk = self.text.fill_buf()?;
-            let end = if chunk.contains(&b'\n') || !chunk[..chunk.len().saturating_sub(1)].contains(&b'\r') {
-                b'\n'
-            } else {
-                b'\r'
-            };
-            if self.text.by_ref().take(LINE_BYTES as u64).read_until(end, &mut line)? == 0 {
+            if self.text.by_ref().take(LINE_BYTES as u64).read_until(self.end, &mut line)? == 0 {
                 return Ok(None);
             }
             self.number += 1;
@@ -81,8 +75,11 @@ fn header(first: &str, second: Option<&str>, delimiter: char) -> Option<Vec<Colu
         .then(|| names().enumerate().map(column).collect())
 }
 
-pub fn read(text: impl BufRead) -> Result<Spools> {
-    let mut lines = Lines { text, number: 0 };
+pub fn read(mut text: impl BufRead) -> Result<Spools> {
+    // Old Macs end lines with a lone CR.
+    let start = text.fill_buf()?;
+    let is_mac = start.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\n') && !start.contains(&b'\n');
+    let mut lines = Lines { text, number: 0, end: if is_mac { b'\r' } else { b'\n' } };
     let (first, second) = (lines.next()?.context("it holds no numbers")?, lines.next()?);
     let data = &second.as_ref().unwrap_or(&first).1;
     let delimiter = [';', '\t', ',', '|'].into_iter().find(|&c| data.contains(c)).unwrap_or(' ');

@@ -11,6 +11,8 @@ use super::tensor::{Element, Extent, Tensor};
 use super::{Entry, csv, json};
 use crate::limits;
 
+/// Enough for the first row of any real vocabulary.
+const SNIFFED_BYTES: u64 = 8 << 20;
 const NO_ROOM: &str = "cannot write to the temporary folder";
 
 pub fn copy(mut from: impl Read) -> Result<File> {
@@ -113,9 +115,12 @@ pub fn text_entries(file: &File) -> Result<Vec<Entry>> {
         "it is over the limit of {} GiB",
         limits::UNPACKED_BYTES >> 30
     );
-    let decoded =
+    let mut decoded =
         encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut text = BufReader::with_capacity(1 << 16, decoded);
+    // The format is told from the first buffer, so that must be a full one.
+    let mut first = Vec::new();
+    decoded.by_ref().take(SNIFFED_BYTES).read_to_end(&mut first)?;
+    let mut text = first.chain(BufReader::with_capacity(1 << 16, decoded));
     let start = text.fill_buf()?;
     ensure!(!start.contains(&0), "it is not safetensors, npy, npz, a torch file, JSON or CSV");
     let spools = match start.trim_ascii_start().first() {

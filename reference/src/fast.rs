@@ -47,10 +47,10 @@ fn certified_cut(row: &Row, semantics: &Semantics) -> Option<Cut> {
             TopPMass::Renormalised => by_k.as_ref(),
         };
         let last = match pool {
-            None => top_p::last_kept(&row.logits, row.max, row.min, top_p)?,
+            None => top_p::last_kept(&row.logits, row.max, top_p)?,
             Some(pool) => {
                 let logits: Vec<f32> = pool.iter().map(|token| token.logit()).collect();
-                pool[top_p::last_kept(&logits, row.max, pool.iter().max()?.logit(), top_p)?.id() as usize]
+                pool[top_p::last_kept(&logits, row.max, top_p)?.id() as usize]
             }
         };
         if semantics.ties_p == Ties::All { Token::new(last.logit(), u32::MAX) } else { last }

@@ -50,7 +50,6 @@ pub struct Row<'a> {
     /// With greedy spelled as top-k.
     pub params: Params,
     pub max: f32,
-    pub min: f32,
     /// The [`ordered`] maximum of each chunk.
     pub peaks: Vec<i32>,
 }
@@ -75,7 +74,7 @@ impl<'a> Row<'a> {
             logits = Cow::Owned(logits.iter().map(|logit| logit / divisor).collect());
             peaks.iter_mut().for_each(|peak| *peak = ordered(unordered(*peak) / divisor));
         }
-        Ok(Self { logits, divisor, params, max: max / divisor, min: min / divisor, peaks })
+        Ok(Self { logits, divisor, params, max: max / divisor, peaks })
     }
 }
 
