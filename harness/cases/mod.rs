@@ -46,7 +46,7 @@ pub enum Variation {
 pub struct Recipe {
     pub options: Options,
     pub variations: Vec<Variation>,
-    /// For each row, from a sampler that draws. The plan sets it.
+    /// For each row, from a sampler that draws. The plan raises it to what the size allows.
     pub draws: usize,
 }
 
@@ -235,6 +235,6 @@ mod tests {
         for case in catalogue(Size::InterpretedQuick, Semantics::default()) {
             hasher.update(case.batch(0).unwrap().sha256());
         }
-        assert_eq!(hasher.hex(), "53d1e4d1f8c4cd75b8b9ab99d57096d58bd0b7002e7ea564002b9f9fad33cef0");
+        assert_eq!(hasher.hex(), "0726bdb11fb4ff799fe4f685fe0a034c2cbbe626a5bbdf35b319c3a53c07248f");
     }
 }

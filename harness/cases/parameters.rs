@@ -18,6 +18,10 @@ pub fn add(cases: &mut Catalogue) {
         let params = mixed(dice, &logits, row);
         (logits, params)
     });
+    let purpose = "The mask or the draw takes no more than some fixed number of tokens.";
+    let shape = cases.pick([(1, 1024), (1, 9001), (1, 20_011), (2, 50_021)]);
+    let flat = |dice: &mut Dice, _| (dice.normal(0.0, 0.5), Route::TopP.usual());
+    cases.add("top-p/long-nucleus", purpose, shape, flat).recipe.draws = 128;
     let purpose = "A row with a filter switched off is filtered, or the first row's settings decide for all.";
     for route in Route::ALL {
         cases.add(

@@ -28,6 +28,14 @@ pub fn add(cases: &mut Catalogue) {
         });
     }
 
+    let purpose = "The temperature of the cut is off by a hundredth of a percent.";
+    cases.add("sharp/near-edge/temperature", purpose, (cases.pick([2, 2, 4, 8]), 4), |dice, row| {
+        let logits = dice.by_rank(|dice, rank| -0.6 * (rank as f32 + 0.5 * dice.uniform()));
+        let filter = Params::OFF.with_temperature([0.7, 1.3][row / 2 % 2]);
+        let edge = shares(&logits, filter, dice.semantics)[0];
+        (logits, filter.with_top_p((edge + if row % 2 == 0 { 6e-6 } else { -6e-6 }) as f32))
+    });
+
     cases.add("sharp/deep", "The cut is off by one token among hundreds.", (rows, 900), |dice, _| {
         let (logits, rank) = (dice.by_rank(|_, rank| -0.001 * rank as f32), 200 + dice.below(600));
         let params = at_rank(&logits, Params::OFF, dice.semantics, rank);

@@ -31,7 +31,7 @@ pub fn judge(truth: &Truth, ids: &[i64]) -> Vec<Failure> {
     }
     let mut drawn = BTreeMap::new();
     ids.iter().for_each(|&id| *drawn.entry(id as usize).or_insert(0) += 1);
-    support(truth, &drawn, ids.len()).or_else(|| coverage(truth, &drawn, ids.len())).into_iter().collect()
+    support(truth, &drawn, ids.len()).or_else(|| frequency(truth, &drawn, ids.len())).into_iter().collect()
 }
 
 /// Shares of a few draws are noisy, so one is only worse than another by three standard errors.
@@ -90,7 +90,7 @@ fn support(truth: &Truth, drawn: &BTreeMap<usize, usize>, draws: usize) -> Optio
 }
 
 /// Each heavy token that every legal cut keeps must come up about as often as it is due.
-fn coverage(truth: &Truth, drawn: &BTreeMap<usize, usize>, draws: usize) -> Option<Failure> {
+fn frequency(truth: &Truth, drawn: &BTreeMap<usize, usize>, draws: usize) -> Option<Failure> {
     // Where the temperature comes last, the draws have other weights than the cut.
     if truth.rules.semantics.order.temperature_last && ![0.0, 1.0].contains(&truth.given.temperature) {
         return None;
@@ -110,7 +110,7 @@ fn coverage(truth: &Truth, drawn: &BTreeMap<usize, usize>, draws: usize) -> Opti
         heavy.truncate(WATCHED);
     }
     heavy.sort_by(by_rank);
-    heavy.into_iter().map(|place| place as usize).find_map(|place| {
+    let of_one_token = heavy.into_iter().map(|place| place as usize).find_map(|place| {
         let (id, weight, value) = (truth.id(place), truth.weights[place], truth.values[place]);
         let times = drawn.get(&id).copied().unwrap_or(0);
         // Scaled logits round, and their weights with them.
@@ -136,6 +136,31 @@ fn coverage(truth: &Truth, drawn: &BTreeMap<usize, usize>, draws: usize) -> Opti
             );
             Failure { excess: (share - due).abs(), ..share_of_draws(failure, 0, draws) }
         })
+    });
+    of_one_token.or_else(|| too_shallow(truth, drawn, draws, lightest))
+}
+
+/// Draws that never go under some depth, though much of the mass lies there. `lightest` is the least kept mass.
+fn too_shallow(
+    truth: &Truth,
+    drawn: &BTreeMap<usize, usize>,
+    draws: usize,
+    lightest: f64,
+) -> Option<Failure> {
+    let lowest = drawn.keys().map(|&id| truth.row[id] / truth.divisor).reduce(f32::min)?;
+    let reached = truth.at_least(truth.below(lowest));
+    let due = (reached.mass / lightest).min(1.0);
+    (draws as f64 * divergence(1.0, due) > SURPRISE).then(|| {
+        let expected =
+            format!("{} of the draws beyond the best {}", figure(1.0 - due), plural(reached.count, "token"));
+        let failure = Failure::new(
+            Check::Frequency,
+            "draws from the best tokens only",
+            expected,
+            format!("none of {draws}"),
+            0.0,
+        );
+        Failure { excess: 1.0 - due, ..share_of_draws(failure, 0, draws) }
     })
 }
 

@@ -52,15 +52,13 @@ fn caught_by(results: &Results) -> String {
         .iter()
         .flat_map(|case| &case.tests)
         .filter(|test| test.label == Some(Label::StillFailing));
-    checks.extend(rejected.map(|test| {
-        test.name
-            .split(" by ")
-            .chain(test.name.split(" of "))
-            .chain(test.name.split(" at "))
-            .min_by_key(|part| (!test.name.starts_with(part), part.len()))
-            .unwrap_or_default()
+    let family = |name: &str| {
+        [" by ", " of ", " at "]
+            .iter()
+            .fold(name, |name, word| name.split(word).next().unwrap_or(name))
             .to_owned()
-    }));
+    };
+    checks.extend(rejected.map(|test| family(&test.name)));
     let mut seen = std::collections::HashSet::new();
     checks.retain(|check| seen.insert(check.clone()));
     crate::text::some_of(&checks)

@@ -234,12 +234,14 @@ fn independence(battery: &mut Battery, level: Suite, pace: Pace) {
             .chain([Test::Overlap, Test::TooEven]),
     );
 
-    let firsts = battery.add(
-        "first-draws",
-        "A server draws once from each seed; small, close seeds give alike draws.",
-        (16, 1),
-        even,
-    );
+    // One draw a row may take a route of its own, which must filter too.
+    let filtered = |dice: &mut Dice| {
+        let row = dice.row(|_, id| if id < 16 { 0.02 * (id * 7 % 16) as f32 } else { -0.02 * id as f32 });
+        let params = at_rank(&row, Params::OFF.with_top_k(20), dice.semantics, 15);
+        (row, params)
+    };
+    let purpose = "A server draws once from each seed; small, close seeds give alike draws.";
+    let firsts = battery.add("first-draws", purpose, (24, 1), filtered);
     let (start, calls) =
         (firsts.calls[0][0] % (1 << 20), if pace == Pace::Interpreted { 4 } else { level.pick(8, 64, 256) });
     firsts.calls =
@@ -251,27 +253,39 @@ fn independence(battery: &mut Battery, level: Suite, pace: Pace) {
 
 /// Rows whose cost is their tokens times their draws, which is what a sampler with noise for each token pays.
 fn costly(battery: &mut Battery, level: Suite, margin: f64, draws: usize) {
-    let purpose = "Ids or noise that only go wrong in a long row; a rare draw outside the support.";
-    for (vocab, cells) in
-        [(32_003, level.pick(1 << 26, 1 << 29, 1 << 32)), (131_101, level.pick(0, 1 << 27, 1 << 31))]
-    {
-        let wide = |dice: &mut Dice| {
+    type Make = fn(&mut Dice) -> (Vec<f32>, Params);
+    let rows: [(&str, usize, usize, Make); 3] = [
+        ("deep-nucleus", 1600, level.pick(1 << 24, 1 << 26, 1 << 30), |dice| {
+            let row = dice.by_rank(|_, rank| -1e-4 * rank as f32);
+            let params = at_rank(&row, Params::OFF, dice.semantics, 1500);
+            (row, params)
+        }),
+        ("wide-32003", 32_003, level.pick(1 << 26, 1 << 29, 1 << 32), |dice| {
             (dice.by_rank(|_, rank| -3e-3 * rank.min(9000) as f32), Params::OFF.with_top_k(1000))
-        };
+        }),
+        ("wide-131101", 131_101, level.pick(0, 1 << 27, 1 << 31), |dice| {
+            (dice.by_rank(|_, rank| -1e-5 * rank as f32), Params::OFF.with_top_k(20_000))
+        }),
+    ];
+    let purpose = "Draws from a capped number of tokens; ids or noise that only go wrong in a long row.";
+    for (name, vocab, cells, make) in rows.into_iter().filter(|row| row.2 > 0) {
         let fewer = draws.min(cells / vocab);
-        if fewer > 0 {
-            let wider = if fewer < draws {
-                margin.max(honest_bound(battery.alpha) / (fewer as f64).sqrt())
-            } else {
-                margin
-            };
-            battery.add(&format!("wide-{vocab}"), purpose, (vocab, fewer), wide).claim(wider);
-        }
+        let needed = honest_bound(battery.alpha) / (fewer as f64).sqrt();
+        battery.add(name, purpose, (vocab, fewer), make).claim(if fewer < draws {
+            margin.max(needed)
+        } else {
+            margin
+        });
     }
 
-    let purpose = "A uniform of exactly 0 or 1 picks a masked token, or none.";
-    let ends = |_: &mut Dice| (vec![MASKED, 0.3, -0.4, 0.1, -3.0], Params::OFF.with_top_k(3));
-    battery.add("endpoints", purpose, (5, level.pick(1 << 20, 1 << 26, 1 << 28)), ends);
+    let purpose =
+        "A uniform of exactly 0 or 1 picks a masked token, or none; a rare draw outside the support.";
+    let ends = |dice: &mut Dice| {
+        let row = vec![MASKED, 0.3, -0.4, 0.1, -1.0, -3.0];
+        let params = at_rank(&row, Params::OFF.with_top_k(4), dice.semantics, 2);
+        (row, params)
+    };
+    battery.add("endpoints", purpose, (6, level.pick(1 << 20, 1 << 26, 1 << 28)), ends);
 
     // A serial float32 sum loses this tail, so only the strict band rules that out.
     if level == Suite::Full && battery.rules.strict {

@@ -138,7 +138,7 @@ fn upstream_rule(findings: &Findings) -> Option<String> {
         .filter(|baseline| baseline.abilities.mask)
         .map_or(String::new(), |_| format!("; the baseline would {}", rejects(old)));
     let sentence = format!(
-        "by kept counts within 3 tokens or 0.5%, the candidate would {}{baseline} (for comparison only)",
+        "by kept counts within 3 tokens or 0.5%, the candidate would {}{baseline} (for comparison only: its comparator keeps all ties)",
         rejects(findings.peer_rules())
     );
     findings.candidate.abilities.mask.then_some(sentence)

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::findings::{CaseFinding, Check, Group, Label, RowFinding};
+use crate::text::matches;
 use crate::verdict::worsened;
 
 fn filters(row: &RowFinding, vocab: usize) -> &'static str {
@@ -17,7 +18,10 @@ fn filters(row: &RowFinding, vocab: usize) -> &'static str {
 }
 
 /// The worst label comes first, and then the gravest check.
-pub fn of(cases: &[CaseFinding]) -> Vec<Group> {
+pub fn of(cases: &[CaseFinding], must_fix: &[String]) -> Vec<Group> {
+    // Of rows that do equal harm, one that the patch claims to fix says the most.
+    let weight =
+        |group: &Group| (group.harm, must_fix.iter().any(|pattern| matches(pattern, &group.worst_case)));
     let mut groups: Vec<Group> = Vec::new();
     for (case, row) in cases.iter().flat_map(|case| case.rows.iter().map(move |row| (case, row))) {
         let outcome = match (row.label, &row.baseline) {
@@ -59,7 +63,7 @@ pub fn of(cases: &[CaseFinding]) -> Vec<Group> {
         };
         group.rows += 1;
         group.cases.extend((group.cases.last() != Some(&case.name)).then(|| case.name.clone()));
-        if member.harm > group.harm {
+        if weight(&member) > weight(group) {
             *group = Group { rows: group.rows, cases: std::mem::take(&mut group.cases), ..member };
         }
     }

@@ -165,7 +165,7 @@ impl<'j> Session<'j> {
         }
 
         progress(steps, steps, "examples");
-        let (mut groups, mut examples) = (groups::of(&cases), Tree::new());
+        let (mut groups, mut examples) = (groups::of(&cases, &job.policy.must_fix), Tree::new());
         shrink::add_examples(&mut groups, &mut examples, self.workers.as_mut(), work, job)?;
         let wants_speed = job.policy.max_slowdown.or(job.policy.max_peak_mib).is_some();
         let speed = match (&job.baseline, &mut self.workers.baseline) {

@@ -206,13 +206,14 @@ fn complete_recipe(case: &mut Case, index: usize, job: &Job, profile: &Profile, 
     // Draws are all that can be seen of a sampler with no mask, so it gets more of them.
     let cells =
         if abilities.mask || pace != Pace::Fast { 1 << 17 } else { 1 << 19 } / job.suite.pick(4, 1, 1);
-    case.recipe.draws = match abilities.mask && logits > 1 << 21 {
+    let usual = match abilities.mask && logits > 1 << 21 {
         true => 0,
         false => (cells / case.vocab)
             .clamp(4, if abilities.mask { 256 } else { 2048 })
             .min((1 << 23) / logits)
             .max(1),
     };
+    case.recipe.draws = case.recipe.draws.max(usual);
     case.recipe.options.receipts = job.trace;
     let is_due = job.suite > Suite::Quick || index.is_multiple_of(5) || !case.recipe.variations.is_empty();
     if job.candidate.kind == Kind::Cuda && is_due && logits <= job.suite.pick(1 << 14, 1 << 17, 1 << 20) {

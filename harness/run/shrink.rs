@@ -13,6 +13,9 @@ use crate::tree::Tree;
 /// An example that will not shrink under this many logits is not stored; its case reproduces it.
 const LARGEST_STORED: usize = 1 << 22;
 
+/// With fewer, an example no longer shows what lies on each side of the cut.
+const FEWEST_TOKENS: usize = 6;
+
 struct Shrinker<'s> {
     sampler: &'s mut dyn Sampler,
     saved: Saved,
@@ -100,7 +103,7 @@ impl Shrinker<'_> {
     fn with_tokens(&mut self, keep: impl Fn(usize) -> bool) -> Result<bool> {
         let old = &self.saved.batch;
         let ids: Vec<_> = (0..old.vocab).filter(|&id| keep(id)).collect();
-        if ids.is_empty() || ids.len() == old.vocab {
+        if ids.len() < FEWEST_TOKENS || ids.len() == old.vocab {
             return Ok(false);
         }
         let mut batch = Batch::new(ids.len(), old.padding);

@@ -15,9 +15,7 @@ pub const ENTRY: &str = "vllm/v1/sample/ops/topk_topp_triton.py";
 
 pub fn load(path: Option<&Path>, python: &Path) -> Result<Source> {
     let (name, path) = match path {
-        Some(path) => {
-            (format!("vllm:{}", file_name(&path.canonicalize().unwrap_or(path.to_owned()))), path.to_owned())
-        }
+        Some(path) => (format!("vllm:{}", short_name(path)), path.to_owned()),
         None => ("vllm".into(), installed(python)?),
     };
     let tree = if path.is_dir() {
@@ -29,6 +27,12 @@ pub fn load(path: Option<&Path>, python: &Path) -> Result<Source> {
     };
     ensure!(tree.contains_key(ENTRY), "{} has no {ENTRY}", path.display());
     Ok(Source { kind: Kind::Vllm, name, tree, entry: ENTRY.into(), home: None })
+}
+
+/// A wheel's name and version, without its platform.
+fn short_name(path: &Path) -> String {
+    let name = file_name(&path.canonicalize().unwrap_or(path.to_owned()));
+    if name.ends_with(".whl") { name.split('-').take(2).collect::<Vec<_>>().join("-") } else { name }
 }
 
 /// Found without importing it.

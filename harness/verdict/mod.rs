@@ -33,7 +33,8 @@ pub fn decide(findings: &Findings) -> Decision {
     let mut objections = Objections::default();
     wrong_answers(findings, counts, &mut objections);
     if let Some(reason) = lost_precision(findings).filter(|_| !findings.policy.waive_precision) {
-        counts.add(Label::Regressed, 1);
+        // It is of no one row, and counts as one so that a regression never shows as none.
+        counts.regressed = counts.regressed.max(1);
         objections.fail.push(reason);
     }
     claims(findings, &mut objections);
