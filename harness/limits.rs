@@ -1,4 +1,4 @@
-//! Every limit on size. docs/limits.md lists them; each is checked before memory is taken.
+//! Every limit on size. docs/inputs.md lists them; each is checked before memory is taken.
 
 /// Tokens in a row.
 pub const VOCAB: usize = 1 << 22;

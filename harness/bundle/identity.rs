@@ -50,6 +50,13 @@ pub struct Model {
     pub repository: Option<String>,
     pub revision: Option<String>,
     pub public_served_label: Option<String>,
+    pub weight_format: Option<String>,
+    pub kv_dtype: Option<String>,
+    pub context: Option<u64>,
+    pub max_concurrency: Option<u64>,
+    pub tensor_parallel: Option<u64>,
+    pub decode_context_parallel: Option<u64>,
+    pub speculative_tokens: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -18,7 +18,10 @@ fn the_identity_has_every_key_of_its_format() {
     let identity = desk.json("b/identity.json");
     let keys = "repository_revision runtime/base_revision runtime/upstream_patch_commit runtime/base_image runtime/candidate_image \
         runtime/baseline_sampler_sha256 runtime/patched_sampler_sha256 helpers/split-topp.patch configured_model/repository \
-        configured_model/revision configured_model/public_served_label kernel_measured_hardware configured_model_topology candidate_requests";
+        configured_model/revision configured_model/public_served_label configured_model/weight_format \
+        configured_model/kv_dtype configured_model/context configured_model/max_concurrency configured_model/tensor_parallel \
+        configured_model/decode_context_parallel configured_model/speculative_tokens \
+        kernel_measured_hardware configured_model_topology candidate_requests";
     for key in keys.split_whitespace() {
         assert!(identity.pointer(&format!("/{key}")).is_some(), "{key}");
     }

@@ -42,10 +42,8 @@ pub fn load(python: &Path) -> Result<(String, Vec<PathBuf>)> {
     };
     for file in &files {
         // SAFETY: NVIDIA's libraries are safe to load. They stay loaded, so that cudarc finds them by name.
-        std::mem::forget(
-            unsafe { libloading::Library::new(file) }
-                .with_context(|| format!("cannot load {}", file.display()))?,
-        );
+        let library = unsafe { libloading::Library::new(file) };
+        std::mem::forget(library.with_context(|| format!("cannot load {}", file.display()))?);
     }
     // SAFETY: this only tries to load the library. Without it, every other call would panic.
     ensure!(
