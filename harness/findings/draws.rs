@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Label, PeerRules};
-use crate::sampler::Trace;
+use crate::sampler::{FaultKind, Trace};
 
 /// Many draws from one row, and the tests on them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +26,8 @@ pub struct DrawRun {
     pub outputs_sha256: String,
     #[serde(flatten)]
     pub trace: Trace,
+    /// What cut the draws short, and so rejects every test.
+    pub fault: Option<FaultKind>,
     /// The partition by rank, likeliest first.
     pub bins: Vec<Bin>,
     pub peer_rules: PeerRules,

@@ -41,10 +41,26 @@ impl Archive {
         Ok(extent)
     }
 
-    /// Whether a member starts as an array does, so that gigabytes are not unpacked to find that it is none.
-    fn starts_as_array(&self, name: &str) -> Result<bool> {
-        let mut magic = [0; 6];
-        Ok(self.open()?.by_name(name)?.read_exact(&mut magic).is_ok() && magic == *b"\x93NUMPY")
+    /// Reads an array's header alone, so that gigabytes are not unpacked only to be refused.
+    fn screen_array(&self, name: &str) -> Result<()> {
+        let mut archive = self.open()?;
+        let member = archive.by_name(name)?;
+        let bytes = member.size();
+        let file = Arc::new(spool::copy(member.take(npy::HEADER_BYTES as u64))?);
+        let array = npy::read(Extent { file, start: 0, bytes }).with_context(|| format!("`{name}`"))?;
+        let needed = array.shape.iter().product::<usize>() * array.element.bytes();
+        ensure!(
+            bytes - needed as u64 <= npy::HEADER_BYTES as u64,
+            "`{name}` holds far more than its shape needs"
+        );
+        let fits = array.shape.len() < 2
+            || array.rows() <= limits::ROWS && array.shape.last() <= Some(&limits::VOCAB);
+        ensure!(
+            fits && array.shape.iter().all(|&size| size <= limits::ROWS),
+            "its shape, {:?}, is over the limit",
+            array.shape
+        );
+        Ok(())
     }
 }
 
@@ -60,7 +76,7 @@ pub fn entries(file: &Arc<File>) -> Result<Vec<Entry>> {
     let entry = |name: String| {
         let (archive, short) = (archive.clone(), name.strip_suffix(".npy")?.to_owned());
         Some(Entry::new(short, move || {
-            ensure!(archive.starts_as_array(&name)?, "`{name}` is not an npy array");
+            archive.screen_array(&name)?;
             npy::read(archive.member(&name)?)
         }))
     };

@@ -6,7 +6,7 @@ use npyz::{DType, Endianness, NpyHeader, TypeChar};
 use super::tensor::{Element, Extent, Tensor};
 
 /// Far more than a plain array's header needs.
-const HEADER_BYTES: usize = 1 << 16;
+pub const HEADER_BYTES: usize = 1 << 16;
 
 pub fn read(file: Extent) -> Result<Tensor> {
     let length = match file.head(12).or_else(|_| file.head(10))?[6..] {

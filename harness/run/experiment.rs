@@ -38,6 +38,7 @@ impl<S: Sampler> Drawing<'_, S> {
     fn finish(self, experiment: &Experiment) -> (DrawRun, Vec<TestResult>) {
         let mut run = DrawRun { outputs_sha256: self.hasher.hex(), trace: self.trace, ..DrawRun::default() };
         if let Some(fault) = self.fault {
+            run.fault = Some(fault.kind);
             run.peer_rules = PeerRules { kept_count: 0, cosine: 1, total_variation: 1 };
             return (run, vec![TestResult::new(true, 1.0, fault.detail); experiment.tests.len()]);
         }

@@ -12,7 +12,7 @@ mod shrink;
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::bench;
 use crate::findings::{CaseFinding, Check, Findings, Label, Policy, Results, SCHEMA, SamplerSummary};
@@ -20,7 +20,7 @@ use crate::gate_file::SemanticsOverrides;
 use crate::logits::Logits;
 use crate::patch::Series;
 use crate::sampler::worker::Worker;
-use crate::sampler::{self, Host, Profile, Sampler};
+use crate::sampler::{self, Device, Execution, FaultKind, Host, Profile, Sampler};
 use crate::source::Source;
 use crate::suite::Suite;
 use crate::tree::Tree;
@@ -28,7 +28,7 @@ use crate::{digest, draws, verdict};
 use plan::{Plan, Step, Work};
 
 /// Each hang costs a whole time limit, so a run gives up after this many.
-const MOST_HANGS: usize = 6;
+const MOST_HANGS: usize = 24;
 
 /// All that a gate or an audit is asked to do.
 pub struct Job {
@@ -131,6 +131,13 @@ impl<'j> Session<'j> {
     pub fn open(job: &'j Job) -> Result<Self> {
         let sources = Pair { baseline: job.baseline.as_ref(), candidate: &job.candidate };
         let workers = sources.in_parallel(|source| sampler::open(source, &job.host))?;
+        let execution = &workers.candidate.profile().execution;
+        let is_on_device = execution.is_gpu() || *execution == Execution::StandIn;
+        ensure!(
+            job.host.device != Device::Gpu || is_on_device,
+            "`--device gpu` cannot be met by {}. {execution}",
+            job.candidate.name
+        );
         let (work, plan) = plan::make(job, workers.as_ref().map(Worker::profile))?;
         Ok(Self { job, workers, work, plan })
     }
@@ -141,24 +148,28 @@ impl<'j> Session<'j> {
         let steps = work.cases.len() + work.experiments.len();
         let blocks =
             |label| label == Label::Regressed || label == Label::StillFailing && job.baseline.is_none();
-        let (mut cases, mut draws, mut hangs, mut stopped) = (Vec::new(), Vec::new(), 0, false);
+        let (mut cases, mut draws) = (Vec::new(), Vec::new());
+        let (mut hangs, mut has_failed, mut stopped) = (0, false, false);
         for (done, step) in work.steps().enumerate() {
-            stopped = match step {
+            let (hung, decided) = match step {
                 Step::Case(case) => {
                     progress(done, steps, &case.name);
                     let finding =
                         cases.push_mut(examine::case(self.workers.as_mut(), case, job.seed, work.rules)?);
-                    let (hung, decided) =
-                        (has_hang(finding), finding.rows.iter().any(|row| blocks(row.label)));
-                    hangs += usize::from(hung);
-                    decided && (job.fail_fast || hung) || hangs == MOST_HANGS
+                    (has_hang(finding), finding.rows.iter().any(|row| blocks(row.label)))
                 }
                 Step::Draws(experiment) => {
                     progress(done, steps, &experiment.name);
                     let finding = draws.push_mut(experiment::run(self.workers.as_mut(), experiment)?);
-                    job.fail_fast && finding.tests.iter().filter_map(|test| test.label).any(blocks)
+                    let mut runs = finding.baseline.iter().chain([&finding.candidate]);
+                    (
+                        runs.any(|run| run.fault == Some(FaultKind::Hang)),
+                        finding.tests.iter().filter_map(|test| test.label).any(blocks),
+                    )
                 }
             };
+            (hangs, has_failed) = (hangs + usize::from(hung), has_failed || decided);
+            stopped = has_failed && (job.fail_fast || hung) || hangs == MOST_HANGS;
             if stopped {
                 break;
             }

@@ -45,6 +45,7 @@ fn the_standard_gate_runs_through_the_driver() {
 fn no_way_falls_back_in_silence() {
     let desk = desk();
     desk.run(2, "gate --device gpu").says("needs an NVIDIA GPU");
+    desk.run(2, "audit reference --device gpu").says("cannot be met");
     desk.run(2, "audit sort.py --device gpu").says("needs an NVIDIA GPU");
     desk.sh(2, &format!("{STAND_IN} STAND_IN_INIT_ERROR=803 samplegate gate"))
         .says("present but cannot be used")

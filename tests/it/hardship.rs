@@ -39,7 +39,7 @@ fn a_run_that_is_killed_outright_takes_its_worker_along_and_leaves_no_bundle() {
 #[test]
 fn a_killed_worker_is_a_finding() {
     let desk = stuck("");
-    desk.sh(1, &format!("samplegate audit stuck.py --cases top-k/1 --call-timeout 30 & run=$!; while kill -0 $run 2>/dev/null; do kill -KILL $(cat pids) 2>/dev/null || true; sleep 0.1; done; wait $run")).says("SIGKILL");
+    desk.sh(1, "samplegate audit stuck.py --cases top-k/1 --call-timeout 30 & run=$!; while kill -0 $run 2>/dev/null; do kill -KILL $(cat pids) 2>/dev/null || true; sleep 0.1; done; wait $run").says("SIGKILL");
 }
 
 #[test]

@@ -45,6 +45,17 @@ fn every_way_to_misbehave_is_a_finding() {
 }
 
 #[test]
+fn a_patch_that_ends_a_hang_passes() {
+    let desk = Desk::new();
+    with_line(&desk, "stuck.py", "while np.isnan(logits).all(axis=1).any(): pass");
+    desk.run(
+        0,
+        "gate --baseline stuck.py --candidate sort.py --cases undefined/all-nan/top-p --call-timeout 3",
+    )
+    .says("the baseline hangs");
+}
+
+#[test]
 fn a_fault_of_the_set_up_is_an_error_that_says_what_to_do() {
     let desk = Desk::new();
     let mask = "def mask(logits, k, p): return logits\n";

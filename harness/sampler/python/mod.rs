@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::worker::Worker;
-use super::{Device, Host, cuda};
+use super::{Host, cuda};
 use crate::cleanup::Scratch;
 use crate::digest::sha256;
 use crate::source::Source;
@@ -59,14 +59,7 @@ pub fn open(source: &Source, host: &Host) -> Result<Worker> {
             .env("TRITON_INTERPRET", if on_gpu { "0" } else { "1" });
         command
     };
-    let worker = Worker::start(source, host, scratch, Box::new(launch))?;
-    let execution = &super::Sampler::profile(&worker).execution;
-    anyhow::ensure!(
-        host.device != Device::Gpu || execution.is_gpu(),
-        "`--device gpu` cannot be met by {}. {execution}",
-        source.name
-    );
-    Ok(worker)
+    Worker::start(source, host, scratch, Box::new(launch))
 }
 
 /// What a short program prints.

@@ -29,7 +29,7 @@ pub const EXIT_BARRIER: i32 = 87;
 
 const DEFAULT_MULTIPROCESSORS: u32 = 16;
 /// Unreadable address space on each side of a buffer, wide enough to catch an index that is off by whole rows.
-const GUARD_BYTES: usize = 64 << 20;
+const GUARD_BYTES: usize = 8 << 20;
 
 type Entry = unsafe extern "C" fn(*const c_char, *const u32, *mut *mut c_void, u64, u8);
 

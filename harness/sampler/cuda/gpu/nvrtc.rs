@@ -46,8 +46,9 @@ pub fn load(python: &Path) -> Result<(String, Vec<PathBuf>)> {
         std::mem::forget(library.with_context(|| format!("cannot load {}", file.display()))?);
     }
     // SAFETY: this only tries to load the library. Without it, every other call would panic.
+    let is_present = unsafe { sys::is_culib_present() };
     ensure!(
-        unsafe { sys::is_culib_present() },
+        is_present,
         "NVRTC is missing: `pip install nvidia-cuda-nvrtc`, or set SAMPLEGATE_NVRTC to its folder"
     );
     let (mut major, mut minor) = (0, 0);
