@@ -1,8 +1,11 @@
 //! The same rows put to the sampler in other ways.
 
+use samplegate_reference::Params;
+
 use super::aim::{Route, mixed};
 use super::rows::Dice;
 use super::{Catalogue, Variation};
+use crate::digest::seeded_rng;
 
 pub fn add(cases: &mut Catalogue) {
     use Variation::{AfterAnotherCall, Again, Crowded, InNewWorker, LastAlone, Queued, RowsReversed};
@@ -40,4 +43,26 @@ pub fn add(cases: &mut Catalogue) {
             });
         case.recipe.variations = vec![queued];
     }
+
+    let purpose = "A cache's key leaves out an input; a counter of calls wraps, and stale marks come back.";
+    for (name, rows, min_p) in [("in-turn", cases.pick([0, 0, 15, 270]), false), ("in-turn-min-p", 15, true)]
+    {
+        let make = move |dice: &mut Dice, row| one_change_at_a_time(dice, row, min_p);
+        let case = cases.add(format!("invariant/{name}"), purpose, (rows, 600), make);
+        (case.needs_min_p, case.recipe.variations) = (min_p, vec![Variation::InTurn]);
+    }
+}
+
+/// Each row differs from the one before in its seed and in at most one other input.
+fn one_change_at_a_time(dice: &Dice, row: usize, min_p: bool) -> (Vec<f32>, Params) {
+    let changes = |input: usize| (row + input) / 5;
+    // Rows share their logits, so those cannot come from a row's own dice.
+    let rng = seeded_rng(changes(0) as u64, "invariant/in-turn");
+    let params = Params {
+        top_k: [7, 40, 20][changes(1) % 3],
+        top_p: [0.6, 0.9, 1.0, 0.75][changes(2) % 4],
+        temperature: [0.5, 2.0, 1.0][changes(3) % 3],
+        min_p: if min_p { [0.0, 0.5][changes(4) % 2] } else { 0.0 },
+    };
+    (Dice::new(rng, dice.vocab, dice.semantics).zipf(), params)
 }

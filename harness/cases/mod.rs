@@ -4,6 +4,7 @@
 //! a seed gives the same bits on every machine.
 
 pub mod aim;
+pub mod crossed;
 mod invariants;
 mod matrix;
 mod parameters;
@@ -35,6 +36,8 @@ pub enum Variation {
     RowsReversed,
     /// The last row, with no batchmates.
     LastAlone,
+    /// Each row alone, one call after another, as a server decodes.
+    InTurn,
     /// The rows repeated until the batch is over 64.
     Crowded,
     Threads(ThreadOrder),
@@ -178,6 +181,7 @@ pub fn catalogue(size: Size, semantics: Semantics) -> Vec<Case> {
     for family in [
         sharp::add,
         parameters::add,
+        crossed::add,
         shapes::add,
         undefined::add,
         invariants::add,

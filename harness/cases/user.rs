@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
 use rand::Rng;
 use samplegate_reference::Params;
 
 use super::aim::Route;
 use super::{Case, Size};
 use crate::digest::seeded_rng;
+use crate::limits;
 use crate::logits::Logits;
 use crate::sampler::Batch;
 
@@ -21,16 +23,19 @@ pub fn rows_taken(logits: &Logits, size: Size) -> usize {
 }
 
 /// Under the file's own filters, or else under each of the usual three.
-pub fn cases(logits: &Arc<Logits>, label: &str, size: Size) -> Vec<Case> {
+pub fn cases(logits: &Arc<Logits>, label: &str, size: Size) -> Result<Vec<Case>> {
     let usual = Route::ALL.map(|route| (route.name(), route.usual()));
     let settings = if logits.has_filters() { &[("as-given", Params::OFF)][..] } else { &usual };
     let taken = rows_taken(logits, size);
     let mut cases = Vec::new();
-    for rows in logits
-        .chunks(64, 1 << 21)
-        .take_while(|rows| rows.start < taken)
-        .map(|rows| rows.start..rows.end.min(taken))
-    {
+    let batches = || logits.chunks(64, 1 << 21).take_while(|rows| rows.start < taken);
+    ensure!(
+        batches().nth(limits::BATCHES).is_none(),
+        "{} makes over {} batches, which is the limit for a gate",
+        logits.path.display(),
+        limits::BATCHES
+    );
+    for rows in batches().map(|rows| rows.start..rows.end.min(taken)) {
         for &(setting, others) in settings {
             let (file, range) = (Arc::clone(logits), rows.clone());
             let build = move |case: &Case, seed| {
@@ -50,5 +55,5 @@ pub fn cases(logits: &Arc<Logits>, label: &str, size: Size) -> Vec<Case> {
             case.needs_min_p = rows.clone().any(|row| logits.params(row, others).min_p > 0.0);
         }
     }
-    cases
+    Ok(cases)
 }

@@ -6,6 +6,7 @@ use samplegate_reference::{Semantics, Ties, ids_at_least};
 
 use super::Truth;
 use super::tolerance::SURPRISE;
+use crate::draws::statistics::divergence;
 use crate::findings::{Check, Failure};
 use crate::text::{figure, plural};
 
@@ -162,10 +163,4 @@ fn too_shallow(
         );
         Failure { excess: 1.0 - due, ..share_of_draws(failure, 0, draws) }
     })
-}
-
-/// Of one coin from another. By Chernoff's bound, n draws stray this far with probability exp(−n · it) at most.
-fn divergence(observed: f64, due: f64) -> f64 {
-    let term = |a: f64, b: f64| if a == 0.0 { 0.0 } else { a * libm::log(a / b) };
-    term(observed, due) + term(1.0 - observed, 1.0 - due)
 }

@@ -4,71 +4,20 @@ use samplegate_reference::{Distribution, Params};
 
 use super::independence::{LAGS, RELATED_SEEDS};
 use super::statistics::{draws_for, honest_bound};
-use super::{Partition, Settings, Test};
+use super::{Experiment, Partition, Settings, Test};
 use crate::cases::aim::at_rank;
+use crate::cases::crossed::Filters;
 use crate::cases::rows::{Dice, MASKED, hide};
 use crate::checks::Rules;
 use crate::checks::tolerance::EPSILON;
 use crate::digest::seeded_rng;
-use crate::sampler::{Batch, Pace};
+use crate::sampler::Pace;
 use crate::suite::Suite;
 
 /// More than any battery has, so that α can be shared out before the battery is sized by it.
-const MOST_TESTS: usize = 160;
+const MOST_TESTS: usize = 200;
 /// A sampler that makes noise for each token of each draw holds this many numbers in a call.
 const CALL_CELLS: usize = 1 << 24;
-
-pub struct Experiment {
-    pub name: String,
-    pub purpose: &'static str,
-    pub row: Vec<f32>,
-    pub params: Params,
-    pub exact: Distribution,
-    /// The seed of each row of each call. Every row is a copy of `row`.
-    pub calls: Vec<Vec<u64>>,
-    pub draws_per_row: usize,
-    pub margin: Option<f64>,
-    /// The level of each test.
-    pub alpha: f64,
-    /// How many of the least likely tokens are pooled as the far tail.
-    pub tail: usize,
-    pub tests: Vec<Test>,
-}
-
-impl Experiment {
-    pub fn draws(&self) -> usize {
-        self.calls.iter().map(Vec::len).sum::<usize>() * self.draws_per_row
-    }
-
-    /// Each kept token's id and probability, by id.
-    pub fn tokens(&self) -> impl Iterator<Item = (usize, f64)> {
-        self.exact.ids().iter().map(|&id| id as usize).zip(self.exact.probabilities().iter().copied())
-    }
-
-    pub fn batch(&self, seeds: &[u64]) -> Batch {
-        let mut batch = Batch::new(self.row.len(), 0);
-        seeds.iter().for_each(|&seed| batch.push(&self.row, self.params, seed));
-        batch
-    }
-
-    fn claim(&mut self, margin: f64) -> &mut Self {
-        self.margin = Some(margin);
-        self.tests.extend(Partition::ALL.map(Test::Equivalence));
-        self.add_sharp_tests()
-    }
-
-    /// These can see the rounding of an honest float32 sum, so they only run where that is too small to see.
-    fn add_sharp_tests(&mut self) -> &mut Self {
-        let (draws, shares) = (self.draws() as f64, self.exact.probabilities());
-        if draws * EPSILON * EPSILON * shares.iter().map(|share| 1.0 / share).sum::<f64>() <= 0.25 {
-            self.tests.extend(Partition::ALL.map(Test::G));
-            self.tests.extend((shares.len() > 64).then_some(Test::Grain));
-            self.tests.extend(shares.iter().all(|share| draws * share >= 20.0).then_some(Test::LastToken));
-            self.tests.extend((self.tail > 0).then_some(Test::FarTail));
-        }
-        self
-    }
-}
 
 struct Battery {
     seed: u64,
@@ -208,6 +157,7 @@ pub fn battery(
 
     independence(&mut battery, level, pace);
     if pace != Pace::Interpreted {
+        routes(&mut battery, level);
         costly(&mut battery, level, margin, draws);
     }
     battery.experiments
@@ -244,11 +194,49 @@ fn independence(battery: &mut Battery, level: Suite, pace: Pace) {
     let firsts = battery.add("first-draws", purpose, (24, 1), filtered);
     let (start, calls) =
         (firsts.calls[0][0] % (1 << 20), if pace == Pace::Interpreted { 4 } else { level.pick(8, 64, 256) });
-    firsts.calls =
-        (0..calls).map(|call| (0..128).map(|row| 1 + start + 128 * call + row).collect()).collect();
+    firsts.singly((calls, 128), |index| 1 + start + index).tests.push(Test::Neighbours);
     (firsts.calls[0][0], firsts.calls[1][0]) = (0, u64::MAX);
-    firsts.draws_per_row = 1;
-    firsts.tests.extend([Test::G(Partition::Id), Test::Neighbours]);
+
+    if pace != Pace::Interpreted {
+        let long = battery.add("long-stream", "A stream that starts again with each launch.", (16, 1), even);
+        long.calls[0].truncate(1);
+        long.draws_per_row = level.pick(1 << 16, 1 << 20, 1 << 21) + 999;
+        long.tests.push(Test::Overlap);
+    }
+}
+
+/// Each set of filters, and each size of call, may have a draw of its own.
+fn routes(battery: &mut Battery, level: Suite) {
+    let skewed = |filters: Filters| {
+        move |dice: &mut Dice| {
+            let row = dice.by_rank(|_, rank| -0.7 * libm::logf(rank as f32 + 1.0) - 0.2 * rank as f32);
+            let params = filters.of(Params { top_k: 9, top_p: 1.0, temperature: 0.7, min_p: 0.02 });
+            let params = if filters.top_p { at_rank(&row, params, dice.semantics, 4) } else { params };
+            (row, params)
+        }
+    };
+    for filters in Filters::all() {
+        let (name, purpose) = (filters.name(), "The draw of one set of filters has other weights.");
+        let shape = (12, level.pick(1 << 13, 1 << 17, 1 << 20));
+        battery
+            .add(&format!("filters/{name}"), purpose, shape, skewed(filters))
+            .tests
+            .push(Test::G(Partition::Id));
+
+        let shape = match name.as_str() {
+            "off" => (level.pick(4, 16, 128), 64),
+            "t" => (level.pick(0, 512, 4096), 1),
+            "k+t" => (level.pick(0, 8, 64), 128),
+            "p+t" => (level.pick(0, 32, 256), 16),
+            _ => continue,
+        };
+        if shape.0 > 0 {
+            let purpose = "The shortcut for one draw a row has other weights.";
+            let single = battery.add(&format!("single/{name}"), purpose, (12, 1), skewed(filters));
+            let start = single.calls[0][0];
+            single.singly(shape, |index| start.wrapping_add(index).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        }
+    }
 }
 
 /// Rows whose cost is their tokens times their draws, which is what a sampler with noise for each token pays.
@@ -277,6 +265,12 @@ fn costly(battery: &mut Battery, level: Suite, margin: f64, draws: usize) {
             margin
         });
     }
+
+    let flat = |dice: &mut Dice| (dice.by_rank(|_, rank| -1e-4 * rank as f32), Params::OFF);
+    let purpose = "One token among many, at the end of a tile or a table, gets too much or too little.";
+    battery
+        .add("flat", purpose, (level.pick(300, 1100, 4200), level.pick(1 << 15, 1 << 18, 1 << 20)), flat)
+        .add_sharp_tests();
 
     let purpose =
         "A uniform of exactly 0 or 1 picks a masked token, or none; a rare draw outside the support.";

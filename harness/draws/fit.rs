@@ -131,6 +131,23 @@ impl<'f> Fit<'f> {
         self.binomial(&self.ranked[self.ranked.len() - 1..])
     }
 
+    /// Bins hide an error in one token among many. The token that strays most is tested, and pays for all.
+    pub(super) fn each_token(&self) -> TestResult {
+        let surprise = |&(id, share): &(usize, f64)| {
+            statistics::divergence(self.tally.counts[id] as f64 / self.inside.max(1) as f64, share)
+        };
+        let worst =
+            self.ranked.iter().max_by(|a, b| surprise(a).total_cmp(&surprise(b))).unwrap_or(&(0, 1.0));
+        let TestResult { p_value, effect, detail, .. } = self.binomial(&[*worst]);
+        let p_value = (p_value.unwrap_or(0.0) * self.ranked.len() as f64).min(1.0);
+        TestResult::of_p_value(
+            p_value,
+            self.alpha,
+            effect,
+            format!("token {} strays most: {detail}", worst.0),
+        )
+    }
+
     pub(super) fn far_tail(&self) -> TestResult {
         self.binomial(&self.ranked[self.ranked.len() - self.experiment.tail..])
     }

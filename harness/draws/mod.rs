@@ -3,6 +3,7 @@
 mod battery;
 #[cfg(test)]
 mod calibration;
+mod experiment;
 mod fit;
 mod independence;
 pub mod statistics;
@@ -11,7 +12,8 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use battery::{Experiment, battery};
+pub use battery::battery;
+pub use experiment::Experiment;
 pub use fit::Fit;
 
 use crate::findings::{Status, TestResult};
@@ -59,6 +61,7 @@ pub enum Test {
     G(Partition),
     Grain,
     LastToken,
+    EachToken,
     FarTail,
     TooEven,
     /// Between the first stream and that of this related seed.
@@ -91,6 +94,7 @@ impl Test {
             Self::G(partition) => format!("G-test {}", partition.name()),
             Self::Grain => "Pearson by id mod 4096".into(),
             Self::LastToken => "last kept token".into(),
+            Self::EachToken => "each token".into(),
             Self::FarTail => "far tail".into(),
             Self::TooEven => "dispersion".into(),
             Self::Seeds(related) => format!("independence of {}", independence::RELATED_SEEDS[related].0),
@@ -135,6 +139,7 @@ pub fn evaluate(experiment: &Experiment, tally: &Tally, alpha: f64) -> Vec<TestR
         Test::G(partition) => fit.g_test(partition),
         Test::Grain => fit.grain(),
         Test::LastToken => fit.last_token(),
+        Test::EachToken => fit.each_token(),
         Test::FarTail => fit.far_tail(),
         Test::TooEven => fit.too_even(),
         Test::Seeds(related) => independence::between_seeds(experiment, ids, related, alpha),

@@ -83,6 +83,12 @@ pub fn binomial(hits: u64, draws: u64, chance: f64) -> f64 {
     (2.0 * law.cdf(hits).min(hits.checked_sub(1).map_or(1.0, |fewer| law.sf(fewer)))).min(1.0)
 }
 
+/// Of one coin from another. By Chernoff's bound, n draws stray this far with probability exp(−n · it) at most.
+pub fn divergence(observed: f64, due: f64) -> f64 {
+    let term = |a: f64, b: f64| if a == 0.0 { 0.0 } else { a * libm::log(a / b) };
+    term(observed, due) + term(1.0 - observed, 1.0 - due)
+}
+
 /// A G-test of independence in a square table. Returns the p-value and the distance from independence.
 pub fn contingency(table: &[u64], side: usize) -> (f64, f64) {
     let rows: Vec<u64> = table.chunks(side).map(|row| row.iter().sum()).collect();

@@ -268,7 +268,20 @@ pub fn draw_table(findings: &Findings) -> Table {
     } else {
         &["bound"]
     };
-    Table::new(&[&["case", "draws", "margin"], bounds, &["tests"]].concat(), findings.draws.iter().map(row))
+    let heads = [&["case", "draws", "margin"], bounds, &["tests"]].concat();
+    // Cases that have no bound to show and nothing wrong share one line.
+    let is_quiet = |case: &&DrawCase| {
+        case.margin.is_none() && case.tests.iter().all(|test| test.label == Some(Label::Passing))
+    };
+    let (quiet, others): (Vec<_>, Vec<_>) = findings.draws.iter().partition(is_quiet);
+    let together = (!quiet.is_empty()).then(|| {
+        let draws = thousands(quiet.iter().map(|case| case.draws).sum());
+        let mut cells = vec![format!("{} with no bound", plural(quiet.len(), "case")), draws];
+        cells.resize(heads.len() - 1, "-".into());
+        cells.push(format!("{0} of {0} pass", quiet.iter().map(|case| case.tests.len()).sum::<usize>()));
+        cells
+    });
+    Table::new(&heads, others.into_iter().map(row).chain(together))
 }
 
 pub fn token_table(tokens: &[CutToken]) -> Table {

@@ -8,7 +8,7 @@ use crate::text::plural;
 
 fn check_of(variation: Variation) -> (Check, &'static str) {
     match variation {
-        Variation::RowsReversed | Variation::LastAlone | Variation::Crowded => {
+        Variation::RowsReversed | Variation::LastAlone | Variation::InTurn | Variation::Crowded => {
             (Check::Isolation, "depends on the rest of the batch")
         }
         Variation::Threads(_) => {

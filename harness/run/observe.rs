@@ -61,8 +61,9 @@ pub fn observe<'b>(
         }
         let takes_temperature = sampler.profile().abilities.takes_temperature(function);
         let (sent, mut calls) = (prepared(batch, takes_temperature), Vec::new());
-        for variation in std::iter::once(None).chain(recipe.variations.iter().copied().map(Some)) {
-            let rows = slots(variation, batch.rows());
+        let variations = std::iter::once(None).chain(recipe.variations.iter().copied().map(Some));
+        let each_call = |way| slots(way, batch.rows()).into_iter().map(move |rows| (way, rows));
+        for (variation, rows) in variations.flat_map(each_call) {
             let varied = if rows.iter().copied().eq(0..batch.rows()) {
                 Cow::Borrowed(&*sent)
             } else {
@@ -93,12 +94,14 @@ pub fn observe<'b>(
     Ok(Observed { functions: all, trace, outputs_sha256: hasher.hex() })
 }
 
-fn slots(variation: Option<Variation>, rows: usize) -> Vec<usize> {
+/// The rows of each call.
+fn slots(variation: Option<Variation>, rows: usize) -> Vec<Vec<usize>> {
     match variation {
-        Some(Variation::RowsReversed) => (0..rows).rev().collect(),
-        Some(Variation::LastAlone) => vec![rows - 1],
-        Some(Variation::Crowded) => (0..rows).cycle().take(CROWD.max(rows)).collect(),
-        _ => (0..rows).collect(),
+        Some(Variation::RowsReversed) => vec![(0..rows).rev().collect()],
+        Some(Variation::LastAlone) => vec![vec![rows - 1]],
+        Some(Variation::InTurn) => (0..rows).map(|row| vec![row]).collect(),
+        Some(Variation::Crowded) => vec![(0..rows).cycle().take(CROWD.max(rows)).collect()],
+        _ => vec![(0..rows).collect()],
     }
 }
 
@@ -121,6 +124,7 @@ impl Variation {
             Self::InNewWorker => "in a new process",
             Self::RowsReversed => "with the rows reversed",
             Self::LastAlone => "alone in its batch",
+            Self::InTurn => "with the rows called one by one",
             Self::Crowded => "in a larger batch",
             Self::Threads(ThreadOrder::Reversed) => "with threads reversed and other poison in memory",
             Self::Threads(_) => "with threads shuffled and other poison in memory",

@@ -1,0 +1,67 @@
+//! One row, the calls that draw from it, and the tests on those draws.
+
+use samplegate_reference::{Distribution, Params};
+
+use super::{Partition, Test};
+use crate::checks::tolerance::EPSILON;
+use crate::sampler::Batch;
+
+pub struct Experiment {
+    pub name: String,
+    pub purpose: &'static str,
+    pub row: Vec<f32>,
+    pub params: Params,
+    pub exact: Distribution,
+    /// The seed of each row of each call. Every row is a copy of `row`.
+    pub calls: Vec<Vec<u64>>,
+    pub draws_per_row: usize,
+    pub margin: Option<f64>,
+    /// The level of each test.
+    pub alpha: f64,
+    /// How many of the least likely tokens are pooled as the far tail.
+    pub tail: usize,
+    pub tests: Vec<Test>,
+}
+
+impl Experiment {
+    pub fn draws(&self) -> usize {
+        self.calls.iter().map(Vec::len).sum::<usize>() * self.draws_per_row
+    }
+
+    /// Each kept token's id and probability, by id.
+    pub fn tokens(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.exact.ids().iter().map(|&id| id as usize).zip(self.exact.probabilities().iter().copied())
+    }
+
+    pub fn batch(&self, seeds: &[u64]) -> Batch {
+        let mut batch = Batch::new(self.row.len(), 0);
+        seeds.iter().for_each(|&seed| batch.push(&self.row, self.params, seed));
+        batch
+    }
+
+    pub(super) fn claim(&mut self, margin: f64) -> &mut Self {
+        self.margin = Some(margin);
+        self.tests.extend(Partition::ALL.map(Test::Equivalence));
+        self.add_sharp_tests()
+    }
+
+    /// These can see the rounding of an honest float32 sum, so they only run where that is too small to see.
+    pub(super) fn add_sharp_tests(&mut self) -> &mut Self {
+        let (draws, shares) = (self.draws() as f64, self.exact.probabilities());
+        if draws * EPSILON * EPSILON * shares.iter().map(|share| 1.0 / share).sum::<f64>() <= 0.25 {
+            self.tests.extend(Partition::ALL.map(Test::G));
+            self.tests.extend([Test::Grain, Test::EachToken].into_iter().filter(|_| shares.len() > 64));
+            self.tests.extend(shares.iter().all(|share| draws * share >= 20.0).then_some(Test::LastToken));
+            self.tests.extend((self.tail > 0).then_some(Test::FarTail));
+        }
+        self
+    }
+
+    /// One draw a row, as a server asks for, from `calls` batches of `rows` with these seeds.
+    pub(super) fn singly(&mut self, (calls, rows): (u64, u64), seed: impl Fn(u64) -> u64) -> &mut Self {
+        self.calls = (0..calls).map(|call| (0..rows).map(|row| seed(rows * call + row)).collect()).collect();
+        self.draws_per_row = 1;
+        self.tests.push(Test::G(Partition::Id));
+        self
+    }
+}
