@@ -44,7 +44,12 @@ pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
 
 /// Makes Ctrl-C and its like call [`abort`] with the shell's code for that signal.
 pub fn abort_on_signals() -> Result<()> {
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    // Under `nohup`, a hang-up is to be ignored.
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let hang_up = ignored.is_none_or(|mask| mask & 1 << (SIGHUP - 1) == 0).then_some(SIGHUP);
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))?;
     // Caught, so that a write past the limit on file size fails and is reported, as on a full disk.
     signal_hook::flag::register(SIGXFSZ, std::sync::Arc::default())?;
     thread::spawn(move || signals.forever().next().map(|signal| abort(128 + signal)));

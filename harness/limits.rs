@@ -41,3 +41,6 @@ pub const DOCUMENT_BYTES: u64 = 1 << 30;
 
 /// Draws of one row in one test.
 pub const DRAWS: usize = 1 << 26;
+
+/// Batches that a gate makes of one logits file.
+pub const BATCHES: usize = 1 << 15;

@@ -19,13 +19,16 @@ pub fn without_paths(message: &str, root: &Path) -> String {
     let mut rest = message.as_str();
     while let Some(at) = rest.find('/') {
         let opener = rest[..at].chars().next_back();
-        let quote = opener.filter(|c| matches!(c, '"' | '\''));
+        let quote = opener.filter(|c| matches!(c, '"' | '\'' | '`'));
         let ends = |c: char| quote.map_or(c.is_whitespace(), |quote| c == quote || c == '\n');
         let path = rest[at..].split(ends).next().unwrap_or_default();
-        let is_absolute =
-            opener.is_none_or(|c| c.is_whitespace() || "\"'(=[".contains(c)) && path.matches('/').count() > 1;
+        let is_address = ["http:", "https:"].iter().any(|scheme| rest[..at].ends_with(scheme));
+        let is_absolute = opener.is_none_or(|c| !c.is_alphanumeric() && !"._-)]".contains(c))
+            && path.matches('/').count() > 1
+            && !is_address;
         shortened += &rest[..at];
         shortened += match path.rsplit_once("-packages/").or(path.rsplit_once('/')) {
+            Some(("/home" | "/Users", _)) if is_absolute => "~",
             Some((_, tail)) if is_absolute => tail,
             _ => path,
         };
@@ -49,11 +52,11 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     [pattern, &family].into_iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(name))
 }
 
-/// Without the control characters that would steer a terminal or break an XML file.
+/// Without the control characters that would steer a terminal, reorder text or break an XML file.
 pub fn printable(text: &str) -> String {
     let is_unsafe = |c: char| {
         c.is_control() && c != '\n' && c != '\t'
-            || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}')
+            || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     text.replace(is_unsafe, "\u{fffd}")
 }
@@ -96,6 +99,8 @@ mod tests {
                        a / b, 1/2/3 in /home/ann/d.txt";
         let shortened = without_paths(message, Path::new("/tmp/x/source"));
         assert_eq!(shortened, "File \"a/b.py\", File \"numpy/c.py\": a / b, 1/2/3 in d.txt");
+        let message = "`/home/ann/a` file:///home/ann/b </home/ann/c> '/home/ann' https://example.org/x/y";
+        assert_eq!(without_paths(message, Path::new("/tmp/x")), "`a` file:b <c> '~' https://example.org/x/y");
     }
 
     #[test]

@@ -9,10 +9,11 @@ pub mod seal;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::gate_file::Declared;
 use crate::json::pretty;
+use crate::patch::Patch;
 use crate::report;
 use crate::run::plan::Plan;
 use crate::run::{Job, Pair, Run};
@@ -32,6 +33,8 @@ pub struct Provenance {
     /// Name to SHA-256.
     pub helpers: BTreeMap<String, String>,
     pub declared: Declared,
+    /// Those that are part of a sampler, and not under test.
+    pub earlier_patches: Vec<Patch>,
 }
 
 /// Where the patch of a step, counted from 0, is stored.
@@ -62,6 +65,9 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
     for (step, patch) in job.series.patches.iter().enumerate() {
         files.insert(patch_path(step, &patch.name), patch.bytes().to_vec());
     }
+    for (step, patch) in provenance.earlier_patches.iter().enumerate() {
+        files.insert(format!("sources/{}", patch_path(step, &patch.name)), patch.bytes().to_vec());
+    }
     let base = job.baseline.as_ref().map(|baseline| &baseline.tree);
     let qualification = format!(
         "Patches applied with fuzz 0, and the sampler judged in the {} suite. {}",
@@ -81,8 +87,12 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
     let identity = identity::Identity::new(job, provenance, run, &sources.candidate, &files[RESULTS]);
     files.insert(identity::FILE.into(), pretty(&identity)?);
 
-    let changes = report::changes(&job.series, sources.as_ref(), &identity);
+    let changes = report::changes(&job.series.patches, sources.as_ref(), &identity);
     files.extend(report::all(&report::Evidence { results: &run.results, identity: &identity, changes })?);
+    ensure!(
+        files.keys().all(|path| seal::can_list(path)),
+        "the name of a source or a patch holds a line break"
+    );
     files.insert(seal::FILE.into(), pretty(&seal::Seal::of(&files))?);
     Ok(files)
 }

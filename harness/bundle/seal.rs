@@ -19,6 +19,11 @@ pub struct Seal {
     pub files: BTreeMap<String, String>,
 }
 
+/// A path with a line break could stand for two lines of the listing that the digest is of.
+pub fn can_list(path: &str) -> bool {
+    !path.contains('\n')
+}
+
 impl Seal {
     pub fn of(files: &Tree) -> Self {
         Self::over(hashes(files))

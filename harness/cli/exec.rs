@@ -39,7 +39,11 @@ pub fn run(args: &Args) -> Result<Exit> {
         cleanup::abort(Exit::Inconclusive as i32)
     });
     let mut prepared = args.gate.prepare()?;
-    if !args.allow_no_gpu && prepared.job.host.device != Device::Emulated {
+    if !args.allow_no_gpu && !args.gate.settings.asks_for_emulation() {
+        ensure!(
+            prepared.job.host.device != Device::Emulated,
+            "`exec` needs a real GPU, and the gate file asks for emulation; --allow-no-gpu accepts that"
+        );
         ensure!(
             find_card()?.is_some_and(|card| !card.is_stand_in),
             "`exec` needs a real GPU, and there is none; --allow-no-gpu goes on without"

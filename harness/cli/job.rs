@@ -1,4 +1,4 @@
-//! From a gate file and flags to a job. A flag wins over the gate file.
+//! From a gate file and flags to a job. A flag wins over its key, or adds to it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use crate::findings::Policy;
 use crate::gate_file::{Donor, GateFile};
 use crate::git;
 use crate::logits::Logits;
-use crate::patch::Series;
 use crate::patch::list::{self, Listed};
+use crate::patch::{Patch, Series};
 use crate::run::Job;
 use crate::sampler::{Device, Host};
 use crate::source::{Source, Spec, shipped};
@@ -83,6 +83,12 @@ pub struct Settings {
     machine: Machine,
 }
 
+impl Settings {
+    pub fn asks_for_emulation(&self) -> bool {
+        self.machine.device == Some(Device::Emulated)
+    }
+}
+
 #[derive(clap::Args, Default)]
 pub struct Selection {
     /// Add your own rows: safetensors, npy, npz, a torch file, JSON or CSV
@@ -115,7 +121,12 @@ pub fn open_logits(path: &Path, tensor: Option<&str>) -> Result<Logits> {
 pub fn load_patched(sampler: &str, patches: &[String], host: &Host) -> Result<(Source, Series)> {
     let patches =
         list::listed(patches, Path::new("")).iter().map(|listed| listed.read(None)).collect::<Result<_>>()?;
-    Series::apply(&Spec::parse(sampler, Path::new(""))?.load(host)?, patches)
+    apply(&mut Spec::parse(sampler, Path::new(""))?.load(host)?, patches)
+}
+
+fn apply(base: &mut Source, patches: Vec<Patch>) -> Result<(Source, Series)> {
+    patches.iter().try_for_each(|patch| base.add_imports_of(&patch.text()))?;
+    Series::apply(base, patches)
 }
 
 pub fn audit(
@@ -154,10 +165,8 @@ pub fn gate(samplers: &Samplers, settings: &Settings, selection: &Selection) -> 
     let earlier =
         [list::listed(&gate.baseline_patches, folder), list::listed(&samplers.baseline_patches, here)]
             .concat();
-    let (baseline, earlier) = Series::apply(
-        &load(&samplers.baseline, &gate.baseline)?.context("name a --baseline")?,
-        read(&earlier)?,
-    )?;
+    let (mut baseline, earlier) =
+        apply(&mut load(&samplers.baseline, &gate.baseline)?.context("name a --baseline")?, read(&earlier)?)?;
     let flags_decide = samplers.candidate.is_some() || !samplers.patches.is_empty();
     let mut listed = list::listed(&gate.patches, folder);
     listed.extend(
@@ -185,7 +194,7 @@ pub fn gate(samplers: &Samplers, settings: &Settings, selection: &Selection) -> 
             None if patches.is_empty() => {
                 bail!("there is nothing to compare the baseline with: give patches or a candidate")
             }
-            None => Series::apply(&baseline, patches)?,
+            None => apply(&mut baseline, patches)?,
         };
     series.donor_sha = donor_sha;
     check_pin(&gate.pins.baseline, baseline.entry_sha256(), "the baseline")?;
@@ -205,7 +214,7 @@ pub fn gate(samplers: &Samplers, settings: &Settings, selection: &Selection) -> 
     Ok(prepared)
 }
 
-fn read_pinned(listed: &Listed, gate: &GateFile) -> Result<crate::patch::Patch> {
+fn read_pinned(listed: &Listed, gate: &GateFile) -> Result<Patch> {
     let patch = listed.read(gate.donor.as_ref())?;
     check_pin(&gate.pins.patches.get(&listed.written).cloned(), Some(patch.sha256()), &listed.written)?;
     Ok(patch)
@@ -254,10 +263,22 @@ fn finish(
     }
 
     let folder = if gate.folder.as_os_str().is_empty() { Path::new(".") } else { &gate.folder };
-    let mut provenance = Provenance { declared: gate.identity.clone(), ..Provenance::default() };
-    if gate.file.is_some() {
+    let mut provenance = Provenance {
+        declared: gate.identity.clone(),
+        earlier_patches: earlier.patches.clone(),
+        ..Provenance::default()
+    };
+    if let Some((name, _)) = &gate.file {
+        let mut inputs = [name]
+            .into_iter()
+            .chain(&gate.baseline)
+            .chain(&gate.candidate)
+            .chain(&gate.patches)
+            .chain(&gate.baseline_patches);
+        let is_untracked = inputs.any(|path| folder.join(path).is_file() && !git::tracks(folder, path));
         provenance.repository_revision = git::head(folder);
-        provenance.repository_is_dirty = git::changes(folder, false).map(|changes| !changes.is_empty());
+        provenance.repository_is_dirty =
+            git::changes(folder, false).map(|changes| is_untracked || !changes.is_empty());
     }
     let mut helpers: Vec<_> = gate.file.iter().cloned().collect();
     helpers.extend(

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::output::say;
+use super::output::{say, warn};
 use crate::bundle::{RESULTS, identity};
 use crate::cleanup::uninterrupted;
 use crate::exit::Exit;
@@ -49,6 +49,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let Some(mut sealed) = verify::bundle(folder, &mut outcome)? else {
         bail!("{} does not verify, so it was not signed:\n{}", folder.display(), outcome.problems.join("\n"));
     };
+    outcome.doubt_about_reports().into_iter().for_each(warn);
     let verdict = sealed.document::<Results>(RESULTS)?.decision.verdict;
     let overrides = (args.approve && verdict != Verdict::Pass).then_some(verdict);
     ensure!(

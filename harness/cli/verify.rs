@@ -55,7 +55,10 @@ pub fn run(args: &Args) -> Result<Exit> {
                 .into_iter()
                 .find(|file| file.is_file());
             ensure!(inside.is_some(), "{} is not a bundle: it has no seal.json", path.display());
-            root = root.or(Some(Root::open(&path)?));
+            // `compose` writes its tree beside the manifest.
+            let composed =
+                Some(path.join("tree")).filter(|tree| tree.is_dir() && !path.join(kernel::FILE).exists());
+            root = root.or(Some(Root::open(composed.as_ref().unwrap_or(&path))?));
             path = inside.unwrap_or(path);
         } else if root.is_none() && path.ends_with(kernel::FILE) {
             root = parent(&path).map(|folder| Root::open(&folder)).transpose()?;

@@ -1,5 +1,6 @@
 //! JSON and JSON Lines, read as a stream. serde_json refuses the `-Infinity` and `NaN` that Python writes.
 
+use std::collections::BTreeMap;
 use std::io::BufRead;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,12 +16,22 @@ struct Parser<R> {
     text: R,
     line: usize,
     spools: Spools,
+    /// How many outermost objects there are, and how many of them have each parameter.
+    records: usize,
+    given: BTreeMap<String, usize>,
 }
 
 pub fn read(text: impl BufRead) -> Result<Spools> {
-    let mut parser = Parser { text, line: 1, spools: Spools::default() };
+    let mut parser = Parser { text, line: 1, spools: Spools::default(), records: 0, given: BTreeMap::new() };
     while parser.skip_space()?.is_some() {
         parser.value("", 0).with_context(|| format!("line {}", parser.line))?;
+    }
+    for (name, count) in parser.given {
+        ensure!(
+            count == parser.records,
+            "`{name}` is in {count} of {} records; give it in each, as null where it is off",
+            parser.records
+        );
     }
     Ok(parser.spools)
 }
@@ -50,11 +61,15 @@ impl<R: BufRead> Parser<R> {
         match self.skip_space()?.context("the JSON is cut short")? {
             b'[' => self.list(name, depth),
             b'{' => {
+                self.records += usize::from(name.is_empty());
                 self.items(b'}', |parser| {
                     ensure!(parser.skip_space()? == Some(b'"'), "a key must be in double quotes");
                     let key = parser.word()?;
                     ensure!(parser.skip_space()? == Some(b':'), "`:` must follow a key");
                     parser.take()?;
+                    if name.is_empty() && super::parameter(&key).is_some() {
+                        *parser.given.entry(key.trim().to_owned()).or_default() += 1;
+                    }
                     parser
                         .value(&if name.is_empty() { key } else { format!("{name}.{key}") }, depth + 1)
                         .map(drop)

@@ -38,8 +38,7 @@ impl Entry {
 }
 
 /// The names under which each per-row parameter is found: k, p, the temperature and min-p.
-const PARAMETERS: [&[&str]; 4] =
-    [&["k", "top_k"], &["p", "top_p"], &["temperature", "t", "temp"], &["min_p"]];
+const PARAMETERS: [&[&str]; 4] = [&["k", "top_k"], &["p", "top_p"], &["temperature", "temp"], &["min_p"]];
 
 fn parameter(name: &str) -> Option<usize> {
     PARAMETERS.iter().position(|names| names.contains(&name.trim().to_lowercase().replace('-', "_").as_str()))

@@ -101,7 +101,7 @@ impl Tensor {
         strides: Option<Vec<usize>>,
     ) -> Result<Self> {
         let too_large = || format!("its shape, {shape:?}, is too large");
-        shape
+        let unfolded = shape
             .iter()
             .try_fold(element.bytes(), |bytes, &size| bytes.checked_mul(size.max(1)))
             .with_context(too_large)?;
@@ -119,6 +119,8 @@ impl Tensor {
             "it is cut short: a shape of {shape:?} needs {needed} bytes, and there are {}",
             data.bytes
         );
+        // A stride of 0 repeats what is stored.
+        ensure!(needed == 0 || unfolded as u64 <= data.bytes.max(crate::limits::UNPACKED_BYTES), too_large());
         Ok(Self { data, element, big_endian: false, shape, strides })
     }
 

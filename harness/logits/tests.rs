@@ -45,9 +45,14 @@ fn no_damage_makes_a_reader_panic() {
 }
 
 #[test]
-fn a_pickle_that_doubles_itself_is_refused() {
-    let bomb = [&b"\x80\x02K\0q\0"[..], &b"h\0\x86q\0".repeat(60), b"."].concat();
-    assert!(
-        format!("{:#}", read(&zipped(&[("a/data.pkl", &bomb)])).unwrap_err()).contains("too many objects")
-    );
+fn a_pickle_that_multiplies_itself_is_refused() {
+    let doubles = [&b"\x80\x02K\0q\0"[..], &b"h\0\x86q\0".repeat(60), b"."].concat();
+    let repeats =
+        [&b"\x80\x02X\0\0\x01\0"[..], &[b'x'; 1 << 16], b"q\0", &b"h\0".repeat(1 << 16), b"."].concat();
+    for bomb in [doubles, repeats] {
+        assert!(
+            format!("{:#}", read(&zipped(&[("a/data.pkl", &bomb)])).unwrap_err())
+                .contains("too many objects")
+        );
+    }
 }

@@ -1,6 +1,6 @@
 //! `torch.save` files, through candle's reader of pickles, which runs no code.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -45,7 +45,10 @@ fn guarded<T>(read: impl FnOnce() -> candle_core::Result<T>) -> Result<T> {
 
 /// Refuses what would make candle allocate without bound: it trusts lengths, and copies what a pickle shares.
 fn screen(mut pickle: &[u8]) -> Result<()> {
-    let (mut simple, mut last, mut shared, mut built) = (HashSet::new(), 0, 0, 0);
+    // The length of the string or name in each slot of the memo, and of the one on top of the stack.
+    let (mut simple, mut top) = (HashMap::new(), None);
+    let (whole, mut shared, mut built, mut copied) = (pickle.len(), 0, 0, 0);
+    ensure!(!matches!(pickle, [0x80, 4 | 5, ..]), "its pickle's protocol is over 3");
     while let Some((&code, rest)) = pickle.split_first() {
         let line_end =
             |from: usize| Some(from + rest.get(from..)?.iter().position(|&byte| byte == b'\n')? + 1);
@@ -59,17 +62,29 @@ fn screen(mut pickle: &[u8]) -> Result<()> {
             b'c' => line_end(0).and_then(line_end),
             _ => Some(0),
         };
-        let (argument, rest) =
-            length.and_then(|length| rest.split_at_checked(length)).context("its pickle is damaged")?;
+        let (argument, rest) = length
+            .and_then(|length| rest.split_at_checked(length))
+            .context("its pickle is damaged, or holds an integer of over 64 bits")?;
         let slot = argument.iter().rev().fold(0_u64, |slot, &byte| slot << 8 | u64::from(byte));
         match code {
-            b'q' | b'r' if matches!(last, b'X' | b'c') => _ = simple.insert(slot),
-            b'q' | b'r' => _ = simple.remove(&slot),
-            b'h' | b'j' => shared += usize::from(!simple.contains(&slot)),
+            b'q' | b'r' => {
+                // A pickler stores an object once, right after it makes it.
+                built += usize::from(top.is_none());
+                simple.insert(slot, top);
+            }
+            b'h' | b'j' => match simple.get(&slot).copied().flatten() {
+                Some(length) => copied += length,
+                None => shared += 1,
+            },
             _ => built += usize::from(argument.is_empty()),
         }
-        ensure!(shared <= 8 && built <= 2000, "its pickle holds too many objects");
-        (pickle, last) = (rest, code);
+        // Each object that is stored or shared is copied whole, with all that was copied into it.
+        let at_most = (whole + copied).saturating_mul(1 + shared);
+        ensure!(
+            shared <= 8 && built <= 3000 && at_most <= limits::HEADER_BYTES,
+            "its pickle holds too many objects"
+        );
+        (pickle, top) = (rest, matches!(code, b'X' | b'c').then_some(argument.len()));
     }
     Ok(())
 }
@@ -80,7 +95,9 @@ fn collect(object: Object, name: String, found: &mut impl FnMut(String, Object))
     match object {
         Object::Dict(items) => {
             for (key, value) in items {
-                collect(value, below(&key.unicode().unwrap_or_default()), found);
+                let key =
+                    number(&key).map_or_else(|| key.unicode().unwrap_or_default(), |key| key.to_string());
+                collect(value, below(&key), found);
             }
         }
         Object::List(items) | Object::Tuple(items) if items.iter().any(|item| number(item).is_none()) => {
@@ -124,7 +141,14 @@ fn entry(archive: &Archive, folder: &str, name: String, mut object: Object) -> O
     }
     let is_int32 = disguise_int32(&mut object);
     let data = Path::new(folder).join("data");
-    let info = guarded(|| object.into_tensor_info(Object::Unicode(name.clone()), &data)).transpose()?;
+    let is_none = object == Object::None;
+    let info = guarded(|| object.into_tensor_info(Object::Unicode(name.clone()), &data)).transpose();
+    // A parameter that cannot be read must not pass for one that is not there.
+    let info = info.or_else(|| {
+        super::parameter(&name)
+            .filter(|_| !is_none)
+            .map(|_| Err(anyhow!("it is neither a tensor nor plain numbers")))
+    })?;
     let archive = archive.clone();
     Some(Entry::new(name, move || {
         let info = info.map_err(|error| anyhow!("{error}; {ADVICE}"))?;

@@ -42,14 +42,24 @@ impl<'a> Layout<'a> {
             sections.iter().all(|section| section.action == Action::Modify && section.new == sections[0].new);
         let lone = one_file && tree.len() == 1;
         let level = self.level(sections, tree);
-        let target = |section| match self {
+        let target = |section: &Section| match self {
             Self::Vllm { entry } => vllm_target(section, tree, entry, lone),
             Self::Sampler { entry }
                 if lone || (one_file && !tree.contains_key(&self.at(level, section, tree).from)) =>
             {
                 Some(Target::same(entry))
             }
-            Self::Sampler { .. } | Self::Project => Some(self.at(level, section, tree)),
+            Self::Sampler { entry } => Some(self.at(level, section, tree)).filter(|target| {
+                section.action == Action::Add
+                    || tree.contains_key(&target.from)
+                    || sections.iter().any(|other| {
+                        other.action != Action::Modify
+                            && other.new == section.old
+                            && !std::ptr::eq(other, section)
+                    })
+                    || could_be_read(&target.from, entry)
+            }),
+            Self::Project => Some(self.at(level, section, tree)),
         };
         sections.iter().map(target).collect()
     }
@@ -80,6 +90,11 @@ impl<'a> Layout<'a> {
             _ => Target::same(std::cmp::min_by_key(old, new, |name| (!tree.contains_key(*name), name.len()))),
         }
     }
+}
+
+/// Whether a file outside a sampler's tree could matter to it, as data may to Python. Its imports are all in the tree.
+fn could_be_read(path: &str, entry: &str) -> bool {
+    entry.to_lowercase().ends_with(".py") && ![".py", ".md", ".rst"].iter().any(|kind| path.ends_with(kind))
 }
 
 /// A path with too few folders stays whole, so that `docs/x` and `y` are never taken for neighbours.

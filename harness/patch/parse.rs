@@ -122,6 +122,7 @@ fn git_section(names: &str, lines: &mut Lines) -> Result<Section> {
     let mut section = Section::default();
     let moved = extended_header(&mut section, lines)?;
     let mut names = header::git_names(names)?;
+    let climbs = |name: &str| name.split('/').nth(1) == Some("..");
     if lines.at_file_pair() {
         let (old, new, hunks) = body(lines)?;
         section.hunks = hunks;
@@ -134,6 +135,11 @@ fn git_section(names: &str, lines: &mut Lines) -> Result<Section> {
     (section.old, section.new, section.rooted) = match (moved, names) {
         // These two lines never have prefixes, so a folder called `a` must not be taken for one.
         (Some((from, to)), _) => header::settle(Some(&format!("a/{from}")), Some(&format!("b/{to}")), true)?,
+        // As `git diff --no-index ../x x` writes.
+        (None, Some((old, new))) if climbs(&old) != climbs(&new) => {
+            section.outside = [&old, &new].into_iter().find(|name| climbs(name)).cloned();
+            header::settle(old.rsplit('/').next(), new.rsplit('/').next(), false)?
+        }
         (None, Some((old, new))) => header::settle(Some(&old), Some(&new), true)?,
         (None, None) => bail!("the `diff --git` line does not name one file"),
     };

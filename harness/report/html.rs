@@ -9,7 +9,7 @@ use super::summary::{self, Problem};
 use super::table::Table;
 use super::{Change, Evidence, plots, speed};
 use crate::findings::{Benchmark, Findings, Label, Results};
-use crate::text::{plural, thousands};
+use crate::text::{plural, printable, thousands};
 
 /// Lines of a patch that are shown. The whole of it is in the bundle.
 const DIFF_LINES: usize = 1500;
@@ -150,5 +150,5 @@ pub fn render(Evidence { results, identity, changes }: &Evidence) -> Result<Stri
             .chain(identity.helpers.clone())
             .collect(),
     };
-    Ok(page.render()?)
+    Ok(printable(&page.render()?))
 }

@@ -13,9 +13,9 @@ use anyhow::Result;
 
 use crate::bundle::identity::Identity;
 use crate::findings::Results;
-use crate::patch::Series;
+use crate::patch::Patch;
 use crate::run::Pair;
-use crate::tree::Tree;
+use crate::tree::{Tree, changed_paths};
 
 pub struct Evidence<'e> {
     pub results: &'e Results,
@@ -37,24 +37,27 @@ pub fn all(evidence: &Evidence) -> Result<Tree> {
     reports.into_iter().map(|(name, render)| Ok((name.to_owned(), render(evidence)?.into_bytes()))).collect()
 }
 
-pub fn changes(series: &Series, sources: Pair<&Tree>, identity: &Identity) -> Vec<Change> {
-    if !series.patches.is_empty() {
-        return series
-            .patches
+pub fn changes(patches: &[Patch], sources: Pair<&Tree>, identity: &Identity) -> Vec<Change> {
+    let Some(baseline) = sources.baseline.filter(|_| patches.is_empty()) else {
+        return patches
             .iter()
             .map(|patch| Change { title: patch.name.clone(), diff: patch.text() })
             .collect();
-    }
-    let entries =
-        identity.samplegate.as_ref().map(|own| (own.baseline_path.as_ref(), own.candidate_path.as_ref()));
-    let differ = |(path, new): (&String, &Vec<u8>)| {
-        let old_path =
-            entries.filter(|(_, entry)| *entry == Some(path)).and_then(|(old, _)| old).unwrap_or(path);
-        let old = sources.baseline?.get(old_path).filter(|old| *old != new)?;
-        let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
-        let diff =
-            similar::TextDiff::from_lines(&*old, &*new).unified_diff().header(old_path, path).to_string();
-        Some(Change { title: format!("{path}, against the baseline"), diff })
     };
-    sources.candidate.iter().filter_map(differ).collect()
+    let mut baseline = baseline.clone();
+    // The two samplers' own files are compared, whatever their names.
+    if let Some(own) = &identity.samplegate
+        && let Some((old, new)) = own.baseline_path.as_ref().zip(own.candidate_path.clone())
+        && let Some(bytes) = baseline.remove(old)
+    {
+        baseline.insert(new, bytes);
+    }
+    let change = |path: String| {
+        let [old, new] = [&baseline, sources.candidate]
+            .map(|tree| String::from_utf8_lossy(tree.get(&path).map_or(&[], Vec::as_slice)));
+        let diff =
+            similar::TextDiff::from_lines(&*old, &*new).unified_diff().header(&path, &path).to_string();
+        Change { title: format!("{path}, against the baseline"), diff }
+    };
+    changed_paths(&baseline, sources.candidate).into_iter().map(change).collect()
 }

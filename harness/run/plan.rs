@@ -107,7 +107,7 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
     let (mut scaled_down, mut logits) = (Vec::new(), BTreeMap::new());
     for (index, file) in job.logits.iter().enumerate() {
         let label = if index == 0 { "logits".into() } else { format!("logits{}", index + 1) };
-        cases.extend(cases::user::cases(file, &label, size));
+        cases.extend(cases::user::cases(file, &label, size)?);
         let hash = file.sha256().with_context(|| format!("cannot read {}", file.path.display()))?;
         logits.insert(format!("{label}/{}", file_name(&file.path)), hash);
         let taken = cases::user::rows_taken(file, size);

@@ -35,7 +35,7 @@ pub struct Source {
     pub tree: Tree,
     /// The file of `tree` whose hash identifies the sampler.
     pub entry: String,
-    /// The folder that it came from, whose other files a Python sampler may open.
+    /// The folder that `tree` came from, whose other files a Python sampler may open.
     pub home: Option<PathBuf>,
 }
 
@@ -54,6 +54,12 @@ impl Source {
             tree.to_mut().insert(entry.to_owned(), bytes);
         }
         tree
+    }
+
+    /// Adds the modules that the lines which a patch adds would import.
+    pub fn add_imports_of(&mut self, patch: &str) -> anyhow::Result<()> {
+        let added: Vec<_> = patch.lines().filter_map(|line| line.strip_prefix('+')).collect();
+        python::add_imports(self, &added.join("\n"))
     }
 
     /// None for a sampler that is compiled into samplegate.

@@ -51,7 +51,7 @@ impl Spec {
             Self::Cuda(path) => {
                 Source::single_file(Kind::Cuda, &file_name(path), read_limited(path, limits::SOURCE_BYTES)?)
             }
-            Self::Python(path) => python::load(path)?,
+            Self::Python(path) => python::load(path, host)?,
             Self::Vllm(path) => vllm::load(path.as_deref(), &host.python)?,
             Self::Transformers => {
                 let adapter =

@@ -10,13 +10,14 @@ use crate::bundle::manifest::{self, Lock, Manifest};
 use crate::bundle::receipt::{self, Receipt, Reuse};
 use crate::bundle::{BASELINE_SOURCES, CANDIDATE_SOURCES, PLAN, RESULTS, kernel, patch_path};
 use crate::findings::{self, Results};
-use crate::patch::Patch;
+use crate::patch::{Patch, Step};
+use crate::run::Pair;
 use crate::run::plan::Plan;
 use crate::tree::{Tree, hashes, listing_sha256};
-use crate::{review, verdict};
+use crate::{report, review, verdict};
 
 pub(super) fn check(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
-    for check in [findings, identity, composition, build] {
+    for check in [findings, identity, composition, build, reports] {
         if let Err(error) = check(sealed, outcome) {
             outcome.problems.push(format!("{error:#}"));
         }
@@ -33,6 +34,11 @@ fn below(sealed: &Sealed, folder: &str) -> BTreeMap<String, String> {
         .iter()
         .filter_map(|(path, hash)| Some((path.strip_prefix(&prefix)?.to_owned(), hash.clone())))
         .collect()
+}
+
+fn tree_below(sealed: &Sealed, folder: &str) -> Result<Tree> {
+    let read = |path: String| sealed.bytes(&format!("{folder}/{path}")).map(|bytes| (path, bytes));
+    below(sealed, folder).into_keys().map(read).collect()
 }
 
 fn findings(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
@@ -142,8 +148,7 @@ fn composition(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
     if manifest.steps.is_empty() {
         return Ok(());
     }
-    let read = |path: &String| Ok((path.clone(), sealed.bytes(&format!("{BASELINE_SOURCES}/{path}"))?));
-    let mut tree = baseline.keys().map(read).collect::<Result<Tree>>()?;
+    let mut tree = tree_below(sealed, BASELINE_SOURCES)?;
     // The files that are not stored are those that no patch touched.
     let untouched: BTreeMap<_, _> =
         lock.files.into_iter().filter(|(path, _)| !baseline.contains_key(path)).collect();
@@ -189,5 +194,31 @@ fn build(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
         &mut own,
     )?;
     outcome.require(own.problems.is_empty(), &metadata, "its digest does not match the folder");
+    Ok(())
+}
+
+/// Another release may word its reports otherwise, and its bundles must still verify. So this only warns.
+fn reports(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
+    let (results, identity, manifest): (Results, Identity, Manifest) =
+        (sealed.document(RESULTS)?, sealed.document(identity::FILE)?, sealed.document(manifest::FILE)?);
+    let patch = |(index, step): (usize, &Step)| {
+        Patch::parse(&step.path, sealed.bytes(&patch_path(index, &step.path))?)
+    };
+    let patches = manifest.steps.iter().enumerate().map(patch).collect::<Result<Vec<_>>>()?;
+    let (baseline, candidate) =
+        (tree_below(sealed, BASELINE_SOURCES)?, tree_below(sealed, CANDIDATE_SOURCES)?);
+    let sources =
+        Pair { baseline: results.findings.baseline.as_ref().map(|_| &baseline), candidate: &candidate };
+    let changes = report::changes(&patches, sources, &identity);
+    let again = hashes(&report::all(&report::Evidence { results: &results, identity: &identity, changes })?);
+    outcome.unsupported_reports = again
+        .into_iter()
+        .filter(|(name, hash)| sealed.seal.files.get(name) != Some(hash))
+        .map(|(name, _)| name)
+        .collect();
+    match outcome.doubt_about_reports() {
+        None => outcome.confirmed.push("the reports, made again from the results, are the same".into()),
+        Some(doubt) => outcome.unchecked.push(doubt),
+    }
     Ok(())
 }

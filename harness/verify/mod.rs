@@ -23,9 +23,19 @@ pub struct Outcome {
     /// Each names its file.
     pub problems: Vec<String>,
     pub unchecked: Vec<String>,
+    unsupported_reports: Vec<String>,
 }
 
 impl Outcome {
+    pub fn doubt_about_reports(&self) -> Option<String> {
+        (!self.unsupported_reports.is_empty()).then(|| {
+            format!(
+                "{}: not what this release makes of results.json, so altered before sealing, or written by another release",
+                self.unsupported_reports.join(", ")
+            )
+        })
+    }
+
     fn require(&mut self, holds: bool, file: &str, problem: &str) {
         self.problems.extend((!holds).then(|| format!("{file}: {problem}")));
     }

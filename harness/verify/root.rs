@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::bundle::seal;
 use crate::digest::sha256_file;
 use crate::tree::list_files;
 
@@ -35,16 +36,26 @@ impl Root {
         inside.filter(|_| !self.files.contains_key(path)).unwrap_or(path)
     }
 
+    /// A bundle below the root holds copies of samplers, and none of them is deployed.
+    fn is_in_a_bundle(&self, path: &str) -> bool {
+        path.match_indices('/')
+            .any(|(at, _)| self.files.contains_key(&format!("{}/{}", &path[..at], seal::FILE)))
+    }
+
     /// The files whose path ends in this one.
     pub fn ending_in(&self, tail: &str) -> Vec<&String> {
         let suffix = format!("/{tail}");
-        self.files.keys().filter(|path| *path == tail || path.ends_with(&suffix)).collect()
+        self.files
+            .keys()
+            .filter(|path| (*path == tail || path.ends_with(&suffix)) && !self.is_in_a_bundle(path))
+            .collect()
     }
 
     /// The first file with this hash.
     pub fn find(&self, hash: &str) -> Result<Option<&String>> {
         for (path, file) in &self.files {
-            if file.metadata().is_ok_and(|about| about.len() <= crate::limits::SOURCE_BYTES)
+            if !self.is_in_a_bundle(path)
+                && file.metadata().is_ok_and(|about| about.len() <= crate::limits::SOURCE_BYTES)
                 && self.sha256(path)?.is_some_and(|own| own.eq_ignore_ascii_case(hash))
             {
                 return Ok(Some(path));

@@ -36,6 +36,7 @@ impl Sealed {
         let stored = read(seal::FILE)?;
         let seal = serde_json::from_slice::<Seal>(&stored).ok();
         let Some(seal) = seal
+            .filter(|seal| seal.files.keys().all(|path| seal::can_list(path)))
             .filter(|seal| json::pretty(&Seal::over(seal.files.clone())).is_ok_and(|whole| whole == stored))
         else {
             outcome.require(

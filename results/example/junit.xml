@@ -1,11 +1,12 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="samplegate" tests="587" skipped="0" failures="0" errors="0">
-    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="587" skipped="0" errors="0" failures="0">
+<testsuites name="samplegate" tests="627" skipped="0" failures="0" errors="0">
+    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="627" skipped="0" errors="0" failures="0">
         <testcase name="verdict" classname="samplegate.verdict"/>
         <testcase name="sharp/staircase/top-p" classname="samplegate.sharp"/>
         <testcase name="sharp/near-edge/top-p" classname="samplegate.sharp"/>
         <testcase name="sharp/staircase/top-k-top-p" classname="samplegate.sharp"/>
         <testcase name="sharp/near-edge/top-k-top-p" classname="samplegate.sharp"/>
+        <testcase name="sharp/near-edge/temperature" classname="samplegate.sharp"/>
         <testcase name="sharp/deep" classname="samplegate.sharp"/>
         <testcase name="sharp/full-size" classname="samplegate.sharp"/>
         <testcase name="top-k/1" classname="samplegate.top-k"/>
@@ -97,10 +98,33 @@
         <testcase name="temperature/100.0" classname="samplegate.temperature"/>
         <testcase name="temperature/mixed" classname="samplegate.temperature"/>
         <testcase name="mixed/filters" classname="samplegate.mixed"/>
+        <testcase name="top-p/long-nucleus" classname="samplegate.top-p"/>
         <testcase name="mixed/off-beside-top-p" classname="samplegate.mixed"/>
         <testcase name="mixed/off-beside-top-k" classname="samplegate.mixed"/>
         <testcase name="mixed/off-beside-top-k-top-p" classname="samplegate.mixed"/>
         <testcase name="mixed/all-off" classname="samplegate.mixed"/>
+        <testcase name="position/crowded/v20011-k12" classname="samplegate.position"/>
+        <testcase name="position/crowded/v20011-k60" classname="samplegate.position"/>
+        <testcase name="position/crowded/v20011-k120" classname="samplegate.position"/>
+        <testcase name="position/crowded/v20011-k250" classname="samplegate.position"/>
+        <testcase name="position/crowded/v70001-k60" classname="samplegate.position"/>
+        <testcase name="position/crowded/v70001-k500" classname="samplegate.position"/>
+        <testcase name="position/crowded/v140009-k120" classname="samplegate.position"/>
+        <testcase name="temperature/greedy-alone" classname="samplegate.temperature"/>
+        <testcase name="temperature/greedy-beside-sampled" classname="samplegate.temperature"/>
+        <testcase name="mixed/t/b1" classname="samplegate.mixed"/>
+        <testcase name="mixed/t/b4" classname="samplegate.mixed"/>
+        <testcase name="mixed/t/b67" classname="samplegate.mixed"/>
+        <testcase name="mixed/k+t/b1" classname="samplegate.mixed"/>
+        <testcase name="mixed/k+t/b4" classname="samplegate.mixed"/>
+        <testcase name="mixed/k+t/b67" classname="samplegate.mixed"/>
+        <testcase name="mixed/p+t/b1" classname="samplegate.mixed"/>
+        <testcase name="mixed/p+t/b4" classname="samplegate.mixed"/>
+        <testcase name="mixed/p+t/b67" classname="samplegate.mixed"/>
+        <testcase name="mixed/k+p+t/b1" classname="samplegate.mixed"/>
+        <testcase name="mixed/k+p+t/b4" classname="samplegate.mixed"/>
+        <testcase name="mixed/k+p+t/b67" classname="samplegate.mixed"/>
+        <testcase name="batch/300/k+p+t" classname="samplegate.batch"/>
         <testcase name="ties/levels/top-p" classname="samplegate.ties"/>
         <testcase name="ties/levels/top-p-long" classname="samplegate.ties"/>
         <testcase name="ties/levels/top-k" classname="samplegate.ties"/>
@@ -399,6 +423,7 @@
         <testcase name="invariant/mixed" classname="samplegate.invariant"/>
         <testcase name="invariant/queued-top-p" classname="samplegate.invariant"/>
         <testcase name="invariant/queued-top-k-top-p" classname="samplegate.invariant"/>
+        <testcase name="invariant/in-turn" classname="samplegate.invariant"/>
         <testcase name="padding/b3-v1001+23/top-p" classname="samplegate.padding"/>
         <testcase name="padding/b3-v1001+23/mixed" classname="samplegate.padding"/>
         <testcase name="padding/b3-v1024+1/top-p" classname="samplegate.padding"/>
@@ -585,8 +610,23 @@
         <testcase name="draws/grain" classname="samplegate.draws"/>
         <testcase name="draws/streams" classname="samplegate.draws"/>
         <testcase name="draws/first-draws" classname="samplegate.draws"/>
+        <testcase name="draws/long-stream" classname="samplegate.draws"/>
+        <testcase name="draws/filters/off" classname="samplegate.draws"/>
+        <testcase name="draws/single/off" classname="samplegate.draws"/>
+        <testcase name="draws/filters/k" classname="samplegate.draws"/>
+        <testcase name="draws/filters/p" classname="samplegate.draws"/>
+        <testcase name="draws/filters/k+p" classname="samplegate.draws"/>
+        <testcase name="draws/filters/t" classname="samplegate.draws"/>
+        <testcase name="draws/single/t" classname="samplegate.draws"/>
+        <testcase name="draws/filters/k+t" classname="samplegate.draws"/>
+        <testcase name="draws/single/k+t" classname="samplegate.draws"/>
+        <testcase name="draws/filters/p+t" classname="samplegate.draws"/>
+        <testcase name="draws/single/p+t" classname="samplegate.draws"/>
+        <testcase name="draws/filters/k+p+t" classname="samplegate.draws"/>
+        <testcase name="draws/deep-nucleus" classname="samplegate.draws"/>
         <testcase name="draws/wide-32003" classname="samplegate.draws"/>
         <testcase name="draws/wide-131101" classname="samplegate.draws"/>
+        <testcase name="draws/flat" classname="samplegate.draws"/>
         <testcase name="draws/endpoints" classname="samplegate.draws"/>
     </testsuite>
 </testsuites>

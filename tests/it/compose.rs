@@ -62,6 +62,7 @@ fn a_mailed_series_from_two_origins_gives_gits_own_tree_and_a_manifest_that_veri
     );
     assert_eq!(manifest["inputs_lock_sha256"], desk.sha256("out/inputs.lock.json"));
     desk.run(0, "verify out/composition-manifest.json --root out/tree");
+    desk.run(0, "verify out");
     desk.run(1, "verify out/composition-manifest.json --root base")
         .says("d/b: missing")
         .says("é f: changed")

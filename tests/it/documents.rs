@@ -20,6 +20,9 @@ fn an_identity_confirms_that_the_deployed_sampler_is_the_patched_one() {
     desk.run(0, "verify b/composition-manifest.json --root deployed/kernels");
     desk.run(0, "verify b/kernel/metadata.json");
 
+    desk.sh(0, "mkdir served; cp -r b served/evidence; cp sampler.cu served/top-p.cu");
+    desk.run(1, "verify b --root served").says("top-p.cu is the baseline");
+
     let foreign = json!({"schema": "x", "runtime": {"patched_sampler_sha256": desk.sha256("sort.py")}, "helpers": {"Dockerfile": "0"}, "configured_model": "m"});
     desk.write("foreign.json", foreign.to_string());
     desk.run(0, "verify foreign.json --root .")

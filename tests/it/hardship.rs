@@ -37,6 +37,12 @@ fn a_run_that_is_killed_outright_takes_its_worker_along_and_leaves_no_bundle() {
 }
 
 #[test]
+fn under_nohup_a_hang_up_is_ignored() {
+    let audit = "samplegate audit stuck.py --cases top-k/1 --call-timeout 2";
+    stuck("").sh(1, &format!("nohup {audit} & {WAIT}; kill -HUP $!; wait $!"));
+}
+
+#[test]
 fn a_killed_worker_is_a_finding() {
     let desk = stuck("");
     desk.sh(1, "samplegate audit stuck.py --cases top-k/1 --call-timeout 30 & run=$!; while kill -0 $run 2>/dev/null; do kill -KILL $(cat pids) 2>/dev/null || true; sleep 0.1; done; wait $run").says("SIGKILL");
@@ -92,6 +98,8 @@ fn exec_becomes_the_command_only_on_a_pass_in_time() {
     desk.sh(7, &format!("samplegate exec {SMALL} --allow-no-gpu -- sh -c 'echo \"$$ $0\" > started; exit 7' '$(x) *' & echo \"$! \\$(x) *\" > expected; wait $!"));
     desk.sh(0, "cmp started expected; rm started; test -z \"$(ls -A tmp)\"");
     desk.run(2, &format!("exec {SMALL} -- touch started")).says("needs a real GPU");
+    desk.write("gate.toml", "baseline = 'sampler.cu'\npatches = 'split-topp.patch'\ndevice = 'emulated'");
+    desk.run(2, "exec gate.toml -- touch started").says("the gate file asks for emulation");
     desk.run(1, "exec --baseline reference --candidate sampler.cu --cases scale/forced --allow-no-gpu -- touch started");
     desk.run(3, "exec --baseline reference --candidate stuck.py --allow-no-gpu --timeout 3 -- touch started")
         .says("within 3 s");

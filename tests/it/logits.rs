@@ -17,7 +17,7 @@ fn files(desk: &Desk, folder: &str) -> Vec<String> {
 fn every_form_reads_alike(desk: &Desk) {
     let sample = |file: &str| desk.run(0, &format!("sample '{file}' --top-k 20 --top-p 0.9 --json --ids")).0;
     let clean = sample("clean.npy");
-    assert_eq!((clean.lines().count(), files(desk, "good").len()), (6, 25));
+    assert_eq!((clean.lines().count(), files(desk, "good").len()), (6, 27));
     for name in files(desk, "good") {
         assert_eq!(sample(&format!("good/{name}")), clean, "{name}");
     }
@@ -25,9 +25,11 @@ fn every_form_reads_alike(desk: &Desk) {
         desk.sh(0, "cat clean.npy | samplegate sample /dev/stdin --top-k 20 --top-p 0.9 --json --ids").0,
         clean
     );
-    assert!(sample("row.npy") == sample("column.csv") && clean.starts_with(&sample("row.npy")));
+    for file in ["row.npy", "column.csv", "commas.csv", "tokens.csv"] {
+        assert_eq!(sample(file).trim_end(), clean.lines().next().unwrap(), "{file}");
+    }
 
-    let filtered = ["npz", "pt", "json", "csv"]
+    let filtered = ["npz", "pt", "json", "csv", "txt"]
         .map(|extension| desk.run(0, &format!("sample filters.{extension} --json")));
     assert!(filtered.iter().all(|printed| printed.0 == filtered[0].0));
     filtered[0].says("\"row\":1,\"kept\":9,").says("\"row\":3,\"kept\":1,").lacks("ids");
@@ -47,7 +49,7 @@ fn files_that_real_torch_saves_do_too() {
 #[test]
 fn every_broken_file_exits_2_with_its_name_and_cause_under_a_cap_on_memory() {
     let desk = desk("python");
-    assert_eq!(files(&desk, "bad").len(), 23);
+    assert_eq!(files(&desk, "bad").len(), 26);
     for name in files(&desk, "bad") {
         let printed =
             desk.sh(2, &format!("ulimit -d 100000; RAYON_NUM_THREADS=2 samplegate sample 'bad/{name}'"));

@@ -92,6 +92,51 @@ fn modules_and_data_beside_a_sampler_work_and_can_be_patched() {
 }
 
 #[test]
+fn all_the_code_that_runs_is_hashed_however_it_is_imported() {
+    let desk = Desk::new();
+    let find = "import os, sys; sys.path.insert(0, os.path.join(os.path.dirname(__file__), ";
+    let ways = [
+        (format!("{find}'lib'))\nfrom core import mask"), "p/s/lib/core.py", "lib/core.py"),
+        (format!("{find}'..'))\nfrom core import mask"), "p/core.py", "core.py"),
+        (
+            "import importlib\nmask = importlib.import_module('co' + 're').mask".into(),
+            "p/s/core.py",
+            "core.py",
+        ),
+        ("from .core import mask".into(), "p/s/core.py", "s/core.py"),
+        ("from ..core import mask".into(), "p/core.py", "p/core.py"),
+    ];
+    for (text, place, stored) in ways {
+        desk.sh(0, "rm -rf p b");
+        desk.write("p/s/main.py", text);
+        desk.write(place, desk.read("sort.py"));
+        desk.run(0, "audit p/s/main.py --cases top-k/1 --out b");
+        assert_eq!(desk.read(&format!("b/sources/candidate/{stored}")), desk.read("sort.py"));
+    }
+    desk.write("late.py", "def mask(x, k, p): return __import__('sort').mask(x, k, p, p * 0 + 1, p * 0)");
+    desk.run(2, "audit late.py --cases top-k/1").says("sort.py, which is not among its hashed files");
+}
+
+#[test]
+fn a_pull_request_may_change_imports_and_docs_and_may_not_remove_what_is_imported() {
+    let desk = Desk::new();
+    desk.write("main.py", "from sort import mask\n");
+    desk.sh(
+        0,
+        "cp sort.py other.py; echo a > README.md; git init -q .; git add *.py README.md; git commit -qm x",
+    );
+    desk.sh(0, "sed -i s/sort/other/ main.py; echo b > README.md; git diff > a.patch; git checkout -q .");
+    desk.sh(0, "git mv sort.py moved.py; echo '#' >> main.py; git diff HEAD > b.patch; git reset -q --hard");
+    desk.run(0, "gate --baseline main.py --patch a.patch --cases top-k/1 --out b").says("README.md");
+    desk.sh(0, "cmp other.py b/kernel/other.py; samplegate verify b");
+    desk.run(2, "gate --baseline main.py --patch b.patch --cases top-k/1").says("a patch removed it");
+
+    desk.sh(0, "mkdir new; cd new; patch -s -o sampler.cu ../sampler.cu ../split-topp.patch; git diff --no-index ../sampler.cu sampler.cu > ../c.patch || true");
+    desk.run(0, "audit sampler.cu --patch c.patch --cases top-k/1 --out c");
+    assert_eq!(desk.read("c/sources/patches/01-c.patch"), desk.read("c.patch"));
+}
+
+#[test]
 fn nothing_passes_for_want_of_being_tried() {
     let desk = Desk::new();
     desk.edit("sort.py", "masks.py", "def sample(", "def unused(");

@@ -78,6 +78,27 @@ fn a_review_cannot_be_typed_in_or_carried_over() {
 }
 
 #[test]
+fn two_lines_of_the_seal_cannot_be_made_one() {
+    let desk = desk();
+    desk.run(0, "sign b --key one --reviewer first --approve");
+    let merged = format!("report.html {}\nresults.json", desk.sha256("b/report.html"));
+    let seal = desk.read("b/seal.json");
+    let lines: Vec<_> = seal.split_inclusive('\n').filter(|line| !line.contains("report.html")).collect();
+    desk.write("b/seal.json", lines.concat().replace("\"results.json\"", &format!("{merged:?}")));
+    desk.run(1, VERIFY).says("seal.json: changed");
+}
+
+#[test]
+fn a_report_that_is_not_of_the_results_is_pointed_out() {
+    let desk = desk();
+    desk.run(0, "verify b").says("the reports, made again");
+    desk.edit("b/report.html", "b/report.html", "state.pivot", "state.other");
+    desk.reseal("b");
+    desk.run(0, "verify b").says("report.html: not what this release makes").lacks("made again");
+    desk.run(0, "sign b --key one --reviewer first --reject").says("report.html: not what");
+}
+
+#[test]
 fn approving_a_run_that_did_not_pass_takes_an_override_which_is_recorded() {
     let desk = desk();
     desk.sh(1, &format!("rm -r b; samplegate audit sampler.cu --cases {FORCED} --out b"));

@@ -109,10 +109,17 @@ files = {
     "indexed.csv": (
         f",{names}\n" + "".join(f"{i},{line}\n" for i, line in enumerate(table().split()))
     ).encode(),
+    "steps.csv": (
+        "step,logit_"
+        + names.replace(",", ",logit_")
+        + "\n"
+        + "".join(f"7,{line}\n" for line in table().split())
+    ).encode(),
 }
 for name, data in files.items():
     (good / name).write_bytes(data)
 np.savez(good / "plain.npz", rows)
+np.savez(good / "sizes.npz", logits=cube, B=2, T=3, V=50)
 np.savez_compressed(good / "packed.npz", scores=np.asfortranarray(rows))
 save_like_torch(good / "bare.pt", rows)
 save_like_torch(good / "transposed.pth", {"logits": np.asfortranarray(rows)})
@@ -126,10 +133,13 @@ Path("filters.json").write_text(
 )
 lines = [f"{line},{k[row]},{p[row]},0.5\n" for row, line in enumerate(table().split())]
 Path("filters.csv").write_text(f"{names},k,p,temperature\n" + "".join(lines))
+Path("filters.txt").write_text(f"# {names},k,p,temperature\n" + "".join(lines))
 np.savez("several.npz", first=rows, second=rows[:1])
 np.save("probabilities.npy", np.full((2, 4), 0.25))
 np.save("row.npy", rows[0])
 np.savetxt("column.csv", rows[0])
+Path("commas.csv").write_text("".join(f"{value:.4f}\n".replace(".", ",") for value in rows[0]))
+Path("tokens.csv").write_text("token_id,logit\n" + "".join(f"{i},{x}\n" for i, x in enumerate(rows[0])))
 
 # Each name is the cause that the error must give.
 broken = {
@@ -149,6 +159,9 @@ broken = {
     "nests.json": b"[" * 100_000,
     "line 2.csv": b"1.5,2,3\n4,5\n",
     "column 2.csv": b"1.5,2,3\n4,x,6\n",
+    "not a number.csv": b"1.5,2,3\n#NAME?,5,6\n",
+    "several rows.csv": b"row,token,logit\n0,0,1.5\n",
+    "1 of 2 records.jsonl": b'{"logits": [1], "top_k": 5}\n{"logits": [2]}',
     "values.json": b"[[1, 2], [3]]",
     "top-p must.json": b'{"logits": [1, 2], "p": 7}',
     "3 values.json": b'{"logits": [[1], [2]], "k": [1, 1, 1]}',

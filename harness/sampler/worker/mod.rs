@@ -144,11 +144,21 @@ impl Worker {
         length: usize,
         limit: Duration,
     ) -> Result<Answer<Vec<T>>> {
-        match self.exchange(request, batch, length, limit)? {
-            (Reply::Done { trace }, values) => Ok(Answer { output: Ok(values), trace }),
-            (Reply::Fault { fault, trace, .. }, _) => Ok(Answer { output: Err(fault), trace }),
-            (reply, _) => Err(unexpected(reply)),
+        let answer = match self.exchange(request, batch, length, limit)? {
+            (Reply::Done { trace }, values) => Answer { output: Ok(values), trace },
+            (Reply::Fault { fault, trace, .. }, _) => Answer { output: Err(fault), trace },
+            (reply, _) => return Err(unexpected(reply)),
+        };
+        // Evidence must hold all the code that ran.
+        let is_stray = |file: &&String| file.ends_with(".py") && !self.open.files.contains(*file);
+        if let Some(file) = answer.trace.files.iter().find(is_stray) {
+            bail!(
+                "{} imports {file}, which is not among its hashed files: a patch removed it, or it is imported by \
+                 a computed name inside a function; import it at the top of the module",
+                self.open.entry
+            );
         }
+        Ok(answer)
     }
 }
 

@@ -96,7 +96,11 @@ impl Process {
             };
             (FaultKind::Crash, format!("the worker {how}"))
         });
-        let tail = String::from_utf8_lossy(lock(&self.printed).tail.make_contiguous()).into_owned();
+        let mut printed = lock(&self.printed);
+        let is_cut = printed.bytes > printed.tail.len() as u64;
+        let tail = String::from_utf8_lossy(printed.tail.make_contiguous());
+        // The end of a path that was cut in two would not be known for one.
+        let tail = if is_cut { tail.split_once(char::is_whitespace).unwrap_or_default().1 } else { &tail };
         Fault::new(kind, format!("{cause}\n{}", tail.trim()).trim())
     }
 

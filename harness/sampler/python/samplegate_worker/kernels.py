@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import importlib
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -16,9 +17,8 @@ def loaded_files(root: Path) -> list[str]:
     """The files below `root` that have been imported."""
     prefix = f"{root}/"
     files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    return sorted(
-        {file.removeprefix(prefix) for file in files if isinstance(file, str) and file.startswith(prefix)}
-    )
+    ours = (os.path.normpath(file) for file in files if isinstance(file, str) and file.startswith(prefix))
+    return sorted({file.removeprefix(prefix) for file in ours if file.startswith(prefix)})
 
 
 def count_launches() -> None:

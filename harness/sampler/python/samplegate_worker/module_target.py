@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import inspect
 import sys
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ OPTIONAL = ("temperature", "min_p")
 
 class ModuleTarget:
     def __init__(self, root: Path, entry: str, on_gpu: bool) -> None:
-        module = _load(root / entry)
+        module = _load(root, entry)
         self._functions = {
             name: getattr(module, name) for name in ARGUMENTS if callable(getattr(module, name, None))
         }
@@ -55,10 +56,14 @@ class ModuleTarget:
         return functools.partial(function, *(values[given] for given in ARGUMENTS[name][:cut]), **named)
 
 
-def _load(path: Path) -> Any:
+def _load(root: Path, entry: str) -> Any:
+    path = root / entry
     sys.path.insert(0, str(path.parent))
     # Under its own name it could hide a package that it imports, as numpy.py or flashinfer.py would.
-    spec = importlib.util.spec_from_file_location("samplegate_sampler", path)
+    package = sys.modules["samplegate_sampler"] = types.ModuleType("samplegate_sampler")
+    package.__path__ = [str(root)]
+    folders = [package.__name__, *Path(entry).parent.parts]
+    spec = importlib.util.spec_from_file_location(".".join([*folders, "samplegate_entry"]), path)
     if spec is None or spec.loader is None:
         raise SetupError("it is not a Python module")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -53,7 +53,9 @@ def _traceback(error: BaseException) -> str:
     summary = traceback.TracebackException.from_exception(error)
     ours = (os.path.dirname(__file__), "<frozen ")
     summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(ours)]
-    return "".join(summary.format()).strip()[-TRACEBACK_CHARACTERS:]
+    text = "".join(summary.format()).strip()
+    # Whole words, since the end of a path that was cut in two would not be known for one.
+    return text if len(text) <= TRACEBACK_CHARACTERS else text[-TRACEBACK_CHARACTERS:].split(" ", 1)[-1]
 
 
 class Server:
