@@ -3,13 +3,20 @@
 use samplegate_reference::Params;
 
 use super::Catalogue;
+use super::aim::Route;
 use super::rows::{Dice, MASKED, hide, map};
+use super::shapes::SHAPES;
 
 pub fn add(cases: &mut Catalogue) {
     crowded_candidates(cases);
     greedy_near_ties(cases);
     if cases.size.is_interpreted() {
         return;
+    }
+    uniform_views(cases);
+    if cases.size >= super::Size::Standard {
+        last_of_k_dropped(cases);
+        every_shape_at_length(cases);
     }
     let shapes = [(1, 20_011), (4, 700), (67, 90)];
     for filters in Filters::all().filter(|filters| filters.temperature || filters.min_p) {
@@ -115,5 +122,48 @@ fn greedy_near_ties(cases: &mut Catalogue) {
             let logits = dice.by_rank(|_, rank| 1.0 - gap * rank as f32);
             (logits, Params::OFF.with_temperature(if sampled_row == Some(row) { 0.8 } else { 0.0 }))
         });
+    }
+}
+
+/// A shortcut needs every row of the batch to qualify.
+fn uniform_views(cases: &mut Catalogue) {
+    let [_, top_k, both] = Route::ALL.map(Route::usual);
+    let off = Params::OFF;
+    let all = [
+        ("k1", off.with_top_k(1)),
+        ("t0", off.with_temperature(0.0)),
+        ("top-k", top_k),
+        ("top-k-top-p", both),
+        ("off", off),
+    ];
+    for (name, params) in all {
+        let purpose = "The shortcut for one setting takes the rows to be contiguous.";
+        cases
+            .add(format!("padding/all-{name}"), purpose, (4, 300), move |dice, _| (dice.zipf(), params))
+            .padded(20);
+    }
+}
+
+fn last_of_k_dropped(cases: &mut Catalogue) {
+    let purpose = "Top-p is skipped as negligible when k is small and p is near 1.";
+    for k in [2, 3, 8, 16, 32] {
+        cases.add(format!("top-k/{k}-with-high-p"), purpose, (3, 40), move |dice, row| {
+            // The k-th token has this share, and the others have the rest in nearly equal parts.
+            let last = [0.02, 0.008, 0.003][row];
+            let depth = libm::logf(last * (k - 1) as f32 / (1.0 - last));
+            let logits = dice.by_rank(|_, rank| {
+                -1e-3 * rank as f32 + if rank + 1 < k { 0.0 } else { depth - 9.0 * (rank + 1 - k) as f32 }
+            });
+            (logits, Params::OFF.with_top_k(k as u32).with_top_p(1.0 - 1.2 * last))
+        });
+    }
+}
+
+fn every_shape_at_length(cases: &mut Catalogue) {
+    let purpose =
+        "A guess that only long rows get, such as a shortlist for a peaked row, is wrong for some shape.";
+    for route in Route::ALL {
+        let make = move |dice: &mut Dice, row: usize| (SHAPES[row].2(dice), route.usual());
+        cases.add(format!("vocab/66001/every-shape-{}", route.name()), purpose, (SHAPES.len(), 66_001), make);
     }
 }

@@ -27,7 +27,7 @@ pub fn add(cases: &mut Catalogue) {
     if cases.size.is_interpreted() {
         return;
     }
-    let case = cases.add("invariant/mixed", purpose, (7, 500), |dice, index| {
+    let case = cases.add("invariant/mixed", purpose, (cases.pick([0, 0, 7, 17]), 500), |dice, index| {
         let logits = dice.zipf();
         let params = mixed(dice, &logits, index).with_temperature(if index == 1 { 0.0 } else { 1.0 });
         (logits, params)

@@ -2,11 +2,9 @@
 
 use samplegate_reference::{Distribution, Params};
 
-use super::independence::{LAGS, RELATED_SEEDS};
 use super::statistics::{draws_for, honest_bound};
-use super::{Experiment, Partition, Settings, Test};
+use super::{Experiment, Settings, Test, routes, streams};
 use crate::cases::aim::at_rank;
-use crate::cases::crossed::Filters;
 use crate::cases::rows::{Dice, MASKED, hide};
 use crate::checks::Rules;
 use crate::checks::tolerance::EPSILON;
@@ -15,11 +13,11 @@ use crate::sampler::Pace;
 use crate::suite::Suite;
 
 /// More than any battery has, so that α can be shared out before the battery is sized by it.
-const MOST_TESTS: usize = 200;
+const MOST_TESTS: usize = 220;
 /// A sampler that makes noise for each token of each draw holds this many numbers in a call.
 const CALL_CELLS: usize = 1 << 24;
 
-struct Battery {
+pub(super) struct Battery {
     seed: u64,
     rules: Rules,
     alpha: f64,
@@ -27,7 +25,7 @@ struct Battery {
 }
 
 impl Battery {
-    fn add(
+    pub(super) fn add(
         &mut self,
         name: &str,
         purpose: &'static str,
@@ -55,11 +53,6 @@ impl Battery {
             tests: vec![Test::Support],
         })
     }
-}
-
-/// Sixteen tokens that are nearly equally likely.
-fn even(dice: &mut Dice) -> (Vec<f32>, Params) {
-    (dice.by_rank(|_, rank| 0.02 * rank as f32), Params::OFF)
 }
 
 /// `count` tokens of about this probability, and the rest of the mass on a few others.
@@ -108,9 +101,9 @@ pub fn battery(
     filtered(
         "top-k-top-p",
         "The draw follows the two filters in another order than the mask.",
-        40,
-        off.with_top_k(20),
-        Some(9),
+        64,
+        off.with_top_k(50),
+        Some(35),
     );
     filtered(
         "cold",
@@ -155,88 +148,12 @@ pub fn battery(
     experiment.tail = count;
     experiment.claim(margin);
 
-    independence(&mut battery, level, pace);
+    streams::add(&mut battery, level, pace);
     if pace != Pace::Interpreted {
-        routes(&mut battery, level);
+        routes::add(&mut battery, level);
         costly(&mut battery, level, margin, draws);
     }
     battery.experiments
-}
-
-fn independence(battery: &mut Battery, level: Suite, pace: Pace) {
-    let streams = battery.add(
-        "streams",
-        "Streams that repeat, or that follow one another across rows and related seeds.",
-        (16, 1),
-        even,
-    );
-    // Odd, so that s + 1 and s ^ 1 are different seeds.
-    let first = streams.calls[0][0] | 1;
-    streams.calls = vec![
-        std::iter::once(first).chain(RELATED_SEEDS.iter().map(|(_, relative)| relative(first))).collect(),
-    ];
-    streams.draws_per_row =
-        if pace == Pace::Interpreted { 2048 } else { level.pick(1 << 13, 1 << 16, 1 << 18) };
-    streams.tests.extend(
-        (0..RELATED_SEEDS.len())
-            .map(Test::Seeds)
-            .chain(LAGS.map(Test::Lag))
-            .chain([Test::Overlap, Test::TooEven]),
-    );
-
-    // One draw a row may take a route of its own, which must filter too.
-    let filtered = |dice: &mut Dice| {
-        let row = dice.row(|_, id| if id < 16 { 0.02 * (id * 7 % 16) as f32 } else { -0.02 * id as f32 });
-        let params = at_rank(&row, Params::OFF.with_top_k(20), dice.semantics, 15);
-        (row, params)
-    };
-    let purpose = "A server draws once from each seed; small, close seeds give alike draws.";
-    let firsts = battery.add("first-draws", purpose, (24, 1), filtered);
-    let (start, calls) =
-        (firsts.calls[0][0] % (1 << 20), if pace == Pace::Interpreted { 4 } else { level.pick(8, 64, 256) });
-    firsts.singly((calls, 128), |index| 1 + start + index).tests.push(Test::Neighbours);
-    (firsts.calls[0][0], firsts.calls[1][0]) = (0, u64::MAX);
-
-    if pace != Pace::Interpreted {
-        let long = battery.add("long-stream", "A stream that starts again with each launch.", (16, 1), even);
-        long.calls[0].truncate(1);
-        long.draws_per_row = level.pick(1 << 16, 1 << 20, 1 << 21) + 999;
-        long.tests.push(Test::Overlap);
-    }
-}
-
-/// Each set of filters, and each size of call, may have a draw of its own.
-fn routes(battery: &mut Battery, level: Suite) {
-    let skewed = |filters: Filters| {
-        move |dice: &mut Dice| {
-            let row = dice.by_rank(|_, rank| -0.7 * libm::logf(rank as f32 + 1.0) - 0.2 * rank as f32);
-            let params = filters.of(Params { top_k: 9, top_p: 1.0, temperature: 0.7, min_p: 0.02 });
-            let params = if filters.top_p { at_rank(&row, params, dice.semantics, 4) } else { params };
-            (row, params)
-        }
-    };
-    for filters in Filters::all() {
-        let (name, purpose) = (filters.name(), "The draw of one set of filters has other weights.");
-        let shape = (12, level.pick(1 << 13, 1 << 17, 1 << 20));
-        battery
-            .add(&format!("filters/{name}"), purpose, shape, skewed(filters))
-            .tests
-            .push(Test::G(Partition::Id));
-
-        let shape = match name.as_str() {
-            "off" => (level.pick(4, 16, 128), 64),
-            "t" => (level.pick(0, 512, 4096), 1),
-            "k+t" => (level.pick(0, 8, 64), 128),
-            "p+t" => (level.pick(0, 32, 256), 16),
-            _ => continue,
-        };
-        if shape.0 > 0 {
-            let purpose = "The shortcut for one draw a row has other weights.";
-            let single = battery.add(&format!("single/{name}"), purpose, (12, 1), skewed(filters));
-            let start = single.calls[0][0];
-            single.singly(shape, |index| start.wrapping_add(index).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        }
-    }
 }
 
 /// Rows whose cost is their tokens times their draws, which is what a sampler with noise for each token pays.
@@ -248,7 +165,7 @@ fn costly(battery: &mut Battery, level: Suite, margin: f64, draws: usize) {
             let params = at_rank(&row, Params::OFF, dice.semantics, 1500);
             (row, params)
         }),
-        ("wide-32003", 32_003, level.pick(1 << 26, 1 << 29, 1 << 32), |dice| {
+        ("wide-32771", 32_771, level.pick(1 << 26, 1 << 29, 1 << 32), |dice| {
             (dice.by_rank(|_, rank| -3e-3 * rank.min(9000) as f32), Params::OFF.with_top_k(1000))
         }),
         ("wide-131101", 131_101, level.pick(0, 1 << 27, 1 << 31), |dice| {

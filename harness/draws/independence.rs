@@ -1,7 +1,7 @@
 //! Tests that draws say nothing of each other: between seeds, and along a stream.
 
-use super::Experiment;
-use super::statistics::contingency;
+use super::statistics::{binomial, contingency};
+use super::{Experiment, Tally};
 use crate::findings::TestResult;
 use crate::text::{figure, plural};
 
@@ -45,6 +45,35 @@ pub fn at_lag(ids: &[i64], stream_length: usize, lag: usize, alpha: f64) -> Test
         blocks.flat_map(|block| block[..lag].iter().copied().zip(block[lag..].iter().copied())),
         alpha,
     )
+}
+
+/// How often a draw of one stream equals a later one. With one degree of freedom, this sees a rare echo, or draws
+/// that avoid each other. The lag that strays most is tested, and pays for all.
+pub fn repeats(tally: &Tally, ids: &[i64], alpha: f64) -> TestResult {
+    // From the draws themselves, so that wrong frequencies are not taken for dependence.
+    let chance: f64 = tally.counts.iter().map(|&count| (count as f64 / ids.len() as f64).powi(2)).sum();
+    // Both ways to pair the draws at a lag with no draw in two pairs.
+    let ways: Vec<_> =
+        (1..=8).chain((4..=12).map(|bit| 1 << bit)).flat_map(|lag| [(lag, 0), (lag, lag)]).collect();
+    let test = |&(lag, start): &(usize, usize)| {
+        let blocks = ids[start..].chunks_exact(2 * lag);
+        let pairs = (blocks.len() * lag) as u64;
+        let equal =
+            blocks.map(|block| block.iter().zip(&block[lag..]).filter(|(a, b)| a == b).count() as u64).sum();
+        (binomial(equal, pairs, chance), lag, equal as f64 / pairs as f64)
+    };
+    let (p_value, lag, share) = ways.iter().map(test).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+    let detail =
+        format!("{} of the draws come again at lag {lag}, where {} are due", figure(share), figure(chance));
+    TestResult::of_p_value((p_value * ways.len() as f64).min(1.0), alpha, (share - chance).abs(), detail)
+}
+
+/// Uniforms that share bits, or come from a weak recurrence, tie one id's fine position to another's coarse one.
+pub fn digits(ids: &[i64], vocab: usize, low_first: bool, alpha: f64) -> TestResult {
+    let high = move |id: i64| id.saturating_mul(16) / vocab as i64;
+    let pair =
+        |&[first, second]: &[i64; 2]| if low_first { (first, high(second)) } else { (high(first), second) };
+    independent(ids.as_chunks().0.iter().map(pair), alpha)
 }
 
 /// A stretch that comes twice shows a short period, or streams that are shifts of one another.

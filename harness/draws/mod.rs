@@ -6,7 +6,9 @@ mod calibration;
 mod experiment;
 mod fit;
 mod independence;
+mod routes;
 pub mod statistics;
+mod streams;
 
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
@@ -16,7 +18,7 @@ pub use battery::battery;
 pub use experiment::Experiment;
 pub use fit::Fit;
 
-use crate::findings::{Status, TestResult};
+use crate::findings::{Status, Subject, TestResult};
 use crate::limits;
 
 /// What a gate file can set.
@@ -69,6 +71,9 @@ pub enum Test {
     Lag(usize),
     Neighbours,
     Overlap,
+    Repeats,
+    /// Between the low bits of one id and the high bits of the next, or the reverse.
+    Digits(bool),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +106,18 @@ impl Test {
             Self::Lag(lag) => format!("independence at lag {lag}"),
             Self::Neighbours => "independence of neighbouring seeds".into(),
             Self::Overlap => "no repeated stretch".into(),
+            Self::Repeats => "rate of repeats".into(),
+            Self::Digits(true) => "independence of low bits and the next high bits".into(),
+            Self::Digits(false) => "independence of high bits and the next low bits".into(),
+        }
+    }
+
+    pub fn subject(self) -> Subject {
+        use Test::*;
+        match self {
+            Support => Subject::Support,
+            Equivalence(_) | G(_) | Grain | LastToken | EachToken | FarTail => Subject::Frequencies,
+            TooEven | Seeds(_) | Lag(_) | Neighbours | Overlap | Repeats | Digits(_) => Subject::Independence,
         }
     }
 }
@@ -116,8 +133,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(experiment: &Experiment) -> Self {
-        let needs_order =
-            experiment.tests.iter().any(|test| matches!(test, Test::Overlap | Test::Neighbours));
+        let needs_order = experiment.tests.iter().any(|test| test.subject() == Subject::Independence);
         Self { counts: vec![0; experiment.row.len()], out_of_range: 0, ids: needs_order.then(Vec::new) }
     }
 
@@ -145,6 +161,8 @@ pub fn evaluate(experiment: &Experiment, tally: &Tally, alpha: f64) -> Vec<TestR
         Test::Seeds(related) => independence::between_seeds(experiment, ids, related, alpha),
         Test::Lag(lag) => independence::at_lag(ids, experiment.draws_per_row, lag, alpha),
         Test::Neighbours => independence::at_lag(ids, ids.len(), 1, alpha),
+        Test::Repeats => independence::repeats(tally, ids, alpha),
+        Test::Digits(low_first) => independence::digits(ids, experiment.row.len(), low_first, alpha),
         Test::Overlap => independence::overlap(experiment, ids, alpha),
     };
     let mut results: Vec<_> = experiment.tests.iter().map(run).collect();

@@ -42,10 +42,20 @@ pub struct Bin {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DrawTest {
     pub name: String,
+    pub subject: Subject,
     /// None where the test lacked the power to settle the candidate.
     pub label: Option<Label>,
     pub baseline: Option<TestResult>,
     pub candidate: TestResult,
+}
+
+/// What a test is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Support,
+    Frequencies,
+    Independence,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use case::{CaseFinding, CaseRun, CutToken, Example, Group, PeerRules, RowFinding, RowOutcome};
 pub use check::{Check, Failure};
-pub use draws::{Bin, DrawCase, DrawRun, DrawTest, Status, TestResult};
+pub use draws::{Bin, DrawCase, DrawRun, DrawTest, Status, Subject, TestResult};
 pub use label::{Counts, Label};
 pub use speed::*;
 

@@ -46,5 +46,11 @@ pub fn draws(truth: &Truth, variation: Variation, plain: &[i64], varied: &[i64])
         }
         _ => changed > 0,
     };
-    is_wrong.then(|| failure(variation, format!("{changed} of {} change", plural(plain.len(), "draw"))))
+    is_wrong.then(|| {
+        let mut failure = failure(variation, format!("{changed} of {} change", plural(plain.len(), "draw")));
+        if failure.check == Check::Isolation {
+            failure.expected += ", unless the sampler declares `batch_invariant` false";
+        }
+        failure
+    })
 }

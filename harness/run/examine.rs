@@ -110,7 +110,7 @@ pub fn case<S: Sampler + Send>(
             });
         }
     }
-    label_rows(&mut findings);
+    label_rows(&mut findings, &[]);
     Ok(CaseFinding {
         name: case.name.clone(),
         batch: batch.rows(),

@@ -10,7 +10,7 @@ use crate::digest::Hasher;
 use crate::draws::{Experiment, Fit, Partition, Tally, evaluate};
 use crate::findings::{DrawCase, DrawRun, DrawTest, PeerRules, TestResult};
 use crate::sampler::{Fault, Function, Options, Sampler, Trace};
-use crate::verdict::label_test;
+use crate::verdict::label_tests;
 
 struct Drawing<'s, S> {
     sampler: &'s mut S,
@@ -76,10 +76,10 @@ pub fn run<S: Sampler + Send>(mut samplers: Pair<&mut S>, experiment: &Experimen
         drawings.map(|drawing| drawing.finish(experiment));
     let test = |(index, result): (usize, TestResult)| {
         let old = baseline.as_ref().map(|(_, results)| results[index].clone());
-        let label = label_test(is_gate, old.as_ref(), &result, experiment.margin);
-        DrawTest { name: experiment.tests[index].name(), label, baseline: old, candidate: result }
+        let test = experiment.tests[index];
+        DrawTest { name: test.name(), subject: test.subject(), label: None, baseline: old, candidate: result }
     };
-    Ok(DrawCase {
+    let mut case = DrawCase {
         name: experiment.name.clone(),
         vocab: experiment.row.len(),
         draws: experiment.draws(),
@@ -89,5 +89,7 @@ pub fn run<S: Sampler + Send>(mut samplers: Pair<&mut S>, experiment: &Experimen
         tests: results.into_iter().enumerate().map(test).collect(),
         baseline: baseline.map(|(run, _)| run),
         candidate,
-    })
+    };
+    label_tests(std::slice::from_mut(&mut case), is_gate);
+    Ok(case)
 }

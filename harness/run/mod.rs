@@ -175,6 +175,7 @@ impl<'j> Session<'j> {
             }
         }
 
+        verdict::label(&mut cases, &mut draws, job.baseline.is_some());
         progress(steps, steps, "examples");
         let (mut groups, mut examples) = (groups::of(&cases, &job.policy.must_fix), Tree::new());
         shrink::add_examples(&mut groups, &mut examples, self.workers.as_mut(), work, job)?;

@@ -1,15 +1,11 @@
 //! The four labels, from what each sampler got wrong.
 
-use crate::findings::{Check, Failure, Label, RowFinding, RowOutcome, Status, TestResult};
+use super::luck::BY_CHANCE;
+use crate::findings::{Check, Failure, Label, RowFinding, RowOutcome};
 use crate::sampler::Function;
 
-/// Whether a few draws show it is partly luck.
-fn is_by_chance(check: Check) -> bool {
-    matches!(check, Check::Range | Check::Support | Check::Frequency)
-}
-
-/// Whether the candidate's `failure` is a regression. `is_known` says that the baseline fails that check on some
-/// row of the case, so that it may have passed this one by luck.
+/// Whether the candidate's `failure` is a regression. `is_known` says that the baseline fails that check
+/// elsewhere, so that it may have passed this one by luck.
 pub fn worsened(row: &RowFinding, failure: &Failure, is_known: bool) -> bool {
     let Some(baseline) = &row.baseline else { return false };
     // A wrong mask is what the draws come from, so it covers them too.
@@ -40,19 +36,20 @@ pub fn worsened(row: &RowFinding, failure: &Failure, is_known: bool) -> bool {
     let before = match (same, failure.check) {
         (Some(old), _) => old.excess,
         (None, Check::Cut) => baseline.miss,
-        (None, check) if is_known && is_by_chance(check) => 0.0,
+        (None, check) if is_known && BY_CHANCE.contains(&check) => 0.0,
         (None, _) => return true,
     };
     failure.excess - before > failure.tolerance
 }
 
-/// Labels the failing rows of one case.
-pub fn label_rows(rows: &mut [RowFinding]) {
+/// Labels the failing rows of one case. The baseline is known to fail `elsewhere` in other cases.
+pub fn label_rows(rows: &mut [RowFinding], elsewhere: &[Check]) {
     let known: Vec<_> = rows
         .iter()
         .flat_map(|row| &row.baseline)
         .flat_map(|old| &old.failures)
         .map(|failure| failure.check)
+        .chain(elsewhere.iter().copied())
         .collect();
     for row in rows {
         let failures = &row.candidate.failures;
@@ -66,28 +63,6 @@ pub fn label_rows(rows: &mut [RowFinding]) {
             _ => (Label::StillFailing, false),
         };
     }
-}
-
-/// None where the test could not settle the candidate.
-pub fn label_test(
-    is_gate: bool,
-    baseline: Option<&TestResult>,
-    candidate: &TestResult,
-    margin: Option<f64>,
-) -> Option<Label> {
-    /// For the cases that claim no equivalence.
-    const USUAL_MARGIN: f64 = 0.01;
-    let old = baseline.filter(|old| old.status == Status::Reject);
-    Some(match (candidate.status, old) {
-        (Status::Unsettled, _) => return None,
-        (Status::Pass, None) => Label::Passing,
-        (Status::Pass, Some(_)) => Label::Fixed,
-        (Status::Reject, None) if is_gate => Label::Regressed,
-        (Status::Reject, Some(old)) if candidate.effect - old.effect > margin.unwrap_or(USUAL_MARGIN) => {
-            Label::Regressed
-        }
-        (Status::Reject, _) => Label::StillFailing,
-    })
 }
 
 #[cfg(test)]
@@ -118,7 +93,7 @@ mod tests {
             baseline,
             candidate,
         }];
-        label_rows(&mut rows);
+        label_rows(&mut rows, &[]);
         (rows[0].label, rows[0].marginal)
     }
 

@@ -1,12 +1,14 @@
 //! From findings to a verdict. A pure function, which `verify` runs again.
 
 mod labels;
+mod luck;
 mod speed;
 
-pub use labels::{label_rows, label_test, worsened};
+pub use labels::{label_rows, worsened};
+pub use luck::label_tests;
 
 use crate::checks::tolerance::PRECISION_FACTOR;
-use crate::findings::{CaseFinding, Check, Counts, Decision, Findings, Label, Verdict};
+use crate::findings::{CaseFinding, Check, Counts, Decision, DrawCase, Findings, Label, Verdict};
 use crate::text::{figure, matches, plural, some_of, thousands};
 
 /// What stands in the way of a pass.
@@ -14,6 +16,13 @@ use crate::text::{figure, matches, plural, some_of, thousands};
 struct Objections {
     fail: Vec<String>,
     inconclusive: Vec<String>,
+}
+
+/// Labels every row and test in the light of the whole run.
+pub fn label(cases: &mut [CaseFinding], draws: &mut [DrawCase], is_gate: bool) {
+    let shared = luck::shared_checks(cases);
+    cases.iter_mut().for_each(|case| label_rows(&mut case.rows, &shared));
+    label_tests(draws, is_gate);
 }
 
 pub fn decide(findings: &Findings) -> Decision {

@@ -61,17 +61,7 @@ fn findings(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
     outcome.require(all_accounted && all_tests, RESULTS, "it leaves out part of the plan");
 
     let mut again = findings.clone();
-    again.cases.iter_mut().for_each(|case| verdict::label_rows(&mut case.rows));
-    for case in &mut again.draws {
-        for test in &mut case.tests {
-            test.label = verdict::label_test(
-                findings.baseline.is_some(),
-                test.baseline.as_ref(),
-                &test.candidate,
-                case.margin,
-            );
-        }
-    }
+    verdict::label(&mut again.cases, &mut again.draws, findings.baseline.is_some());
     let derived = verdict::decide(&again);
     let follows =
         again == findings && (derived.verdict, derived.counts) == (decision.verdict, decision.counts);

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="samplegate" tests="627" skipped="0" failures="0" errors="0">
-    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="627" skipped="0" errors="0" failures="0">
+<testsuites name="samplegate" tests="648" skipped="0" failures="0" errors="0">
+    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="648" skipped="0" errors="0" failures="0">
         <testcase name="verdict" classname="samplegate.verdict"/>
         <testcase name="sharp/staircase/top-p" classname="samplegate.sharp"/>
         <testcase name="sharp/near-edge/top-p" classname="samplegate.sharp"/>
@@ -112,6 +112,19 @@
         <testcase name="position/crowded/v140009-k120" classname="samplegate.position"/>
         <testcase name="temperature/greedy-alone" classname="samplegate.temperature"/>
         <testcase name="temperature/greedy-beside-sampled" classname="samplegate.temperature"/>
+        <testcase name="padding/all-k1" classname="samplegate.padding"/>
+        <testcase name="padding/all-t0" classname="samplegate.padding"/>
+        <testcase name="padding/all-top-k" classname="samplegate.padding"/>
+        <testcase name="padding/all-top-k-top-p" classname="samplegate.padding"/>
+        <testcase name="padding/all-off" classname="samplegate.padding"/>
+        <testcase name="top-k/2-with-high-p" classname="samplegate.top-k"/>
+        <testcase name="top-k/3-with-high-p" classname="samplegate.top-k"/>
+        <testcase name="top-k/8-with-high-p" classname="samplegate.top-k"/>
+        <testcase name="top-k/16-with-high-p" classname="samplegate.top-k"/>
+        <testcase name="top-k/32-with-high-p" classname="samplegate.top-k"/>
+        <testcase name="vocab/66001/every-shape-top-p" classname="samplegate.vocab"/>
+        <testcase name="vocab/66001/every-shape-top-k" classname="samplegate.vocab"/>
+        <testcase name="vocab/66001/every-shape-top-k-top-p" classname="samplegate.vocab"/>
         <testcase name="mixed/t/b1" classname="samplegate.mixed"/>
         <testcase name="mixed/t/b4" classname="samplegate.mixed"/>
         <testcase name="mixed/t/b67" classname="samplegate.mixed"/>
@@ -610,12 +623,20 @@
         <testcase name="draws/grain" classname="samplegate.draws"/>
         <testcase name="draws/streams" classname="samplegate.draws"/>
         <testcase name="draws/first-draws" classname="samplegate.draws"/>
-        <testcase name="draws/long-stream" classname="samplegate.draws"/>
+        <testcase name="draws/long-stream/off" classname="samplegate.draws"/>
+        <testcase name="draws/long-stream/k" classname="samplegate.draws"/>
+        <testcase name="draws/long-stream/p" classname="samplegate.draws"/>
+        <testcase name="draws/long-stream/k+p" classname="samplegate.draws"/>
+        <testcase name="draws/wide-stream" classname="samplegate.draws"/>
         <testcase name="draws/filters/off" classname="samplegate.draws"/>
+        <testcase name="draws/peaked/off" classname="samplegate.draws"/>
         <testcase name="draws/single/off" classname="samplegate.draws"/>
         <testcase name="draws/filters/k" classname="samplegate.draws"/>
+        <testcase name="draws/peaked/k" classname="samplegate.draws"/>
         <testcase name="draws/filters/p" classname="samplegate.draws"/>
+        <testcase name="draws/peaked/p" classname="samplegate.draws"/>
         <testcase name="draws/filters/k+p" classname="samplegate.draws"/>
+        <testcase name="draws/peaked/k+p" classname="samplegate.draws"/>
         <testcase name="draws/filters/t" classname="samplegate.draws"/>
         <testcase name="draws/single/t" classname="samplegate.draws"/>
         <testcase name="draws/filters/k+t" classname="samplegate.draws"/>
@@ -624,7 +645,7 @@
         <testcase name="draws/single/p+t" classname="samplegate.draws"/>
         <testcase name="draws/filters/k+p+t" classname="samplegate.draws"/>
         <testcase name="draws/deep-nucleus" classname="samplegate.draws"/>
-        <testcase name="draws/wide-32003" classname="samplegate.draws"/>
+        <testcase name="draws/wide-32771" classname="samplegate.draws"/>
         <testcase name="draws/wide-131101" classname="samplegate.draws"/>
         <testcase name="draws/flat" classname="samplegate.draws"/>
         <testcase name="draws/endpoints" classname="samplegate.draws"/>

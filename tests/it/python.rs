@@ -147,6 +147,30 @@ fn nothing_passes_for_want_of_being_tried() {
 }
 
 #[test]
+fn a_bias_that_both_share_is_no_regression_under_another_stream_and_a_greater_one_is() {
+    let desk = Desk::new();
+    let (line, gate) =
+        ("        uniform = ", "gate --baseline old.py --cases draws/hot,draws/first-draws,batch/*/top-p");
+    desk.edit("sort.py", "old.py", line, &format!("        weights[0] += 0.04 * weights.sum()\n{line}"));
+    desk.edit("old.py", "same.py", "int(seeds[index])", "[1, int(seeds[index])]");
+    desk.edit("same.py", "worse.py", "0.04", "0.06");
+    desk.run(0, &format!("{gate} --candidate same.py --out b")).says("still failed");
+    desk.run(0, "verify b");
+    desk.run(1, &format!("{gate} --candidate worse.py"));
+}
+
+#[test]
+fn a_defect_that_is_fixed_does_not_excuse_stray_draws() {
+    let desk = Desk::new();
+    desk.edit("sort.py", "strays.py", "    return drawn", "    drawn[:, 50::100] = 0\n    return drawn");
+    desk.run(
+        1,
+        "gate --baseline sampler.cu --candidate strays.py --suite quick --cases forced/b4-*,padding/all-top-k",
+    )
+    .says("padding/all-top-k, row");
+}
+
+#[test]
 fn refusing_an_undefined_row_is_allowed_and_starting_to_is_a_regression() {
     let desk = Desk::new();
     with_line(&desk, "wary.py", "assert not np.isnan(logits).any()");
