@@ -8,7 +8,9 @@ use crate::findings::{Check, Failure};
 use crate::text::plural;
 
 pub(super) fn check(truth: &Truth, kept: &Kept) -> Option<Failure> {
-    if kept.best_dropped < kept.lowest || !truth.run_is_real(kept.lowest) {
+    let Semantics { ties_k, ties_p, .. } = truth.rules.semantics;
+    let has_no_rule = (ties_k, ties_p) == (Ties::Any, Ties::Any);
+    if has_no_rule || kept.best_dropped < kept.lowest || !truth.run_is_real(kept.lowest) {
         return None;
     }
     let run: Vec<_> = truth
@@ -18,7 +20,6 @@ pub(super) fn check(truth: &Truth, kept: &Kept) -> Option<Failure> {
     let taken = run.iter().filter(|(_, is_kept)| *is_kept).count();
     let first_dropped = run.iter().find(|(_, is_kept)| !is_kept)?.0;
 
-    let Semantics { ties_k, ties_p, .. } = truth.rules.semantics;
     let spans_k = ties_k != Ties::All && truth.at_least(truth.below(kept.lowest)).count > truth.k;
     // How many of the run's lowest ids the kept ones must be among.
     let places = match (ties_k, ties_p) {
