@@ -31,12 +31,17 @@ pub struct Args {
     machine: Machine,
 }
 
+/// The right sampler that a fault is planted in.
+fn unbroken(fault: &str) -> &'static str {
+    if fault.contains("+++ b/sort.py") { "honest/sort.py" } else { "split-topp.patch" }
+}
+
 /// A Python file, or a patch to the right sampler of its kind.
 fn source(path: &str, text: &str) -> Result<Source> {
     if path.ends_with(".py") {
         return Ok(Source::single_file(Kind::Python, "sampler.py", text));
     }
-    let (base, mut patches) = match text.contains("+++ b/sort.py") {
+    let (base, mut patches) = match unbroken(text).ends_with(".py") {
         true => (Source::single_file(Kind::Python, "sort.py", shipped::file("honest/sort.py")?), Vec::new()),
         false => (shipped::sampler()?, vec![shipped::patch("split-topp.patch")?]),
     };
@@ -64,6 +69,15 @@ fn caught_by(results: &Results) -> String {
     crate::text::some_of(&checks)
 }
 
+/// The kept-count rule rejects right answers among ties. So it has caught a fault only if it rejects more rows of
+/// some case than it does for the unbroken sampler.
+fn counts_reject(results: &Results, unbroken: Option<&Results>) -> bool {
+    results.findings.cases.iter().any(|case| {
+        let same = unbroken.and_then(|other| other.findings.cases.iter().find(|one| one.name == case.name));
+        case.candidate.peer_rules.kept_count > same.map_or(0, |one| one.candidate.peer_rules.kept_count)
+    })
+}
+
 pub fn run(args: &Args) -> Result<Exit> {
     let host = args.machine.host(&GateFile::default())?;
     let cuda =
@@ -72,9 +86,12 @@ pub fn run(args: &Args) -> Result<Exit> {
         .chain(shipped::folder("honest"))
         .chain(cuda.into_iter().flatten())
         .collect();
-    subjects.retain(|(path, _)| {
-        args.patterns.is_empty() || args.patterns.iter().any(|pattern| matches(pattern, path))
-    });
+    let is_asked =
+        |path| args.patterns.is_empty() || args.patterns.iter().any(|pattern| matches(pattern, path));
+    let faults =
+        subjects.iter().filter(|(path, _)| !args.fail_fast && path.starts_with("faults/") && is_asked(path));
+    let needed: Vec<_> = faults.map(|(_, text)| unbroken(text)).collect();
+    subjects.retain(|(path, _)| is_asked(path) || needed.contains(path));
     ensure!(!subjects.is_empty(), "no planted fault or honest sampler matches {}", args.patterns.join(", "));
     let audit = |&(path, text): &(&str, &str)| -> Result<Results> {
         let job = Job {
@@ -107,13 +124,14 @@ pub fn run(args: &Args) -> Result<Exit> {
             .collect::<Result<Vec<_>>>()
     })?;
 
+    let results_of = |name| subjects.iter().position(|(path, _)| *path == name).map(|at| &results[at]);
     let (mut rows, mut totals) = (Vec::new(), [[0; 5]; 2]);
     for ((path, text), results) in subjects.iter().zip(&results) {
         let (is_fault, verdict, peers) =
             (path.starts_with("faults/"), results.decision.verdict, results.findings.peer_rules());
         let rejections = [
             if is_fault { verdict == Verdict::Fail } else { verdict != Verdict::Pass },
-            peers.kept_count > 0,
+            counts_reject(results, results_of(unbroken(text)).filter(|_| is_fault)),
             peers.cosine > 0,
             peers.total_variation > 0,
         ];

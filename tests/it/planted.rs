@@ -13,6 +13,14 @@ fn the_standard_suite_catches_every_planted_fault_and_passes_every_honest_sample
 }
 
 #[test]
+fn the_peers_get_no_credit_for_a_fault_that_they_cannot_see() {
+    Desk::new()
+        .run(0, "faults --suite quick faults/unfiltered-draw* faults/top-p-on-whole-row*")
+        .says("samplegate: caught 2 of 2")
+        .says("kept count: caught 1 of 2 faults, and rejected 2 of 2");
+}
+
+#[test]
 fn the_built_in_samplers_pass_their_audits() {
     let desk = Desk::new();
     desk.run(0, "audit reference --strict --suite quick");
