@@ -1,5 +1,6 @@
 //! Source files held in memory, so that the bytes that were hashed are the bytes that run.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Read;
@@ -31,6 +32,17 @@ pub fn changed_paths(old: &Tree, new: &Tree) -> Vec<String> {
         old.keys().filter(|path| old.get(*path) != new.get(*path)).chain(added).cloned().collect();
     paths.sort();
     paths
+}
+
+/// The tree with one file under another name, or without it if that name is empty.
+pub fn renamed<'t>(tree: &'t Tree, from: &str, to: &str) -> Cow<'t, Tree> {
+    let mut tree = Cow::Borrowed(tree);
+    if from != to
+        && let Some(bytes) = tree.to_mut().remove(from).filter(|_| !to.is_empty())
+    {
+        tree.to_mut().insert(to.to_owned(), bytes);
+    }
+    tree
 }
 
 /// Reads a whole file, or a pipe, of at most `limit` bytes.

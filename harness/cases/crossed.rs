@@ -1,9 +1,9 @@
 //! Settings in combination. The other families vary one thing at a time, and a fast path often needs two.
 
-use samplegate_reference::Params;
+use samplegate_reference::{Params, Semantics};
 
 use super::Catalogue;
-use super::aim::Route;
+use super::aim::{Route, at_rank};
 use super::rows::{Dice, MASKED, hide, map};
 use super::shapes::SHAPES;
 
@@ -60,8 +60,14 @@ impl Filters {
         if on.is_empty() { "off".into() } else { on.join("+") }
     }
 
+    /// As [`Self::of`], with p aimed at the token of this rank where top-p is on.
+    pub fn aimed(self, row: &[f32], params: Params, semantics: Semantics, rank: usize) -> Params {
+        let params = self.of(params);
+        if self.top_p { at_rank(row, params, semantics, rank) } else { params }
+    }
+
     /// `params`, less what is off.
-    pub fn of(self, params: Params) -> Params {
+    fn of(self, params: Params) -> Params {
         let pick = |is_on| if is_on { params } else { Params::OFF };
         Params {
             top_k: pick(self.top_k).top_k,

@@ -4,7 +4,6 @@ use samplegate_reference::Params;
 
 use super::battery::Battery;
 use super::{Partition, Test};
-use crate::cases::aim::at_rank;
 use crate::cases::crossed::Filters;
 use crate::cases::rows::Dice;
 use crate::suite::Suite;
@@ -13,8 +12,12 @@ pub(super) fn add(battery: &mut Battery, level: Suite) {
     let skewed = |filters: Filters| {
         move |dice: &mut Dice| {
             let row = dice.by_rank(|_, rank| -0.7 * libm::logf(rank as f32 + 1.0) - 0.2 * rank as f32);
-            let params = filters.of(Params { top_k: 9, top_p: 1.0, temperature: 0.7, min_p: 0.02 });
-            let params = if filters.top_p { at_rank(&row, params, dice.semantics, 4) } else { params };
+            let params = filters.aimed(
+                &row,
+                Params { top_k: 9, top_p: 1.0, temperature: 0.7, min_p: 0.02 },
+                dice.semantics,
+                4,
+            );
             (row, params)
         }
     };
@@ -29,8 +32,7 @@ pub(super) fn add(battery: &mut Battery, level: Suite) {
         if level > Suite::Quick && !filters.temperature && !filters.min_p {
             let peaked = |dice: &mut Dice| {
                 let row = dice.by_rank(|_, rank| if rank == 0 { 0.0 } else { -6.5 - 0.1 * rank as f32 });
-                let params = filters.of(Params::OFF.with_top_k(8));
-                let params = if filters.top_p { at_rank(&row, params, dice.semantics, 5) } else { params };
+                let params = filters.aimed(&row, Params::OFF.with_top_k(8), dice.semantics, 5);
                 (row, params)
             };
             let purpose = "One route's noise cannot reach unlikely tokens.";

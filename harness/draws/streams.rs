@@ -66,8 +66,8 @@ fn long(battery: &mut Battery, level: Suite) {
     let purpose = "A route's stream starts again with each launch, or its draws echo or avoid each other.";
     for filters in Filters::all().take(level.pick(1, 4, 4)) {
         let row = |dice: &mut Dice| {
-            let ((row, _), params) = (even(dice), filters.of(Params::OFF.with_top_k(15)));
-            let params = if filters.top_p { at_rank(&row, params, dice.semantics, 13) } else { params };
+            let (row, _) = even(dice);
+            let params = filters.aimed(&row, Params::OFF.with_top_k(15), dice.semantics, 13);
             (row, params)
         };
         let draws =

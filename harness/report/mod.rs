@@ -15,7 +15,7 @@ use crate::bundle::identity::Identity;
 use crate::findings::Results;
 use crate::patch::Patch;
 use crate::run::Pair;
-use crate::tree::{Tree, changed_paths};
+use crate::tree::{Tree, changed_paths, renamed};
 
 pub struct Evidence<'e> {
     pub results: &'e Results,
@@ -44,16 +44,15 @@ pub fn changes(patches: &[Patch], sources: Pair<&Tree>, identity: &Identity) -> 
             .map(|patch| Change { title: patch.name.clone(), diff: patch.text() })
             .collect();
     };
-    let mut baseline = baseline.clone();
     // The two samplers' own files are compared, whatever their names.
-    if let Some(own) = &identity.samplegate
-        && let Some((old, new)) = own.baseline_path.as_ref().zip(own.candidate_path.clone())
-        && let Some(bytes) = baseline.remove(old)
-    {
-        baseline.insert(new, bytes);
-    }
+    let entries = identity
+        .samplegate
+        .as_ref()
+        .and_then(|own| own.baseline_path.as_deref().zip(own.candidate_path.as_deref()));
+    let (old, new) = entries.unwrap_or_default();
+    let baseline = renamed(baseline, old, new);
     let change = |path: String| {
-        let [old, new] = [&baseline, sources.candidate]
+        let [old, new] = [&*baseline, sources.candidate]
             .map(|tree| String::from_utf8_lossy(tree.get(&path).map_or(&[], Vec::as_slice)));
         let diff =
             similar::TextDiff::from_lines(&*old, &*new).unified_diff().header(&path, &path).to_string();

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::{Job, Pair};
 use crate::findings::{Findings, Reach};
 use crate::sampler::Profile;
-use crate::tree::changed_paths;
+use crate::tree::{changed_paths, renamed};
 
 pub fn of(job: &Job, profiles: Pair<&Profile>, findings: &Findings) -> Reach {
     let (Some(baseline), Some(old)) = (&job.baseline, profiles.baseline) else { return Reach::default() };
-    let changed_files = changed_paths(&baseline.tree_as(&job.candidate.entry), &job.candidate.tree);
+    let comparable = renamed(&baseline.tree, &baseline.entry, &job.candidate.entry);
+    let changed_files = changed_paths(&comparable, &job.candidate.tree);
     let (mut files, mut kernels) = (findings.files_run(false), BTreeSet::new());
     // A file that the patch removes mattered if the baseline ran it.
     files.extend(findings.files_run(true).into_iter().filter(|file| !job.candidate.tree.contains_key(*file)));

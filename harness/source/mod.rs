@@ -5,7 +5,6 @@ pub mod shipped;
 mod spec;
 mod vllm;
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -43,17 +42,6 @@ impl Source {
     pub fn single_file(kind: Kind, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
         let tree = Tree::from([(name.to_owned(), bytes.into())]);
         Self { kind, name: name.to_owned(), tree, entry: name.to_owned(), home: None }
-    }
-
-    /// The tree with the entry under another sampler's name for it, so that the two compare file by file.
-    pub fn tree_as(&self, entry: &str) -> Cow<'_, Tree> {
-        let mut tree = Cow::Borrowed(&self.tree);
-        if self.entry != entry
-            && let Some(bytes) = tree.to_mut().remove(&self.entry).filter(|_| !entry.is_empty())
-        {
-            tree.to_mut().insert(entry.to_owned(), bytes);
-        }
-        tree
     }
 
     /// Adds the modules that the lines which a patch adds would import.

@@ -28,10 +28,13 @@ pub fn load(path: &Path, host: &Host) -> Result<Source> {
         ..Source::single_file(Kind::Python, &entry, text.clone())
     };
     add_imports(&mut source, &String::from_utf8_lossy(&text))?;
-    let says = |source: &Source, words: &[&str]| {
-        source.tree.values().any(|text| words.iter().any(|word| String::from_utf8_lossy(text).contains(word)))
+    let is_dynamic = |source: &Source| {
+        source
+            .tree
+            .values()
+            .any(|text| DYNAMIC.iter().any(|word| String::from_utf8_lossy(text).contains(word)))
     };
-    while says(&source, &DYNAMIC) {
+    while is_dynamic(&source) {
         let (known, worker) = (source.tree.len(), sampler::open(&source, host)?);
         add_files(
             &mut source,
