@@ -1,0 +1,155 @@
+//! The device's global memory.
+
+use super::Region;
+
+/// [`Memory::allocate`] starts here, and leaves 64 GiB between buffers: further than a 32-bit index reaches.
+const FIRST_ADDRESS: u64 = 0x4000_0000_0000;
+const SPACING: u64 = 1 << 36;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MemoryError {
+    #[error("the {len} bytes at {address:#x} are not inside one buffer")]
+    OutOfBounds { address: u64, len: usize },
+    #[error("no buffer starts at {0:#x}")]
+    NotABuffer(u64),
+    #[error("a buffer of {len} bytes at {address:#x} would be misaligned, too large, or overlap another")]
+    Unavailable { address: u64, len: usize },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Buffer {
+    pub address: u64,
+    pub region: Region,
+}
+
+/// Global memory: buffers that know which of their bytes have been written.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    /// In order of address.
+    pub(crate) buffers: Vec<Buffer>,
+    poison: u32,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { buffers: Vec::new(), poison: Self::DEFAULT_POISON }
+    }
+}
+
+impl Memory {
+    /// A NaN in every float format, and far out of range as an index.
+    pub const DEFAULT_POISON: u32 = 0x7FF7_7FF7;
+    /// Offsets into a buffer have 32 bits.
+    pub const MAX_BUFFER: usize = u32::MAX as usize;
+
+    /// The word that unwritten memory repeats.
+    pub fn poison(&self) -> u32 {
+        self.poison
+    }
+
+    /// Sets the poison of later buffers, and of shared and local memory in later launches.
+    pub fn set_poison(&mut self, word: u32) {
+        self.poison = word;
+    }
+
+    /// A new unwritten buffer, at the lowest free one of a fixed series of addresses.
+    ///
+    /// # Panics
+    /// If `len` is over [`MAX_BUFFER`](Self::MAX_BUFFER).
+    pub fn allocate(&mut self, len: usize) -> u64 {
+        assert!(len <= Self::MAX_BUFFER, "a buffer of {len} bytes is too large");
+        let mut address = FIRST_ADDRESS;
+        while self.allocate_at(address, len).is_err() {
+            address += SPACING;
+        }
+        address
+    }
+
+    /// A new unwritten buffer at `address`, which must be a non-zero multiple of 4.
+    pub fn allocate_at(&mut self, address: u64, len: usize) -> Result<(), MemoryError> {
+        let index = self.buffers.partition_point(|buffer| buffer.address < address);
+        let after =
+            self.buffers[..index].last().map_or(1, |before| before.address + before.region.len as u64);
+        let before = self.buffers.get(index).map_or(i64::MAX as u64, |next| next.address);
+        let fits = (after..before).contains(&address) && len as u64 <= before - address;
+        if !fits || !address.is_multiple_of(4) || len > Self::MAX_BUFFER {
+            return Err(MemoryError::Unavailable { address, len });
+        }
+        self.buffers.insert(index, Buffer { address, region: Region::new(len, self.poison) });
+        Ok(())
+    }
+
+    /// A new buffer that holds `bytes`.
+    pub fn upload(&mut self, bytes: &[u8]) -> u64 {
+        let address = self.allocate(bytes.len());
+        self.write(address, bytes).expect("the buffer has this length");
+        address
+    }
+
+    pub fn free(&mut self, address: u64) -> Result<(), MemoryError> {
+        let index = self.buffers.binary_search_by_key(&address, |buffer| buffer.address);
+        self.buffers.remove(index.map_err(|_| MemoryError::NotABuffer(address))?);
+        Ok(())
+    }
+
+    /// The base address and length of the buffer that holds `address`.
+    pub fn buffer_at(&self, address: u64) -> Option<(u64, usize)> {
+        let buffer = &self.buffers[self.locate(address, 1).ok()?.0];
+        Some((buffer.address, buffer.region.len))
+    }
+
+    pub fn read(&self, address: u64, len: usize) -> Result<Vec<u8>, MemoryError> {
+        self.locate(address, len)?;
+        let mut bytes = vec![0; len];
+        self.read_into(address, &mut bytes).map(|()| bytes)
+    }
+
+    pub fn read_into(&self, address: u64, out: &mut [u8]) -> Result<(), MemoryError> {
+        let (index, offset) = self.locate(address, out.len())?;
+        self.buffers[index].region.read(offset, out);
+        Ok(())
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
+        let (index, offset) = self.locate(address, bytes.len())?;
+        self.buffers[index].region.write(offset, bytes);
+        Ok(())
+    }
+
+    /// `cudaMemset`.
+    pub fn fill(&mut self, address: u64, len: usize, byte: u8) -> Result<(), MemoryError> {
+        let (index, offset) = self.locate(address, len)?;
+        self.buffers[index].region.fill(offset..offset + len, byte);
+        Ok(())
+    }
+
+    /// Marks bytes unwritten, and poisons them.
+    pub fn forget(&mut self, address: u64, len: usize) -> Result<(), MemoryError> {
+        let (index, offset) = self.locate(address, len)?;
+        let region = &mut self.buffers[index].region;
+        if len == region.len {
+            *region = Region::new(len, self.poison);
+        } else {
+            region.forget(offset..offset + len);
+        }
+        Ok(())
+    }
+
+    /// Whether the host or a kernel has written every one of these bytes.
+    pub fn is_written(&self, address: u64, len: usize) -> Result<bool, MemoryError> {
+        let (index, offset) = self.locate(address, len)?;
+        Ok(self.buffers[index].region.is_written(offset..offset + len))
+    }
+
+    /// The buffer that holds all these bytes, and their offset in it.
+    #[inline]
+    pub(crate) fn locate(&self, address: u64, len: usize) -> Result<(usize, usize), MemoryError> {
+        let index = self.buffers.partition_point(|buffer| buffer.address <= address).wrapping_sub(1);
+        self.buffers
+            .get(index)
+            .map(|buffer| ((address - buffer.address) as usize, buffer.region.len))
+            .filter(|&(offset, size)| offset <= size && len <= size - offset)
+            .map(|(offset, _)| (index, offset))
+            .ok_or(MemoryError::OutOfBounds { address, len })
+    }
+}
