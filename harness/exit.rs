@@ -14,9 +14,9 @@ impl From<Exit> for std::process::ExitCode {
     }
 }
 
-impl From<crate::findings::Verdict> for Exit {
-    fn from(verdict: crate::findings::Verdict) -> Self {
-        use crate::findings::Verdict;
+impl From<evidence::Verdict> for Exit {
+    fn from(verdict: evidence::Verdict) -> Self {
+        use evidence::Verdict;
         match verdict {
             Verdict::Pass => Self::Pass,
             Verdict::Fail => Self::Fail,

@@ -17,6 +17,8 @@ use crate::{draws, limits};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GateFile {
+    /// Of the format. A file with none is read as the newest, which takes every earlier key.
+    pub version: Option<u32>,
     pub baseline: Option<String>,
     #[serde(deserialize_with = "one_or_many")]
     pub baseline_patches: Vec<String>,
@@ -105,7 +107,7 @@ pub struct Declared {
     pub upstream_patch_commit: Option<String>,
     pub base_image: Option<String>,
     pub candidate_image: Option<String>,
-    pub configured_model: crate::bundle::identity::Model,
+    pub configured_model: evidence::identity::Model,
     pub configured_model_topology: Option<String>,
     pub candidate_requests: Option<u64>,
     /// Of the candidate, for its kernel folder.
@@ -156,6 +158,11 @@ impl GateFile {
 
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
         let text = decode(bytes);
+        // Before the keys, since a later version has keys that this one does not know.
+        let version = text.parse::<toml::Table>().ok().and_then(|keys| keys.get("version")?.as_integer());
+        version.iter().try_for_each(|version| {
+            evidence::ensure_known("it", &format!("samplegate.gate/v{version}")).map(drop)
+        })?;
         let gate: Self = toml::from_str(&text).map_err(|error| {
             let line = 1 + text
                 .bytes()

@@ -12,7 +12,6 @@ mod cli;
 mod digest;
 mod draws;
 mod exit;
-mod findings;
 #[cfg(test)]
 mod fuzz;
 mod gate_file;
@@ -29,7 +28,6 @@ mod source;
 mod suite;
 mod text;
 mod tree;
-mod verdict;
 mod verify;
 
 pub use cli::main;

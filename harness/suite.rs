@@ -1,21 +1,7 @@
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 /// How much a run tries. Each suite has every kind of case of the one before it.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    clap::ValueEnum,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Suite {
     Quick,
@@ -34,7 +20,7 @@ impl Suite {
         }
     }
 
-    pub fn name(self) -> &'static str {
-        self.pick("quick", "standard", "full")
+    pub fn stored(self) -> evidence::Suite {
+        self.pick(evidence::Suite::Quick, evidence::Suite::Standard, evidence::Suite::Full)
     }
 }

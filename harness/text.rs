@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+pub use evidence::words::{figure, plural, some_of, thousands};
 
 /// UTF-8 or UTF-16 with a byte-order mark; else UTF-8; else what a Western Windows editor writes.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -46,12 +47,6 @@ pub fn suggestion<'c>(word: &str, choices: impl IntoIterator<Item = &'c str>) ->
     }
 }
 
-/// Whether a case has this name, is in this family, or matches this pattern of `*` and `?`.
-pub fn matches(pattern: &str, name: &str) -> bool {
-    let family = format!("{}/*", pattern.trim_end_matches('/'));
-    [pattern, &family].into_iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(name))
-}
-
 /// Without the control characters that would steer a terminal, reorder text or break an XML file.
 pub fn printable(text: &str) -> String {
     let is_unsafe = |c: char| {
@@ -59,34 +54,6 @@ pub fn printable(text: &str) -> String {
             || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     text.replace(is_unsafe, "\u{fffd}")
-}
-
-/// `1,234,567`.
-pub fn thousands(number: usize) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
-/// `1 row`, `1,200 rows`.
-pub fn plural(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", thousands(count), if count == 1 { "" } else { "s" })
-}
-
-/// Three significant digits, with an exponent only where it helps.
-pub fn figure(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".into(),
-        size @ 0.001..1e6 => format!("{value:.*}", (2.0 - size.log10().floor()).max(0.0) as usize),
-        _ => format!("{value:.1e}"),
-    }
-}
-
-/// The first few items, and how many more there are.
-pub fn some_of<T: AsRef<str>>(items: &[T]) -> String {
-    const SHOWN: usize = 3;
-    let shown = items.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    if items.len() > SHOWN { format!("{shown} and {} more", items.len() - SHOWN) } else { shown }
 }
 
 #[cfg(test)]
@@ -101,11 +68,5 @@ mod tests {
         assert_eq!(shortened, "File \"a/b.py\", File \"numpy/c.py\": a / b, 1/2/3 in d.txt");
         let message = "`/home/ann/a` file:///home/ann/b </home/ann/c> '/home/ann' https://example.org/x/y";
         assert_eq!(without_paths(message, Path::new("/tmp/x")), "`a` file:b <c> '~' https://example.org/x/y");
-    }
-
-    #[test]
-    fn figures_keep_three_digits() {
-        assert_eq!([0.012_345, 123.45, 4e-7].map(figure), ["0.0123", "123", "4.0e-7"]);
-        assert_eq!(plural(1_234_567, "row"), "1,234,567 rows");
     }
 }

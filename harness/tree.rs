@@ -7,6 +7,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use evidence::seal::listing_sha256;
 
 use crate::digest::sha256;
 use crate::limits;
@@ -63,13 +64,6 @@ pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
 /// A path's last component: all that a bundle may know of where a file was.
 pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
-}
-
-/// The hash of one `path hex` line for each file, sorted by path component.
-pub fn listing_sha256(files: &BTreeMap<String, String>) -> String {
-    let mut files: Vec<_> = files.iter().collect();
-    files.sort_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
-    sha256(files.iter().map(|(path, hash)| format!("{path} {hash}\n")).collect::<String>())
 }
 
 /// Path to SHA-256.

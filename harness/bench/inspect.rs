@@ -8,11 +8,11 @@ use super::Options;
 use crate::cases::aim::Route;
 use crate::cases::rows::Dice;
 use crate::digest::seeded_rng;
-use crate::findings::Contender;
 use crate::sampler::cuda::Program;
 use crate::sampler::cuda::gpu::nvrtc;
 use crate::sampler::{Batch, Execution, Function, Sampler};
 use crate::source::{Kind, Source};
+use evidence::Contender;
 
 pub fn contender(
     source: &Source,

@@ -12,11 +12,11 @@ use anyhow::{Context, Result};
 
 use crate::checks::{Rules, Truth, drawn, mask};
 use crate::digest::seeded_rng;
-use crate::findings::{BENCH_SCHEMA, Benchmark, Timing, Workload};
 use crate::run::{Job, Progress};
 use crate::sampler::{Batch, Cache, Execution, Function, Host, Output, Timer};
 use crate::source::Source;
 use crate::suite::Suite;
+use evidence::{BENCH_SCHEMA, Benchmark, Timing, Workload};
 use monitor::Nvml;
 
 pub struct Options {

@@ -3,8 +3,8 @@
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::Clock;
 
-use crate::findings::CardState;
 use crate::sampler::cuda::gpu::find_card;
+use evidence::CardState;
 
 /// An idle card, or one held to clocks that its owner set, is not throttled.
 const THROTTLES: [(ThrottleReasons, &str); 5] = [

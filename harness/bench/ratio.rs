@@ -2,7 +2,7 @@
 
 use statrs::distribution::{Binomial, DiscreteCDF};
 
-use crate::findings::{Ratio, Speed};
+use evidence::{Ratio, Speed};
 
 pub const MARGIN: f64 = 0.03;
 

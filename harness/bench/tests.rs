@@ -5,14 +5,15 @@ use rand::Rng;
 
 use super::{Options, ratio, rounds};
 use crate::digest::seeded_rng;
-use crate::findings::{Benchmark, Findings, Policy, Speed, Verdict};
+use crate::sampler;
 use crate::sampler::reference::Reference;
 use crate::sampler::{
     Answer, Batch, Cache, Device, Function, Host, Masked, Output, Profile, Sampler, Staged, Timer,
 };
 use crate::source::Spec;
 use crate::suite::Suite;
-use crate::{sampler, verdict};
+use evidence::verdict;
+use evidence::{Benchmark, Findings, Policy, Speed, Verdict};
 
 /// The reference, with times that are made up.
 struct Fake {

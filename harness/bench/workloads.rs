@@ -7,8 +7,8 @@ use crate::cases::aim::Route;
 use crate::cases::real;
 use crate::cases::rows::Dice;
 use crate::digest::seeded_rng;
-use crate::findings::Workload;
 use crate::sampler::{Batch, Cache};
+use evidence::Workload;
 
 pub struct Shape {
     route: Route,

@@ -5,59 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use evidence::kernel::{Builder, Commit, Digest, FILE, Metadata, is_uncovered};
 use sha2::{Digest as _, Sha256};
 
 use super::Provenance;
 use crate::json::pretty;
 use crate::source::{Kind, Source};
 use crate::tree::{Tree, tree_sha256};
-
-pub const FOLDER: &str = "kernel";
-pub const FILE: &str = "metadata.json";
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub struct Metadata {
-    name: String,
-    id: String,
-    version: u32,
-    license: String,
-    python_depends: Vec<String>,
-    backend: BTreeMap<String, String>,
-    digest: Digest,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    provenance: Option<Origin>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Digest {
-    /// `sha256` or `sha512`.
-    pub algorithm: String,
-    /// Path to padded base64.
-    pub files: BTreeMap<String, String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-struct Origin {
-    kernel_builder: BTreeMap<String, String>,
-    kernel: Commit,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Commit {
-    sha: String,
-    dirty: bool,
-}
-
-/// What the digest leaves out.
-pub fn is_uncovered(path: &str) -> bool {
-    matches!(path, FILE | "metadata.json.sigstore")
-        || path.ends_with(".pyc")
-        || path.split('/').any(|part| part == "__pycache__")
-}
 
 pub fn folder(source: &Source, files: &Tree, provenance: &Provenance) -> Result<Tree> {
     let stem = source
@@ -91,7 +45,7 @@ pub fn folder(source: &Source, files: &Tree, provenance: &Provenance) -> Result<
                 .map(|(path, bytes)| (path.clone(), STANDARD.encode(Sha256::digest(bytes))))
                 .collect(),
         },
-        provenance: commit.map(|(sha, dirty)| Origin {
+        provenance: commit.map(|(sha, dirty)| Builder {
             kernel_builder: BTreeMap::from([(
                 "version".into(),
                 format!("samplegate {}", env!("CARGO_PKG_VERSION")),

@@ -1,24 +1,24 @@
 //! The evidence of a run: a folder of documents under one seal. docs/bundle.md describes each file.
 
-pub mod identity;
-pub mod kernel;
+mod identity;
+mod kernel;
 pub mod manifest;
 pub mod out;
-pub mod receipt;
-pub mod seal;
+mod receipt;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
+use evidence::manifest::Scope;
+use evidence::{Plan, seal};
 
 use crate::gate_file::Declared;
 use crate::json::pretty;
 use crate::patch::Patch;
 use crate::report;
-use crate::run::plan::Plan;
 use crate::run::{Job, Pair, Run};
 use crate::source::Source;
-use crate::tree::Tree;
+use crate::tree::{Tree, hashes};
 
 pub const PLAN: &str = "plan.json";
 pub const RESULTS: &str = "results.json";
@@ -61,7 +61,7 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
     };
     sources.baseline.iter().for_each(|tree| add_below(BASELINE_SOURCES, tree));
     add_below(CANDIDATE_SOURCES, &sources.candidate);
-    add_below(kernel::FOLDER, &kernel::folder(&job.candidate, &sources.candidate, provenance)?);
+    add_below(evidence::kernel::FOLDER, &kernel::folder(&job.candidate, &sources.candidate, provenance)?);
     for (step, patch) in job.series.patches.iter().enumerate() {
         files.insert(patch_path(step, &patch.name), patch.bytes().to_vec());
     }
@@ -78,14 +78,14 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
         base.unwrap_or(&Tree::new()),
         &job.candidate.tree,
         &job.series,
-        manifest::Scope::Sampler,
+        Scope::Sampler,
         qualification,
     )?);
     files.extend(receipt::documents(job, run, sources.as_ref())?);
     files.insert(PLAN.into(), pretty(plan)?);
     files.insert(RESULTS.into(), pretty(&run.results)?);
-    let identity = identity::Identity::new(job, provenance, run, &sources.candidate, &files[RESULTS]);
-    files.insert(identity::FILE.into(), pretty(&identity)?);
+    let identity = identity::of(job, provenance, run, &sources.candidate, &files[RESULTS]);
+    files.insert(evidence::identity::FILE.into(), pretty(&identity)?);
 
     let changes = report::changes(&job.series.patches, sources.as_ref(), &identity);
     files.extend(report::all(&report::Evidence { results: &run.results, identity: &identity, changes })?);
@@ -93,6 +93,6 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
         files.keys().all(|path| seal::can_list(path)),
         "the name of a source or a patch holds a line break"
     );
-    files.insert(seal::FILE.into(), pretty(&seal::Seal::of(&files))?);
+    files.insert(seal::FILE.into(), pretty(&seal::Seal::over(hashes(&files)))?);
     Ok(files)
 }

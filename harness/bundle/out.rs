@@ -89,7 +89,7 @@ impl OutDir {
                 ensure!(self.target.read_dir()?.count() == 1, "it is no longer empty");
                 let mut names =
                     staged.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
-                names.sort_by_key(|name| (name == super::RESULTS, name == super::seal::FILE));
+                names.sort_by_key(|name| (name == super::RESULTS, name == evidence::seal::FILE));
                 names.iter().try_for_each(|name| fs::rename(staged.join(name), self.target.join(name)))?;
                 return Ok(self.target.clone());
             }

@@ -1,60 +1,19 @@
-//! build-receipt.json and its reuse manifest: what built and loaded the samplers.
-
-use std::collections::BTreeMap;
+//! Makes build-receipt.json and its reuse manifest.
 
 use anyhow::Result;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use evidence::build::{BuildReceipt, FILE, REUSE_FILE, REUSE_SCHEMA, Reuse, SCHEMA};
 
 use super::{BASELINE_SOURCES, CANDIDATE_SOURCES};
 use crate::digest::sha256;
 use crate::json::pretty;
 use crate::run::{Job, Pair, Run};
-use crate::sampler::Module;
 use crate::tree::{Tree, tree_sha256};
-
-pub const FILE: &str = "build-receipt.json";
-pub const REUSE_FILE: &str = "reuse-manifest.json";
-pub const SCHEMA: &str = "samplegate.build-receipt/v1";
-pub const REUSE_SCHEMA: &str = "samplegate.reuse/v1";
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Receipt {
-    pub schema: String,
-    pub label: String,
-    /// What was and was not executed.
-    pub scope: String,
-    pub python: Option<String>,
-    pub torch: Option<String>,
-    pub triton: Option<String>,
-    /// Name to version of every tool.
-    pub toolchain: BTreeMap<String, String>,
-    /// For each sampler.
-    pub flags: BTreeMap<String, Vec<String>>,
-    /// The binaries that really loaded. A compiled sampler's path is its key in the compile cache.
-    pub modules: BTreeMap<String, Module>,
-    /// By folder of the bundle.
-    pub source_tree_sha256: BTreeMap<String, String>,
-    pub reuse_manifest_sha256: String,
-    pub reused_objects: usize,
-    pub rebuilt_objects: usize,
-    /// The compiler's files and their hashes.
-    pub compiler_wheels: BTreeMap<String, String>,
-}
-
-/// `sampler/cache key` to SHA-256 of each object.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Reuse {
-    pub schema: String,
-    pub reused: BTreeMap<String, String>,
-    pub rebuilt: BTreeMap<String, String>,
-}
 
 pub fn documents(job: &Job, run: &Run, sources: Pair<&Tree>) -> Result<Tree> {
     let findings = &run.results.findings;
     let scope = format!("{}. Only the sampler ran, and no model or server", findings.where_it_ran());
     let mut receipt =
-        Receipt { schema: SCHEMA.into(), label: "MEASURED".into(), scope, ..Receipt::default() };
+        BuildReceipt { schema: SCHEMA.into(), label: "MEASURED".into(), scope, ..BuildReceipt::default() };
     receipt.toolchain.insert("samplegate".into(), env!("CARGO_PKG_VERSION").into());
     let mut reuse = Reuse { schema: REUSE_SCHEMA.into(), ..Reuse::default() };
     let sides = Pair {

@@ -17,41 +17,13 @@ mod undefined;
 pub mod user;
 
 use anyhow::Result;
+pub use evidence::{Recipe, Variation};
 use samplegate_reference::{Params, Semantics};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::digest::seeded_rng;
-use crate::sampler::{Batch, Options, Pace, ThreadOrder};
+use crate::sampler::{Batch, Pace};
 use crate::suite::Suite;
 use rows::Dice;
-
-/// Another way to put the same rows to a sampler, which must not change its answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Variation {
-    Again,
-    AfterAnotherCall,
-    InNewWorker,
-    RowsReversed,
-    /// The last row, with no batchmates.
-    LastAlone,
-    /// Each row alone, one call after another, as a server decodes.
-    InTurn,
-    /// The rows repeated until the batch is over 64.
-    Crowded,
-    Threads(ThreadOrder),
-    Queued(u32),
-}
-
-/// How a batch is put to a sampler.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Recipe {
-    pub options: Options,
-    pub variations: Vec<Variation>,
-    /// For each row, from a sampler that draws. The plan raises it to what the size allows.
-    pub draws: usize,
-}
 
 type Build = Box<dyn Fn(&Case, u64) -> Result<Batch> + Send + Sync>;
 

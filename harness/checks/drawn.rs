@@ -7,8 +7,8 @@ use samplegate_reference::{Semantics, Ties, ids_at_least};
 use super::Truth;
 use super::tolerance::SURPRISE;
 use crate::draws::statistics::divergence;
-use crate::findings::{Check, Failure};
 use crate::text::{figure, plural};
+use evidence::{Check, Failure};
 
 /// The heaviest tokens, whose frequencies are checked.
 const WATCHED: usize = 12;

@@ -6,8 +6,8 @@ use samplegate_reference::Ties;
 
 use super::scan::{count, highest, only, sum};
 use super::{Truth, ties};
-use crate::findings::{Check, Failure};
 use crate::text::{figure, plural};
+use evidence::{Check, Failure};
 
 const MASKED: f32 = f32::NEG_INFINITY;
 

@@ -11,16 +11,5 @@ mod ties;
 pub mod tolerance;
 mod truth;
 
-use samplegate_reference::Semantics;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+pub use evidence::Rules;
 pub use truth::Truth;
-
-/// What a sampler is held to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Rules {
-    pub semantics: Semantics,
-    /// The band of tree sums, and not the wider one of serial sums.
-    pub strict: bool,
-}

@@ -5,7 +5,7 @@ use candle_core::{Device, Tensor};
 use samplegate_reference::{Params, Semantics, Ties, cut, ids_at_least};
 
 use super::harm::Distance;
-use crate::findings::PeerRules;
+use evidence::PeerRules;
 
 /// How many tokens a sort-based float32 sampler keeps, as in vLLM's tests. None where it has no such filter.
 pub fn comparator_count(row: &[f32], params: &Params) -> Result<Option<usize>> {
@@ -31,19 +31,17 @@ pub fn comparator_count(row: &[f32], params: &Params) -> Result<Option<usize>> {
     Ok(Some((ascending.len() - ascending.iter().take_while(is_dropped).count()).max(1)))
 }
 
-impl PeerRules {
-    pub fn note_count(&mut self, kept: usize, comparator: usize) {
-        self.kept_count += usize::from(kept.abs_diff(comparator) > 3.max(comparator / 200));
+pub fn by_count(kept: usize, comparator: usize) -> PeerRules {
+    PeerRules {
+        kept_count: usize::from(kept.abs_diff(comparator) > 3.max(comparator / 200)),
+        ..PeerRules::default()
     }
+}
 
-    pub fn note_distance(&mut self, distance: Distance) {
-        self.cosine += usize::from(distance.cosine <= 0.99);
-        self.total_variation += usize::from(distance.total_variation > 0.2);
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.kept_count += other.kept_count;
-        self.cosine += other.cosine;
-        self.total_variation += other.total_variation;
+pub fn by_distance(distance: Distance) -> PeerRules {
+    PeerRules {
+        kept_count: 0,
+        cosine: usize::from(distance.cosine <= 0.99),
+        total_variation: usize::from(distance.total_variation > 0.2),
     }
 }

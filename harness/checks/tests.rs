@@ -7,7 +7,7 @@ use super::{Rules, Truth, drawn, mask};
 use crate::cases::rows::{Dice, MASKED};
 use crate::cases::shapes::SHAPES;
 use crate::digest::seeded_rng;
-use crate::findings::Check;
+use evidence::Check;
 
 fn semantics() -> impl Strategy<Value = Semantics> {
     let ties = || prop::sample::select(&[Ties::Any, Ties::LowestId, Ties::All][..]);

@@ -4,8 +4,8 @@ use samplegate_reference::{Semantics, Ties};
 
 use super::Truth;
 use super::mask::Kept;
-use crate::findings::{Check, Failure};
 use crate::text::plural;
+use evidence::{Check, Failure};
 
 pub(super) fn check(truth: &Truth, kept: &Kept) -> Option<Failure> {
     let Semantics { ties_k, ties_p, .. } = truth.rules.semantics;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+pub use evidence::verdict::PRECISION_FACTOR;
+
 /// Float32's unit roundoff, 2⁻²⁴.
 pub const EPSILON: f64 = 1.0 / (1 << 24) as f64;
 
@@ -16,9 +18,6 @@ pub const ROUNDED_LOGITS: f64 = 4.0;
 
 /// ln 2⁻¹²⁶, under which a float32 probability is not judged, and a hair for its own rounding.
 pub const LN_SMALLEST_PROBABILITY: f64 = -126.0 * std::f64::consts::LN_2 + 1e-3;
-
-/// Precision has regressed when the worst miss of p grows by this factor.
-pub const PRECISION_FACTOR: f64 = 10.0;
 
 /// The few draws of a catalogue row are wrong when they are less likely than exp(−this).
 pub const SURPRISE: f64 = 40.0;

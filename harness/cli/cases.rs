@@ -7,7 +7,7 @@ use crate::exit::Exit;
 use crate::report::table::Table;
 use crate::sampler::Pace;
 use crate::suite::Suite;
-use crate::text::matches;
+use evidence::matches;
 
 /// List the cases, and what each exposes
 #[derive(clap::Args)]

@@ -4,14 +4,14 @@ use rayon::prelude::*;
 use super::job::Machine;
 use super::output::{note, say};
 use crate::exit::Exit;
-use crate::findings::{Label, Results, Verdict};
 use crate::gate_file::GateFile;
 use crate::patch::Series;
 use crate::report::table::Table;
 use crate::run::{Job, Session};
 use crate::source::{Kind, Source, shipped};
 use crate::suite::Suite;
-use crate::text::matches;
+use evidence::matches;
+use evidence::{Label, Results, Verdict};
 
 /// Measure samplegate itself: audit every planted fault and every honest sampler
 #[derive(clap::Args)]
@@ -104,7 +104,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             .and_then(|session| session.run(&|_, _, _| {}))
             .with_context(|| path.to_owned())?
             .results;
-        note(format_args!("{path}: {}", results.decision.verdict.name()));
+        note(format_args!("{path}: {}", results.ruling.verdict.name()));
         Ok(results)
     };
     // Threads of their own, since an audit waits on its worker and also uses the common pool.
@@ -128,7 +128,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let (mut rows, mut totals) = (Vec::new(), [[0; 5]; 2]);
     for ((path, text), results) in subjects.iter().zip(&results) {
         let (is_fault, verdict, peers) =
-            (path.starts_with("faults/"), results.decision.verdict, results.findings.peer_rules());
+            (path.starts_with("faults/"), results.ruling.verdict, results.findings.peer_rules());
         let rejections = [
             if is_fault { verdict == Verdict::Fail } else { verdict != Verdict::Pass },
             counts_reject(results, results_of(unbroken(text)).filter(|_| is_fault)),

@@ -63,5 +63,5 @@ pub(super) fn judge(Prepared { job, provenance }: &Prepared, out: Option<&Path>)
         terminal::render(&run.results)?,
         folder.display()
     ))?;
-    Ok(run.results.decision.verdict.into())
+    Ok(run.results.ruling.verdict.into())
 }

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail, ensure};
 use super::output::warn;
 use crate::bundle::Provenance;
 use crate::digest::sha256_file;
-use crate::findings::Policy;
 use crate::gate_file::{Donor, GateFile};
 use crate::git;
 use crate::logits::Logits;
@@ -20,6 +19,7 @@ use crate::sampler::{Device, Host};
 use crate::source::{Source, Spec, shipped};
 use crate::suite::Suite;
 use crate::tree::{file_name, relative_path};
+use evidence::Policy;
 
 #[derive(clap::Args, Default)]
 pub struct Samplers {

@@ -2,11 +2,9 @@ use anyhow::{Context, Result};
 use schemars::{Schema, schema_for};
 
 use super::output::say;
-use crate::bundle::{identity, kernel, manifest, receipt, seal};
 use crate::exit::Exit;
-use crate::findings::{Benchmark, Results};
-use crate::review::Review;
-use crate::run::plan::Plan;
+use evidence::review::Review;
+use evidence::{Benchmark, Plan, Results, build, identity, kernel, manifest, seal};
 
 type Describe = fn() -> Schema;
 
@@ -17,8 +15,8 @@ const SCHEMAS: [(&str, Describe); 11] = [
     ("seal", || schema_for!(seal::Seal)),
     ("composition-manifest", || schema_for!(manifest::Manifest)),
     ("inputs.lock", || schema_for!(manifest::Lock)),
-    ("build-receipt", || schema_for!(receipt::Receipt)),
-    ("reuse-manifest", || schema_for!(receipt::Reuse)),
+    ("build-receipt", || schema_for!(build::BuildReceipt)),
+    ("reuse-manifest", || schema_for!(build::Reuse)),
     ("metadata", || schema_for!(kernel::Metadata)),
     ("review", || schema_for!(Review)),
     ("bench", || schema_for!(Benchmark)),

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::output::{say, warn};
-use crate::bundle::{RESULTS, identity};
 use crate::cleanup::uninterrupted;
 use crate::exit::Exit;
-use crate::findings::{Results, Verdict};
 use crate::json;
-use crate::review::{self, Decision, Review, Signed, signature};
+use crate::review::signature;
 use crate::text::printable;
 use crate::verify::{self, Outcome};
+use evidence::review::{self, Decision, Review, Signed};
+use evidence::{Verdict, identity};
 
 /// Add a reviewer's decision to a bundle, under an SSH key
 #[derive(clap::Args)]
@@ -46,11 +46,10 @@ pub fn run(args: &Args) -> Result<Exit> {
     let lock = File::open(folder)?;
     lock.lock().with_context(|| format!("cannot lock {}", folder.display()))?;
     let mut outcome = Outcome::default();
-    let Some(mut sealed) = verify::bundle(folder, &mut outcome)? else {
+    let Some((mut sealed, verdict)) = verify::bundle(folder, &mut outcome)? else {
         bail!("{} does not verify, so it was not signed:\n{}", folder.display(), outcome.problems.join("\n"));
     };
     outcome.doubt_about_reports().into_iter().for_each(warn);
-    let verdict = sealed.document::<Results>(RESULTS)?.decision.verdict;
     let overrides = (args.approve && verdict != Verdict::Pass).then_some(verdict);
     ensure!(
         overrides.is_none() || args.overrides,

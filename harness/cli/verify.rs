@@ -4,11 +4,11 @@ use anyhow::{Result, ensure};
 use console::style;
 
 use super::output::say;
-use crate::bundle::{identity, kernel, manifest};
 use crate::exit::Exit;
 use crate::review::allowed::AllowedSigners;
 use crate::text::printable;
 use crate::verify::{self, Outcome, Root, documents};
+use evidence::{identity, kernel, manifest};
 
 /// Check a bundle, or one document against a tree. It works offline and runs nothing
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         path = parent(&path).unwrap_or(path);
     }
     if path.is_dir() && verify::is_bundle(&path) {
-        if let Some(sealed) = verify::bundle(&path, &mut outcome)? {
+        if let Some((sealed, _)) = verify::bundle(&path, &mut outcome)? {
             verify::signers(&sealed.reviews, allowed.as_ref(), &mut outcome);
             if let Some(root) = &root {
                 documents::identity(&sealed.document(identity::FILE)?, root, &mut outcome)?;

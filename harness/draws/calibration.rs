@@ -6,9 +6,9 @@ use rayon::prelude::*;
 use super::{Experiment, Settings, Tally, Test, battery, evaluate};
 use crate::checks::Rules;
 use crate::digest::seeded_rng;
-use crate::findings::{Status, TestResult};
 use crate::sampler::Pace;
 use crate::suite::Suite;
+use evidence::{Status, TestResult};
 
 /// All but the case whose many draws only look for one outside the support.
 fn experiments(suite: Suite, seed: u64) -> impl Iterator<Item = Experiment> {

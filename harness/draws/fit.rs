@@ -2,8 +2,8 @@
 
 use super::statistics::{self, chi_squared_head, chi_squared_tail, g_statistic, pooled, total_variation};
 use super::{Experiment, Partition, Tally};
-use crate::findings::{Bin, Status, TestResult};
 use crate::text::{figure, plural, thousands};
+use evidence::{Bin, Status, TestResult};
 
 const BINS: usize = 64;
 /// The G-test's p-values are trusted down to about 1e-6, which takes fuller cells than the usual 5.

@@ -2,8 +2,8 @@
 
 use super::statistics::{binomial, contingency};
 use super::{Experiment, Tally};
-use crate::findings::TestResult;
 use crate::text::{figure, plural};
+use evidence::TestResult;
 
 /// A seed that a careless generator mixes up with `seed`. The first row of the call has `seed` itself.
 pub type Relative = fn(u64) -> u64;

@@ -11,18 +11,17 @@ pub mod statistics;
 mod streams;
 
 use anyhow::{Result, ensure};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 pub use battery::battery;
 pub use experiment::Experiment;
 pub use fit::Fit;
 
-use crate::findings::{Status, Subject, TestResult};
 use crate::limits;
+use evidence::{Status, Subject, TestResult};
 
 /// What a gate file can set.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// The chance that an honest run is rejected, over all of its tests.
@@ -174,17 +173,4 @@ pub fn evaluate(experiment: &Experiment, tally: &Tally, alpha: f64) -> Vec<TestR
             .for_each(|result| result.status = Status::Reject);
     }
     results
-}
-
-impl TestResult {
-    pub fn new(rejected: bool, effect: f64, detail: String) -> Self {
-        let status = if rejected { Status::Reject } else { Status::Pass };
-        Self { status, detail, effect, p_value: None, bound: None, draws_needed: None }
-    }
-
-    fn of_p_value(p_value: f64, alpha: f64, effect: f64, detail: String) -> Self {
-        // Cut to the digits that every maths library agrees on.
-        let p_value = format!("{p_value:.5e}").parse().unwrap_or(0.0);
-        Self { p_value: Some(p_value), ..Self::new(p_value < alpha, effect, detail) }
-    }
 }

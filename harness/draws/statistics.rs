@@ -1,16 +1,12 @@
 //! The statistics, apart from what they are applied to. Tests hold them to SciPy's values.
 
-use statrs::distribution::{Binomial, ChiSquared, ContinuousCDF, DiscreteCDF};
+pub use evidence::statistics::{binomial, slack};
+use statrs::distribution::{ChiSquared, ContinuousCDF};
 
-use crate::findings::Bin;
+use evidence::Bin;
 
 /// The chance that an honest sampler's bound misses the margin, for each partition.
 pub const BETA: f64 = 5e-6;
-
-/// How far under the truth an estimate of total variation can lie, with probability 1 − α, on any partition.
-pub fn slack(draws: usize, alpha: f64) -> f64 {
-    (libm::log(1.0 / alpha) / (2.0 * draws as f64)).sqrt()
-}
 
 /// √N times the largest bound that an honest sampler gets, but for a chance of β: the mean of the estimate over 64
 /// bins, its spread, and the slack.
@@ -75,12 +71,6 @@ pub fn pearson(bins: &[Bin]) -> (f64, f64) {
         - (cells * cells + 2.0 * cells - 2.0) / draws;
     let scale = variance / (2.0 * mean);
     (statistic, chi_squared_tail(statistic / scale, mean / scale))
-}
-
-/// Exact and two-sided: twice the smaller tail.
-pub fn binomial(hits: u64, draws: u64, chance: f64) -> f64 {
-    let Ok(law) = Binomial::new(chance.min(1.0), draws) else { return 0.0 };
-    (2.0 * law.cdf(hits).min(hits.checked_sub(1).map_or(1.0, |fewer| law.sf(fewer)))).min(1.0)
 }
 
 /// Of one coin from another. By Chernoff's bound, n draws stray this far with probability exp(−n · it) at most.

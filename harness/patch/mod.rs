@@ -14,10 +14,9 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use evidence::manifest::{Action, Origin};
 
-pub use series::{Origin, Series, Step};
+pub use series::Series;
 
 use crate::digest::sha256;
 use crate::limits;
@@ -81,20 +80,6 @@ fn quote(line: &[u8]) -> String {
     let line = content(line);
     let text = String::from_utf8_lossy(&line[..line.len().min(SHOWN)]);
     format!("{text:?}{}", if line.len() > SHOWN { "..." } else { "" })
-}
-
-/// What a patch does to one file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    #[default]
-    Modify,
-    Add,
-    Delete,
-    Rename,
-    Copy,
-    /// The file is no part of the sampler, so its changes were left out.
-    Skip,
 }
 
 /// The part of a patch that concerns one file.

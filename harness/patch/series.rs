@@ -1,67 +1,13 @@
 //! Patches in order, and the record of what each one did.
 
 use anyhow::{Context, Result, bail, ensure};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use evidence::manifest::{FileChange, Step};
 
 use super::layout::{Layout, Target};
 use super::{Action, Patch, Section, edit};
 use crate::digest::sha256;
 use crate::source::Source;
 use crate::tree::{Tree, tree_sha256};
-
-/// The root that a patch's path is relative to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Origin {
-    /// The user's repository.
-    Repo,
-    /// A third party's checkout, clean and at a pinned commit.
-    Donor,
-}
-
-/// What one patch did.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Step {
-    pub kind: Origin,
-    /// The patch's name.
-    pub path: String,
-    /// Of the patch file as it was stored.
-    pub sha256: String,
-    /// One for each section of the patch, in its order.
-    pub changes: Vec<FileChange>,
-    /// The hash of the whole tree after this step.
-    pub tree_sha256: String,
-}
-
-impl Step {
-    /// The files of the patch that are no part of the sampler.
-    pub fn skipped(&self) -> impl Iterator<Item = &str> {
-        self.changes.iter().filter(|change| change.action == Action::Skip).map(|change| change.path.as_str())
-    }
-
-    /// The paths of the tree that it read or wrote.
-    pub fn touched(&self) -> impl Iterator<Item = &String> {
-        let applied = self.changes.iter().filter(|change| change.action != Action::Skip);
-        applied.flat_map(|change| change.from.iter().chain([&change.path]))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct FileChange {
-    pub path: String,
-    pub action: Action,
-    /// What was renamed or copied.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub from: Option<String>,
-    /// The mode that the patch gives the file, if it gives one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub executable: Option<bool>,
-    /// For each hunk, how many lines after its stated place it applied.
-    pub offsets: Vec<i64>,
-    /// Of the file afterwards. None if it was deleted or skipped.
-    pub sha256: Option<String>,
-}
 
 /// Patches that have been applied. The default is no patches at all.
 #[derive(Clone, Debug, Default)]
@@ -157,19 +103,6 @@ impl Patch {
         }
         let (kind, path) = (self.origin, self.name.clone());
         Ok(Step { kind, path, sha256: self.sha256(), changes, tree_sha256: tree_sha256(tree) })
-    }
-}
-
-impl FileChange {
-    fn new(path: &str, action: Action) -> Self {
-        Self {
-            path: path.to_owned(),
-            action,
-            from: None,
-            executable: None,
-            offsets: Vec::new(),
-            sha256: None,
-        }
     }
 }
 

@@ -8,8 +8,8 @@ use askama::Template;
 use super::summary::{self, Problem};
 use super::table::Table;
 use super::{Change, Evidence, plots, speed};
-use crate::findings::{Benchmark, Findings, Label, Results};
 use crate::text::{plural, printable, thousands};
+use evidence::{Benchmark, Findings, Label, Results};
 
 /// Lines of a patch that are shown. The whole of it is in the bundle.
 const DIFF_LINES: usize = 1500;

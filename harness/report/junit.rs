@@ -4,8 +4,9 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Evidence, summary};
-use crate::findings::{Findings, Label, Verdict};
-use crate::text::{matches, printable};
+use crate::text::printable;
+use evidence::matches;
+use evidence::{Findings, Label, Verdict};
 
 fn status(mut status: TestCaseStatus, message: &str) -> TestCaseStatus {
     status.set_message(printable(message));
@@ -30,7 +31,7 @@ fn cause(findings: &Findings, name: &str, label: Label) -> Option<String> {
 }
 
 pub fn render(Evidence { results, .. }: &Evidence) -> Result<String> {
-    let (findings, reasons) = (&results.findings, results.decision.reasons.join(" "));
+    let (findings, reasons) = (&results.findings, results.ruling.reasons.join(" "));
     let mut suite = TestSuite::new(printable(&summary::subject(findings)));
     let mut add = |name: &str, status| {
         let mut case = TestCase::new(name, status);
@@ -39,7 +40,7 @@ pub fn render(Evidence { results, .. }: &Evidence) -> Result<String> {
     };
     add(
         "verdict",
-        match results.decision.verdict {
+        match results.ruling.verdict {
             Verdict::Pass => TestCaseStatus::success(),
             Verdict::Fail => status(TestCaseStatus::non_success(NonSuccessKind::Failure), &reasons),
             Verdict::Inconclusive => status(

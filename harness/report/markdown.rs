@@ -47,10 +47,10 @@ pub fn render(Evidence { results, identity, .. }: &Evidence) -> Result<String> {
     writeln!(
         out,
         "## samplegate: {}\n\n**{}**\n",
-        results.decision.verdict.name().to_uppercase(),
+        results.ruling.verdict.name().to_uppercase(),
         text(&summary::subject(findings))
     )?;
-    results.decision.reasons.iter().try_for_each(|reason| writeln!(out, "- {}", text(reason)))?;
+    results.ruling.reasons.iter().try_for_each(|reason| writeln!(out, "- {}", text(reason)))?;
     let counts = summary::counts(results)
         .into_iter()
         .map(|(_, name, rows, cases)| vec![name.into(), thousands(rows), thousands(cases)]);

@@ -11,11 +11,11 @@ pub mod terminal;
 
 use anyhow::Result;
 
-use crate::bundle::identity::Identity;
-use crate::findings::Results;
 use crate::patch::Patch;
 use crate::run::Pair;
 use crate::tree::{Tree, changed_paths, renamed};
+use evidence::Results;
+use evidence::identity::Identity;
 
 pub struct Evidence<'e> {
     pub results: &'e Results,

@@ -2,8 +2,8 @@
 
 use std::fmt::{Error, Write};
 
-use crate::findings::{Bin, CutToken, DrawCase, Timing, Workload};
 use crate::text::figure;
+use evidence::{Bin, CutToken, DrawCase, Timing, Workload};
 
 type Plot = Result<String, Error>;
 

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::table::Table;
-use crate::findings::{Benchmark, Contender, Timing, Workload};
 use crate::text::{figure, printable};
+use evidence::{Benchmark, Contender, Timing, Workload};
 
 /// None where nothing has a time.
 pub fn times(benchmark: &Benchmark) -> Option<Table> {

@@ -3,9 +3,9 @@
 use samplegate_reference::Params;
 
 use super::table::Table;
-use crate::findings::{CaseRun, CutToken, DrawCase, Findings, Group, Label, PeerRules, Results, Status};
 use crate::sampler::Execution;
 use crate::text::{figure, plural, some_of, thousands};
+use evidence::{CaseRun, CutToken, DrawCase, Findings, Group, Label, PeerRules, Results, Status};
 
 pub fn subject(findings: &Findings) -> String {
     match &findings.baseline {
@@ -20,11 +20,11 @@ pub fn counts(results: &Results) -> Vec<(Label, &'static str, usize, usize)> {
         Some(_) => &[Label::Passing, Label::Fixed, Label::Regressed, Label::StillFailing],
         None => &[Label::Passing, Label::StillFailing],
     };
-    let decision = &results.decision;
+    let ruling = &results.ruling;
     labels
         .iter()
         .map(|&label| {
-            (label, name(&results.findings, label), decision.counts.of(label), decision.case_counts.of(label))
+            (label, name(&results.findings, label), ruling.counts.of(label), ruling.case_counts.of(label))
         })
         .collect()
 }

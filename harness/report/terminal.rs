@@ -5,8 +5,8 @@ use std::fmt::Write;
 use console::Style;
 
 use super::{speed, summary};
-use crate::findings::{Label, Results, Verdict};
 use crate::text::{plural, printable, thousands};
+use evidence::{Label, Results, Verdict};
 
 /// Problems that are shown in full. The rest are in the report.
 const SHOWN: usize = 12;
@@ -62,13 +62,13 @@ pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
         "Rows and tests",
         summary::counts(results).into_iter().map(count).collect::<Vec<_>>().join(", ")
     )?;
-    let verdict = results.decision.verdict;
+    let verdict = results.ruling.verdict;
     let colour = style(match verdict {
         Verdict::Pass => Label::Fixed,
         Verdict::Fail => Label::Regressed,
         Verdict::Inconclusive => Label::StillFailing,
     });
-    let reasons = printable(&results.decision.reasons.join("\n"))
+    let reasons = printable(&results.ruling.reasons.join("\n"))
         .replace('\n', &format!("\n  {}", " ".repeat(verdict.name().len())));
     write!(out, "{}  {reasons}", colour.bold().apply_to(verdict.name().to_uppercase()))?;
     Ok(out)

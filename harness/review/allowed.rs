@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use ssh_key::PublicKey;
 use wildmatch::WildMatch;
 
-use super::signature::NAMESPACE;
+use super::signature::{NAMESPACE, fingerprint};
 use crate::tree::read_limited;
 use crate::{limits, text};
 
@@ -28,10 +28,11 @@ impl AllowedSigners {
         Ok(Self(signers))
     }
 
-    pub fn principals(&self, key: &PublicKey) -> Option<&str> {
+    /// Of the key with this fingerprint.
+    pub fn principals(&self, key: &str) -> Option<&str> {
         self.0
             .iter()
-            .find(|(_, allowed)| allowed.key_data() == key.key_data())
+            .find(|(_, allowed)| fingerprint(allowed) == key)
             .map(|(principals, _)| principals.as_str())
     }
 }

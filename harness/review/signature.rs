@@ -38,12 +38,16 @@ fn with_ssh_keygen(key: &Path, message: &[u8]) -> Result<SshSig> {
     Ok(SshSig::from_pem(std::fs::read(file.with_extension("sig"))?)?)
 }
 
-/// The key that signed `message`.
-pub fn check(message: &[u8], stored: &[u8]) -> Result<PublicKey> {
+pub fn fingerprint(key: &PublicKey) -> String {
+    key.fingerprint(HashAlg::Sha256).to_string()
+}
+
+/// The fingerprint of the key that signed `message`.
+pub fn check(message: &[u8], stored: &[u8]) -> Result<String> {
     let signature = SshSig::from_pem(stored).map_err(|_| anyhow!("it is not an SSH signature"))?;
     // Readers forgive spacing, and a changed file must not go unnoticed.
     ensure!(signature.to_pem(LineEnding::LF)?.as_bytes() == stored, "it is not as it was written");
     let key = PublicKey::from(signature.public_key().clone());
     key.verify(NAMESPACE, message, &signature).map_err(|_| anyhow!("it does not sign these bytes"))?;
-    Ok(key)
+    Ok(fingerprint(&key))
 }

@@ -3,8 +3,8 @@
 use crate::cases::Variation;
 use crate::checks::Truth;
 use crate::checks::tolerance::DRAWS_CHANGED_BY_ROUNDING;
-use crate::findings::{Check, Failure};
 use crate::text::plural;
+use evidence::{Check, Failure};
 
 fn check_of(variation: Variation) -> (Check, &'static str) {
     match variation {

@@ -11,9 +11,9 @@ use super::{Pair, compare};
 use crate::cases::{Case, Recipe};
 use crate::checks::tolerance::PRECISION_FACTOR;
 use crate::checks::{Rules, Truth, drawn, harm, mask, peers};
-use crate::findings::{CaseFinding, CaseRun, Check, Failure, PeerRules, RowFinding, RowOutcome};
 use crate::sampler::{Batch, Execution, FaultKind, Function, Output, PADDING, Sampler};
-use crate::verdict::label_rows;
+use evidence::verdict::label_rows;
+use evidence::{CaseFinding, CaseRun, Check, Failure, PeerRules, RowFinding, RowOutcome};
 
 /// One sampler on one row.
 #[derive(Default)]
@@ -94,7 +94,7 @@ pub fn case<S: Sampler + Send>(
         if !both_pass {
             findings.push(RowFinding {
                 row: rows[slot],
-                label: crate::findings::Label::Passing,
+                label: evidence::Label::Passing,
                 marginal: false,
                 params: batch.params[slot],
                 expected_kept: samplegate_reference::cut(
@@ -277,12 +277,12 @@ fn judge_plain_mask(
     if let Some(comparator) =
         *shared.comparator.get_or_init(|| peers::comparator_count(truth.row, &truth.given).ok().flatten())
     {
-        judgement.peer_rules.note_count(kept, comparator);
+        judgement.peer_rules.add(peers::by_count(kept, comparator));
     }
     if !failures.is_empty() {
         let distance = harm::of_mask(truth.row, &truth.given, &truth.rules.semantics, output);
         judgement.outcome.harm = distance.total_variation;
-        judgement.peer_rules.note_distance(distance);
+        judgement.peer_rules.add(peers::by_distance(distance));
     }
     failures
 }

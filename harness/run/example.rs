@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::cases::{Recipe, Variation, aim};
 use crate::checks::Rules;
-use crate::findings::CutToken;
 use crate::limits;
 use crate::logits::Logits;
 use crate::sampler::Batch;
 use crate::tree::read_limited;
+use evidence::CutToken;
 
 /// The key of the header in the file's metadata, which is also its version.
 const KEY: &str = "samplegate.example/v1";
@@ -79,6 +79,9 @@ impl Saved {
             (Logits::open(path, Some("logits"))?, read_limited(path, limits::SOURCE_BYTES)?);
         let parse = || -> Result<Self> {
             let metadata = SafeTensors::read_metadata(&bytes)?.1;
+            for key in metadata.metadata().iter().flat_map(HashMap::keys) {
+                evidence::ensure_known("it", key)?;
+            }
             let header = metadata
                 .metadata()
                 .as_ref()
@@ -104,7 +107,7 @@ impl Saved {
             }
             Ok(Self { batch, row, recipe, rules })
         };
-        parse().with_context(|| format!("{} is not an example from a bundle", path.display()))
+        parse().with_context(|| format!("cannot use {} as an example from a bundle", path.display()))
     }
 }
 

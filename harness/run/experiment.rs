@@ -5,12 +5,12 @@ use anyhow::Result;
 use super::Pair;
 use super::observe::prepared;
 use super::plan::can_call;
-use crate::checks::harm;
+use crate::checks::{harm, peers};
 use crate::digest::Hasher;
 use crate::draws::{Experiment, Fit, Partition, Tally, evaluate};
-use crate::findings::{DrawCase, DrawRun, DrawTest, PeerRules, TestResult};
 use crate::sampler::{Fault, Function, Options, Sampler, Trace};
-use crate::verdict::label_tests;
+use evidence::verdict::label_tests;
+use evidence::{DrawCase, DrawRun, DrawTest, PeerRules, TestResult};
 
 struct Drawing<'s, S> {
     sampler: &'s mut S,
@@ -47,7 +47,7 @@ impl<S: Sampler> Drawing<'_, S> {
         // The peers' rules compare token by token, which takes many draws for each.
         if draws >= 200 * experiment.exact.ids().len() {
             let shares: Vec<_> = self.tally.counts.iter().map(|&count| count as f64 / draws as f64).collect();
-            run.peer_rules.note_distance(harm::between(&experiment.exact, &shares));
+            run.peer_rules.add(peers::by_distance(harm::between(&experiment.exact, &shares)));
         }
         (run, evaluate(experiment, &self.tally, experiment.alpha))
     }

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use crate::findings::{CaseFinding, Check, Group, Label, RowFinding};
-use crate::text::matches;
-use crate::verdict::worsened;
+use evidence::matches;
+use evidence::verdict::worsened;
+use evidence::{CaseFinding, Check, Group, Label, RowFinding};
 
 fn filters(row: &RowFinding, vocab: usize) -> &'static str {
     let params = row.params;

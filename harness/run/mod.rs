@@ -15,7 +15,6 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use crate::bench;
-use crate::findings::{CaseFinding, Check, Findings, Label, Policy, Results, SCHEMA, SamplerSummary};
 use crate::gate_file::SemanticsOverrides;
 use crate::logits::Logits;
 use crate::patch::Series;
@@ -24,8 +23,11 @@ use crate::sampler::{self, Device, Execution, FaultKind, Host, Profile, Sampler}
 use crate::source::Source;
 use crate::suite::Suite;
 use crate::tree::Tree;
-use crate::{digest, draws, verdict};
-use plan::{Plan, Step, Work};
+use crate::{digest, draws};
+use evidence::{
+    CaseFinding, Check, Findings, Label, Plan, Policy, RESULTS_SCHEMA, Results, SamplerSummary, verdict,
+};
+use plan::{Step, Work};
 
 /// Each hang costs a whole time limit, so a run gives up after this many.
 const MOST_HANGS: usize = 24;
@@ -192,14 +194,14 @@ impl<'j> Session<'j> {
         let skipped = skipped.chain(self.plan.draws[draws.len()..].iter().map(|case| &case.name));
         let summary = |source: &Source, profile: &Profile| SamplerSummary {
             name: source.name.clone(),
-            kind: source.kind,
+            kind: format!("{:?}", source.kind).to_lowercase(),
             sha256: source.entry_sha256(),
             execution: profile.execution.clone(),
             abilities: profile.abilities,
             semantics: profile.semantics,
         };
         let mut findings = Findings {
-            suite: job.suite,
+            suite: job.suite.stored(),
             seed: job.seed.to_string(),
             selection: job.selection.clone(),
             plan_sha256: digest::sha256(crate::json::pretty(&self.plan)?),
@@ -221,7 +223,7 @@ impl<'j> Session<'j> {
         };
         findings.reach = reach::of(job, profiles.as_ref(), &findings);
         Ok(Run {
-            results: Results { schema: SCHEMA.into(), decision: verdict::decide(&findings), findings },
+            results: Results { schema: RESULTS_SCHEMA.into(), ruling: verdict::decide(&findings), findings },
             profiles,
             examples,
         })

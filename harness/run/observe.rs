@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::cases::{Recipe, Variation};
 use crate::digest::Hasher;
-use crate::sampler::{Batch, Fault, FaultKind, Function, Options, Output, Sampler, ThreadOrder, Trace};
+use crate::sampler::{Batch, Fault, FaultKind, Function, Options, Output, Sampler, Trace};
 
 /// The rows of a batch that is over every common threshold for a small one.
 const CROWD: usize = 67;
@@ -114,21 +114,4 @@ fn decoy(batch: &Batch) -> Batch {
         *seed = !*seed;
     }
     decoy
-}
-
-impl Variation {
-    pub fn phrase(self) -> &'static str {
-        match self {
-            Self::Again => "when called again",
-            Self::AfterAnotherCall => "after another call",
-            Self::InNewWorker => "in a new process",
-            Self::RowsReversed => "with the rows reversed",
-            Self::LastAlone => "alone in its batch",
-            Self::InTurn => "with the rows called one by one",
-            Self::Crowded => "in a larger batch",
-            Self::Threads(ThreadOrder::Reversed) => "with threads reversed and other poison in memory",
-            Self::Threads(_) => "with threads shuffled and other poison in memory",
-            Self::Queued(_) => "after queued calls",
-        }
-    }
 }

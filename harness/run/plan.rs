@@ -3,65 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use evidence::{PLAN_SCHEMA, Plan, PlannedCase, PlannedDraws, matches};
 
 use super::{Job, Pair};
-use crate::cases::{self, Case, Recipe, Size, Variation};
+use crate::cases::{self, Case, Size, Variation};
 use crate::checks::{Rules, tolerance};
 use crate::draws::{self, Experiment};
-use crate::findings::Policy;
 use crate::sampler::{Abilities, Function, Pace, Profile, ThreadOrder};
 use crate::source::Kind;
 use crate::suite::Suite;
-use crate::text::{matches, plural, suggestion};
+use crate::text::{plural, suggestion};
 use crate::tree::file_name;
 
-pub const SCHEMA: &str = "samplegate.plan/v1";
 const EARLY_CASES: usize = 150;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Plan {
-    pub schema: String,
-    /// The release of samplegate, which fixes how each case is generated.
-    pub version: String,
-    pub suite: Suite,
-    pub seed: String,
-    pub rules: Rules,
-    pub policy: Policy,
-    pub tolerances: BTreeMap<String, f64>,
-    /// The chance of a false alarm, over all draw tests.
-    pub alpha: f64,
-    /// The user's logits files: name to SHA-256.
-    pub logits: BTreeMap<String, String>,
-    pub scaled_down: Vec<String>,
-    /// Cases that are required, and that this run leaves out or the candidate cannot take.
-    pub cannot_run: Vec<String>,
-    pub cases: Vec<PlannedCase>,
-    pub draws: Vec<PlannedDraws>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct PlannedCase {
-    pub name: String,
-    pub batch: usize,
-    pub vocab: usize,
-    pub recipe: Recipe,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct PlannedDraws {
-    pub name: String,
-    pub draws: usize,
-    pub margin: Option<f64>,
-    pub tests: Vec<String>,
-}
-
-impl Plan {
-    pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.cases.iter().map(|case| &case.name).chain(self.draws.iter().map(|draws| &draws.name))
-    }
-}
 
 /// The plan in the form that runs.
 pub struct Work {
@@ -184,9 +138,9 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         tests: experiment.tests.iter().map(|test| test.name()).collect(),
     };
     let plan = Plan {
-        schema: SCHEMA.into(),
+        schema: PLAN_SCHEMA.into(),
         version: env!("CARGO_PKG_VERSION").into(),
-        suite: job.suite,
+        suite: job.suite.stored(),
         seed: job.seed.to_string(),
         rules,
         policy: job.policy.clone(),

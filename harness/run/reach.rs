@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Job, Pair};
-use crate::findings::{Findings, Reach};
 use crate::sampler::Profile;
 use crate::tree::{changed_paths, renamed};
+use evidence::{Findings, Reach};
 
 pub fn of(job: &Job, profiles: Pair<&Profile>, findings: &Findings) -> Reach {
     let (Some(baseline), Some(old)) = (&job.baseline, profiles.baseline) else { return Reach::default() };

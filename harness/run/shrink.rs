@@ -5,10 +5,10 @@ use anyhow::Result;
 use super::example::{Saved, tokens_around_cut};
 use super::plan::Work;
 use super::{Job, Pair, examine};
-use crate::findings::{Check, Example, Failure, Group, Label};
 use crate::sampler::{Batch, Pace, Sampler};
 use crate::suite::Suite;
 use crate::tree::Tree;
+use evidence::{Check, Example, Failure, Group, Label};
 
 /// An example that will not shrink under this many logits is not stored; its case reproduces it.
 const LARGEST_STORED: usize = 1 << 22;

@@ -14,12 +14,14 @@ pub mod worker;
 use anyhow::{Result, bail};
 
 pub use batch::{Batch, PADDING};
-pub use call::{Answer, Fault, FaultKind, Function, Masked, Options, Output, Receipt, ThreadOrder, Trace};
+pub use call::{Answer, Fault, Masked, Output};
+pub use evidence::build::Module;
+pub use evidence::{Abilities, Cache, Dispatch, Execution, FaultKind, Function, Options, ThreadOrder, Trace};
 pub use host::{Device, Host};
-pub use profile::{Abilities, Build, Execution, Module, Pace, Profile};
+pub use profile::{Build, Pace, Profile};
 
 use timer::WallClock;
-pub use timer::{Cache, Staged, Timer};
+pub use timer::{Staged, Timer};
 
 use crate::source::{Kind, Source};
 

@@ -1,13 +1,12 @@
 //! What a sampler says of itself once it has loaded.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use samplegate_reference::Semantics;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Function;
+use super::{Abilities, Execution, Module};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Profile {
@@ -20,33 +19,6 @@ pub struct Profile {
     pub kernels: BTreeMap<String, String>,
     #[serde(default)]
     pub build: Build,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Abilities {
-    pub mask: bool,
-    pub sample: bool,
-    pub mask_takes_temperature: bool,
-    pub mask_takes_min_p: bool,
-    pub sample_takes_temperature: bool,
-    pub sample_takes_min_p: bool,
-    /// It can write dispatch receipts.
-    pub receipts: bool,
-}
-
-impl Abilities {
-    pub fn has(self, function: Function) -> bool {
-        if function == Function::Mask { self.mask } else { self.sample }
-    }
-
-    pub fn takes_temperature(self, function: Function) -> bool {
-        if function == Function::Mask { self.mask_takes_temperature } else { self.sample_takes_temperature }
-    }
-
-    pub fn takes_min_p(self, function: Function) -> bool {
-        if function == Function::Mask { self.mask_takes_min_p } else { self.sample_takes_min_p }
-    }
 }
 
 impl Profile {
@@ -74,47 +46,6 @@ pub enum Pace {
     Interpreted,
 }
 
-/// Where a sampler's code really ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "on", rename_all = "snake_case")]
-pub enum Execution {
-    Gpu {
-        name: String,
-        architecture: String,
-        driver: String,
-    },
-    /// The GPU code path, against a test driver that has no GPU behind it.
-    StandIn,
-    /// CUDA source, compiled for the CPU.
-    Emulated,
-    /// Triton source, in Triton's interpreter.
-    Interpreted,
-    /// Code that was written for the CPU.
-    Cpu,
-}
-
-impl Execution {
-    pub fn is_gpu(&self) -> bool {
-        matches!(self, Self::Gpu { .. })
-    }
-}
-
-impl fmt::Display for Execution {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Gpu { name, architecture, driver } => {
-                write!(f, "One {name} GPU ({architecture}, driver {driver})")
-            }
-            Self::StandIn => f.write_str("No GPU: a stand-in driver emulated the CUDA source on the CPU"),
-            Self::Emulated => f.write_str("No GPU: the CUDA source was emulated on the CPU"),
-            Self::Interpreted => {
-                f.write_str("No GPU: the Triton source ran in Triton's interpreter on the CPU")
-            }
-            Self::Cpu => f.write_str("No GPU: the sampler ran on the CPU"),
-        }
-    }
-}
-
 /// What built and loaded the sampler. Names only: no absolute paths.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -132,10 +63,4 @@ pub struct Build {
     pub rebuilt: BTreeMap<String, String>,
     /// Name to SHA-256 of samplegate's own code that stood between the harness and the sampler.
     pub adapters: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Module {
-    pub path: String,
-    pub sha256: String,
 }

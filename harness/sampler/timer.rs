@@ -3,20 +3,10 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
-use schemars::JsonSchema;
+use evidence::Cache;
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, Function, Options, Output, Profile, Sampler};
-
-/// What the L2 cache holds when the clock starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Cache {
-    /// Nothing of the input.
-    Cold,
-    /// The input, as after the model's last layer.
-    Hot,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Staged {

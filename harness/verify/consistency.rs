@@ -1,28 +1,34 @@
 //! Whether a bundle's documents agree with each other: a seal only shows that they have not changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use evidence::build::{self, BuildReceipt, Reuse};
+use evidence::identity::{self, Identity};
+use evidence::manifest::{self, Lock, Manifest, Step};
+use evidence::seal::listing_sha256;
+use evidence::{Rederived, Results, Verdict, kernel, review};
 
 use super::{Outcome, Root, Sealed, documents};
-use crate::bundle::identity::{self, Identity};
-use crate::bundle::manifest::{self, Lock, Manifest};
-use crate::bundle::receipt::{self, Receipt, Reuse};
-use crate::bundle::{BASELINE_SOURCES, CANDIDATE_SOURCES, PLAN, RESULTS, kernel, patch_path};
-use crate::findings::{self, Results};
-use crate::patch::{Patch, Step};
+use crate::bundle::{BASELINE_SOURCES, CANDIDATE_SOURCES, PLAN, RESULTS, patch_path};
+use crate::patch::Patch;
+use crate::report;
 use crate::run::Pair;
-use crate::run::plan::Plan;
-use crate::tree::{Tree, hashes, listing_sha256};
-use crate::{report, review, verdict};
+use crate::tree::{Tree, hashes};
 
-pub(super) fn check(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
-    for check in [findings, identity, composition, build, reports] {
-        if let Err(error) = check(sealed, outcome) {
-            outcome.problems.push(format!("{error:#}"));
-        }
-    }
-    Ok(())
+/// Returns the stored verdict, if the results can be read.
+pub(super) fn check(sealed: &Sealed, outcome: &mut Outcome) -> Option<Verdict> {
+    let rederive = || -> Result<_> { Ok(evidence::rederive(&sealed.bytes(RESULTS)?, &sealed.bytes(PLAN)?)?) };
+    let run = rederive().map_err(|error| outcome.problems.push(format!("{error:#}"))).ok()?;
+    findings(sealed, &run, outcome);
+    let checked = [
+        identity(sealed, &run, outcome),
+        composition(sealed, outcome),
+        build(sealed, outcome),
+        reports(sealed, &run, outcome),
+    ];
+    outcome.problems.extend(checked.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
+    Some(run.stored)
 }
 
 /// Path to SHA-256 of the sealed files in a folder.
@@ -41,65 +47,42 @@ fn tree_below(sealed: &Sealed, folder: &str) -> Result<Tree> {
     below(sealed, folder).into_keys().map(read).collect()
 }
 
-fn findings(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
-    let (Results { schema, decision, findings }, plan): (_, Plan) =
-        (sealed.document(RESULTS)?, sealed.document(PLAN)?);
-    outcome.require(schema == findings::SCHEMA, RESULTS, "its version is not known to this release");
-    let as_planned = findings.plan_sha256 == sealed.seal.files[PLAN]
-        && findings.policy == plan.policy
-        && findings.semantics == plan.rules.semantics;
-    outcome.require(as_planned, RESULTS, "it is not of the run that plan.json fixed");
-    let ran: BTreeSet<_> = findings.case_labels().map(|(name, _)| name).collect();
-    let not_run: BTreeSet<_> = findings.not_run.iter().collect();
-    let all_accounted = plan.names().all(|name| ran.contains(name.as_str()) || not_run.contains(name))
-        && plan.cannot_run.iter().all(|name| not_run.contains(name));
-    let all_tests = findings
-        .draws
-        .iter()
-        .zip(&plan.draws)
-        .all(|(case, planned)| case.tests.iter().map(|test| &test.name).eq(&planned.tests));
-    outcome.require(all_accounted && all_tests, RESULTS, "it leaves out part of the plan");
-
-    let mut again = findings.clone();
-    verdict::label(&mut again.cases, &mut again.draws, findings.baseline.is_some());
-    let derived = verdict::decide(&again);
-    let follows =
-        again == findings && (derived.verdict, derived.counts) == (decision.verdict, decision.counts);
-    outcome.require(
-        follows,
-        RESULTS,
-        &format!(
-            "its labels, counts or verdict do not follow from its findings, which give {}",
-            derived.verdict.name()
-        ),
+fn findings(sealed: &Sealed, run: &Rederived, outcome: &mut Outcome) {
+    outcome.require(run.is_of_plan, RESULTS, "it is not of the run that plan.json fixed");
+    outcome.require(run.covers_plan, RESULTS, "it leaves out part of the plan");
+    let problem = format!(
+        "its labels, counts or verdict do not follow from its findings, which give {}",
+        run.derived.name()
     );
-    outcome.confirmed.extend(follows.then(|| {
-        format!("the verdict, {}, follows from the findings", decision.verdict.name().to_uppercase())
+    outcome.require(run.follows, RESULTS, &problem);
+    outcome.confirmed.extend(run.follows.then(|| {
+        format!(
+            "the verdict, {}, follows from the findings, by the rule of version {}",
+            run.stored.name().to_uppercase(),
+            run.version
+        )
     }));
     for signed in &sealed.reviews {
-        let is_owed = signed.review.decision == review::Decision::Approved
-            && decision.verdict != findings::Verdict::Pass;
+        let is_owed = signed.review.decision == review::Decision::Approved && run.stored != Verdict::Pass;
         let [file, _] = review::paths(signed.review.number);
         outcome.require(
-            signed.review.overrides == is_owed.then_some(decision.verdict),
+            signed.review.overrides == is_owed.then_some(run.stored),
             &file,
             "it approves a run that did not pass, with no override",
         );
     }
     outcome.unchecked.push(format!(
         "that the samplers gave the recorded outputs, since nothing is run again. {}",
-        findings.where_it_ran()
+        run.where_it_ran
     ));
-    Ok(())
 }
 
-fn identity(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
-    let (identity, results): (Identity, Results) =
-        (sealed.document(identity::FILE)?, sealed.document(RESULTS)?);
+fn identity(sealed: &Sealed, run: &Rederived, outcome: &mut Outcome) -> Result<()> {
+    let identity: Identity = sealed.document(identity::FILE)?;
     let own = identity.samplegate.context("identity.json: samplegate did not write it")?;
     let is_of_results = own.results_sha256 == sealed.seal.files[RESULTS]
-        && own.verdict == results.decision.verdict
-        && identity.kernel_measured_hardware == Some(results.findings.where_it_ran());
+        && own.verdict == run.stored
+        && identity.kernel_measured_hardware.as_ref() == Some(&run.where_it_ran);
     outcome.require(is_of_results, identity::FILE, "it does not describe results.json");
     let stored = |folder, path: Option<String>| below(sealed, folder).remove(&path?);
     let (baseline, candidate) =
@@ -107,11 +90,7 @@ fn identity(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
     let hashes = [&baseline, &candidate];
     let same = hashes
         == [&identity.runtime.baseline_sampler_sha256, &identity.runtime.patched_sampler_sha256]
-        && hashes
-            == [
-                &results.findings.baseline.and_then(|baseline| baseline.sha256),
-                &results.findings.candidate.sha256,
-            ]
+        && hashes == [&run.baseline_sha256, &run.candidate_sha256]
         && own.candidate_files == below(sealed, CANDIDATE_SOURCES);
     outcome.require(same, identity::FILE, "its sampler hashes are not those of sources/ and results.json");
     Ok(())
@@ -159,15 +138,15 @@ fn composition(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
 }
 
 fn build(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
-    let (receipt, reuse): (Receipt, Reuse) =
-        (sealed.document(receipt::FILE)?, sealed.document(receipt::REUSE_FILE)?);
-    let adds_up = receipt.reuse_manifest_sha256 == sealed.seal.files[receipt::REUSE_FILE]
+    let (receipt, reuse): (BuildReceipt, Reuse) =
+        (sealed.document(build::FILE)?, sealed.document(build::REUSE_FILE)?);
+    let adds_up = receipt.reuse_manifest_sha256 == sealed.seal.files[build::REUSE_FILE]
         && (receipt.reused_objects, receipt.rebuilt_objects) == (reuse.reused.len(), reuse.rebuilt.len())
         && receipt
             .source_tree_sha256
             .iter()
             .all(|(folder, hash)| listing_sha256(&below(sealed, folder)) == *hash);
-    outcome.require(adds_up, receipt::FILE, "it does not match its reuse manifest or sources/");
+    outcome.require(adds_up, build::FILE, "it does not match its reuse manifest or sources/");
 
     let (metadata, mut packaged) =
         (format!("{}/{}", kernel::FOLDER, kernel::FILE), below(sealed, kernel::FOLDER));
@@ -188,7 +167,11 @@ fn build(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
 }
 
 /// Another release may word its reports otherwise, and its bundles must still verify. So this only warns.
-fn reports(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
+fn reports(sealed: &Sealed, run: &Rederived, outcome: &mut Outcome) -> Result<()> {
+    if run.version < evidence::NEWEST {
+        outcome.unchecked.push(format!("that the reports show the results: they are sealed, and this release does not make those of version {} again", run.version));
+        return Ok(());
+    }
     let (results, identity, manifest): (Results, Identity, Manifest) =
         (sealed.document(RESULTS)?, sealed.document(identity::FILE)?, sealed.document(manifest::FILE)?);
     let patch = |(index, step): (usize, &Step)| {

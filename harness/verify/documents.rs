@@ -11,18 +11,19 @@ use serde_json::Value;
 use sha2::{Digest as _, Sha256, Sha512};
 
 use super::{Outcome, Root};
-use crate::bundle::identity::Identity;
-use crate::bundle::kernel;
-use crate::bundle::manifest::{ComposedFile, LOCK_FILE, Scope};
-use crate::bundle::receipt::REUSE_FILE;
 use crate::digest::sha256_file;
-use crate::sampler::Module;
 use crate::text::plural;
-use crate::tree::{listing_sha256, read_limited};
+use crate::tree::read_limited;
+use evidence::build::{Module, REUSE_FILE};
+use evidence::identity::Identity;
+use evidence::kernel;
+use evidence::manifest::{ComposedFile, LOCK_FILE, Scope};
+use evidence::seal::listing_sha256;
 
 /// `path` is the document's own.
 pub fn check(path: &Path, root: Option<&Root>, outcome: &mut Outcome) -> Result<()> {
     let mut document: Value = crate::json::read(path)?;
+    evidence::ensure_known(&path.display().to_string(), document["schema"].as_str().unwrap_or_default())?;
     let has = |key| document.get(key).is_some();
     let kind = match () {
         () if has("runtime") => "an identity",

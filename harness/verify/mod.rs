@@ -12,9 +12,9 @@ use anyhow::Result;
 pub use root::Root;
 pub use sealed::Sealed;
 
-use crate::bundle::{identity, seal};
 use crate::review::allowed::AllowedSigners;
-use crate::review::{self, Decision, Signed};
+use evidence::review::{self, Decision, Signed};
+use evidence::{Verdict, identity, seal};
 
 /// Sentences, by what they are.
 #[derive(Default)]
@@ -46,16 +46,16 @@ pub fn is_bundle(folder: &Path) -> bool {
     [seal::FILE, identity::FILE, crate::bundle::RESULTS].iter().any(|file| folder.join(file).exists())
 }
 
-/// The bundle comes back if it is whole and consistent.
-pub fn bundle(folder: &Path, outcome: &mut Outcome) -> Result<Option<Sealed>> {
+/// The bundle and its verdict come back if it is whole and consistent.
+pub fn bundle(folder: &Path, outcome: &mut Outcome) -> Result<Option<(Sealed, Verdict)>> {
     let Some(sealed) = Sealed::open(folder, outcome)? else { return Ok(None) };
     outcome.confirmed.push(format!(
         "all {} files match the seal {}",
         sealed.seal.files.len(),
         sealed.seal.digest
     ));
-    consistency::check(&sealed, outcome)?;
-    Ok(outcome.problems.is_empty().then_some(sealed))
+    let verdict = consistency::check(&sealed, outcome);
+    Ok(verdict.filter(|_| outcome.problems.is_empty()).map(|verdict| (sealed, verdict)))
 }
 
 pub fn signers(reviews: &[Signed], allowed: Option<&AllowedSigners>, outcome: &mut Outcome) {
@@ -65,12 +65,7 @@ pub fn signers(reviews: &[Signed], allowed: Option<&AllowedSigners>, outcome: &m
         let against = review
             .overrides
             .map_or(String::new(), |verdict| format!(", overriding a verdict of {}", verdict.name()));
-        let said = format!(
-            "{} by {}{against}, with the key {}",
-            review.decision.name(),
-            review.reviewer,
-            key.fingerprint(Default::default())
-        );
+        let said = format!("{} by {}{against}, with the key {key}", review.decision.name(), review.reviewer);
         match (allowed.map(|allowed| allowed.principals(key)), review.decision) {
             (None, _) => outcome
                 .unchecked

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::bundle::seal;
 use crate::digest::sha256_file;
 use crate::tree::list_files;
+use evidence::seal;
 
 pub struct Root {
     /// By relative path. A link to a file counts, since model caches are made of them.

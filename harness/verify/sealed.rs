@@ -7,12 +7,13 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 
 use super::Outcome;
-use crate::bundle::identity::{self, PENDING, with_review};
-use crate::bundle::seal::{self, Seal};
 use crate::digest::{sha256, sha256_file};
-use crate::review::{self, Review, Signed, signature};
+use crate::review::signature;
 use crate::tree::{list_files, read_limited};
 use crate::{json, limits};
+use evidence::identity::{self, PENDING, with_review};
+use evidence::review::{self, Review, Signed};
+use evidence::seal::{self, Seal};
 
 pub struct Sealed {
     pub folder: PathBuf,
@@ -29,6 +30,12 @@ impl Sealed {
             present.extend(entry.file_type().is_file().then_some(path));
         }
         let read = |path: &str| read_limited(&folder.join(path), limits::DOCUMENT_BYTES);
+        // A later release may seal in another way, so this comes before any finding of damage.
+        let is_document =
+            |path: &&String| path.ends_with(".json") && (!path.contains('/') || path.starts_with("reviews/"));
+        for path in present.iter().filter(is_document) {
+            evidence::version_of(path, &read(path)?)?;
+        }
         if !present.remove(seal::FILE) {
             outcome.require(false, seal::FILE, "missing");
             return Ok(None);
@@ -39,11 +46,7 @@ impl Sealed {
             .filter(|seal| seal.files.keys().all(|path| seal::can_list(path)))
             .filter(|seal| json::pretty(&Seal::over(seal.files.clone())).is_ok_and(|whole| whole == stored))
         else {
-            outcome.require(
-                false,
-                seal::FILE,
-                "changed, or written by a later release: it does not match its own digest and version",
-            );
+            outcome.require(false, seal::FILE, "changed: it does not match its own digest and version");
             return Ok(None);
         };
 

@@ -14,4 +14,5 @@ mod python;
 mod report;
 mod signing;
 mod support;
+mod versions;
 mod vllm;

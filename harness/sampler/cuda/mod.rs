@@ -17,7 +17,7 @@ pub use directives::Directives;
 use staging::Staging;
 
 use super::{
-    Answer, Batch, Cache, Function, Host, Masked, Options, Output, Pace, Profile, Receipt, Sampler, Staged,
+    Answer, Batch, Cache, Dispatch, Function, Host, Masked, Options, Output, Pace, Profile, Sampler, Staged,
     Timer, Trace,
 };
 use crate::source::Source;
@@ -109,7 +109,7 @@ impl CudaSampler {
         if staging.call.receipts != 0 {
             let count = RECEIPT_FIELDS * RECEIPT_ROWS.min(batch.rows());
             let numbers = staging::read::<i32>(device, staging.call.receipts, count)?;
-            let receipt = |row: &[i32]| -> Receipt {
+            let receipt = |row: &[i32]| -> Dispatch {
                 let fields =
                     self.program.directives.receipts.iter().zip(row).filter(|(_, value)| **value != -1);
                 fields.map(|(name, &value)| (name.clone(), value.into())).collect()

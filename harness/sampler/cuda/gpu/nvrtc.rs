@@ -8,8 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cudarc::nvrtc::{result as nvrtc, sys};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use evidence::Resources;
 
 use crate::digest::sha256_file;
 use crate::sampler::Build;
@@ -19,14 +18,6 @@ use crate::tree::file_name;
 pub struct Compiled {
     pub cubin: Vec<u8>,
     pub resources: BTreeMap<String, Resources>,
-}
-
-/// What a kernel takes, in ptxas's words.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Resources {
-    pub registers: u32,
-    pub shared_bytes: u32,
-    pub spill_bytes: u32,
 }
 
 /// Loads NVRTC, and returns its version and its files.

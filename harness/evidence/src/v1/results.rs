@@ -1,42 +1,31 @@
 //! What a run found: the contents of results.json. Nothing here depends on the clock or the machine's load,
 //! except the benchmark.
 
-mod case;
-mod check;
-mod draws;
-mod label;
-mod speed;
-
 use std::collections::BTreeSet;
 
 use samplegate_reference::Semantics;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use case::{CaseFinding, CaseRun, CutToken, Example, Group, PeerRules, RowFinding, RowOutcome};
-pub use check::{Check, Failure};
-pub use draws::{Bin, DrawCase, DrawRun, DrawTest, Status, Subject, TestResult};
-pub use label::{Counts, Label};
-pub use speed::*;
+use super::{
+    Abilities, Benchmark, CaseFinding, Counts, DrawCase, Execution, Group, Label, PeerRules, Policy, Suite,
+    Trace,
+};
 
-use crate::sampler::{Abilities, Execution, Trace};
-use crate::source::Kind;
-use crate::suite::Suite;
-
-pub const SCHEMA: &str = "samplegate.results/v1";
+pub const RESULTS_SCHEMA: &str = "samplegate.results/v1";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Results {
     pub schema: String,
     #[serde(flatten)]
-    pub decision: Decision,
+    pub ruling: Ruling,
     #[serde(flatten)]
     pub findings: Findings,
 }
 
 /// What follows from the findings: `verdict::decide` derives it, at the end of a run and again in `verify`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Decision {
+pub struct Ruling {
     pub verdict: Verdict,
     /// A sentence each, the weightiest first.
     pub reasons: Vec<String>,
@@ -138,24 +127,11 @@ impl Findings {
     }
 }
 
-/// The rules of the verdict that a gate file can set.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Policy {
-    /// Patterns of the cases that must fail on the baseline and pass on the candidate.
-    pub must_fix: Vec<String>,
-    /// Judges the cut by the band of tree sums, and not by the wider one of serial sums.
-    pub strict: bool,
-    pub block_still_failing: bool,
-    pub waive_precision: bool,
-    /// The largest ratio of the candidate's time to the baseline's.
-    pub max_slowdown: Option<f64>,
-    pub max_peak_mib: Option<f64>,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SamplerSummary {
     pub name: String,
-    pub kind: Kind,
+    /// The engine's name.
+    pub kind: String,
     /// Of the sampler's main file. None for one that is compiled into samplegate.
     pub sha256: Option<String>,
     pub execution: Execution,

@@ -2,20 +2,22 @@
 
 mod labels;
 mod luck;
-mod speed;
+pub(crate) mod speed;
 
 pub use labels::{label_rows, worsened};
 pub use luck::label_tests;
 
-use crate::checks::tolerance::PRECISION_FACTOR;
-use crate::findings::{CaseFinding, Check, Counts, Decision, DrawCase, Findings, Label, Verdict};
-use crate::text::{figure, matches, plural, some_of, thousands};
+use crate::v1::{CaseFinding, Check, Counts, DrawCase, Findings, Label, Ruling, Verdict, matches};
+use crate::words::{figure, plural, some_of, thousands};
+
+/// Precision has regressed when the worst miss of p grows by this factor.
+pub const PRECISION_FACTOR: f64 = 10.0;
 
 /// What stands in the way of a pass.
 #[derive(Default)]
-struct Objections {
-    fail: Vec<String>,
-    inconclusive: Vec<String>,
+pub(crate) struct Objections {
+    pub fail: Vec<String>,
+    pub inconclusive: Vec<String>,
 }
 
 /// Labels every row and test in the light of the whole run.
@@ -25,7 +27,7 @@ pub fn label(cases: &mut [CaseFinding], draws: &mut [DrawCase], is_gate: bool) {
     label_tests(draws, is_gate);
 }
 
-pub fn decide(findings: &Findings) -> Decision {
+pub fn decide(findings: &Findings) -> Ruling {
     let (mut counts, mut case_counts) = (Counts::default(), Counts::default());
     for case in &findings.cases {
         counts.add(Label::Passing, case.batch.saturating_sub(case.rows.len()));
@@ -47,7 +49,8 @@ pub fn decide(findings: &Findings) -> Decision {
         objections.fail.push(reason);
     }
     claims(findings, &mut objections);
-    speed::judge(findings, &mut objections);
+    let workloads = findings.speed.as_ref().map_or(&[][..], |speed| &speed.workloads);
+    speed::judge(workloads, findings.policy.max_slowdown, findings.policy.max_peak_mib, &mut objections);
     gaps(findings, &mut objections);
 
     let Objections { fail, inconclusive } = objections;
@@ -56,7 +59,7 @@ pub fn decide(findings: &Findings) -> Decision {
         (true, false) => (Verdict::Inconclusive, inconclusive),
         (true, true) => (Verdict::Pass, grounds(findings, counts)),
     };
-    Decision { verdict, reasons, counts, case_counts }
+    Ruling { verdict, reasons, counts, case_counts }
 }
 
 fn cases_labelled(findings: &Findings, wanted: Label) -> Vec<&str> {

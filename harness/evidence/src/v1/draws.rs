@@ -1,8 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Label, PeerRules};
-use crate::sampler::{FaultKind, Trace};
+use super::{FaultKind, Label, PeerRules, Trace};
 
 /// Many draws from one row, and the tests on them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +77,19 @@ pub enum Status {
     Pass,
     Reject,
     Unsettled,
+}
+
+impl TestResult {
+    pub fn new(rejected: bool, effect: f64, detail: String) -> Self {
+        let status = if rejected { Status::Reject } else { Status::Pass };
+        Self { status, detail, effect, p_value: None, bound: None, draws_needed: None }
+    }
+
+    pub fn of_p_value(p_value: f64, alpha: f64, effect: f64, detail: String) -> Self {
+        // Cut to the digits that every maths library agrees on.
+        let p_value = format!("{p_value:.5e}").parse().unwrap_or(0.0);
+        Self { p_value: Some(p_value), ..Self::new(p_value < alpha, effect, detail) }
+    }
 }
 
 impl DrawCase {

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::sampler::{Fault, FaultKind, Function};
+use super::Function;
 
 /// The ways in which a row can be wrong, the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -73,20 +73,5 @@ impl Failure {
             excess,
             tolerance: 0.0,
         }
-    }
-}
-
-impl From<&Fault> for Failure {
-    fn from(fault: &Fault) -> Self {
-        let (check, symptom) = match fault.kind {
-            FaultKind::Crash => (Check::Crash, "crashes"),
-            FaultKind::Hang => (Check::Hang, "hangs"),
-            FaultKind::Exception => (Check::Exception, "raises an error"),
-            FaultKind::Shape => (Check::Shape, "returns the wrong type or shape"),
-            FaultKind::Bounds => (Check::Bounds, "touches memory outside its buffers"),
-            FaultKind::Parameters => (Check::Bounds, "overwrites its parameters"),
-            FaultKind::Barrier => (Check::Barrier, "diverges at a barrier"),
-        };
-        Self::new(check, symptom, "an answer", &fault.detail, 1.0)
     }
 }

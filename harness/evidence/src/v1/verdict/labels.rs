@@ -1,8 +1,7 @@
 //! The four labels, from what each sampler got wrong.
 
 use super::luck::BY_CHANCE;
-use crate::findings::{Check, Failure, Label, RowFinding, RowOutcome};
-use crate::sampler::Function;
+use crate::v1::{Check, Failure, Function, Label, RowFinding, RowOutcome};
 
 /// Whether the candidate's `failure` is a regression. `is_known` says that the baseline fails that check
 /// elsewhere, so that it may have passed this one by luck.

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::tree::{Tree, hashes, listing_sha256};
+use sha2::{Digest, Sha256};
 
 pub const FILE: &str = "seal.json";
 pub const SCHEMA: &str = "samplegate.seal/v1";
@@ -25,11 +24,19 @@ pub fn can_list(path: &str) -> bool {
 }
 
 impl Seal {
-    pub fn of(files: &Tree) -> Self {
-        Self::over(hashes(files))
-    }
-
     pub fn over(files: BTreeMap<String, String>) -> Self {
         Self { schema: SCHEMA.into(), digest: listing_sha256(&files), files }
     }
+}
+
+/// The hash of one `path hex` line for each file, sorted by path component.
+pub fn listing_sha256(files: &BTreeMap<String, String>) -> String {
+    let mut files: Vec<_> = files.iter().collect();
+    files.sort_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
+    sha256(files.iter().map(|(path, hash)| format!("{path} {hash}\n")).collect::<String>())
+}
+
+/// As the lower-case hex that `sha256sum` prints.
+pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }

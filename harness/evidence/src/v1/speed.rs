@@ -3,8 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::sampler::cuda::gpu::nvrtc::Resources;
-use crate::sampler::{Cache, Execution, Function};
+use super::{Execution, Function};
 
 pub const BENCH_SCHEMA: &str = "samplegate.bench/v1";
 
@@ -96,6 +95,24 @@ pub enum Speed {
     Slower,
     Same,
     Ambiguous,
+}
+
+/// What a kernel takes, in ptxas's words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Resources {
+    pub registers: u32,
+    pub shared_bytes: u32,
+    pub spill_bytes: u32,
+}
+
+/// What the L2 cache holds when the clock starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cache {
+    /// Nothing of the input.
+    Cold,
+    /// The input, as after the model's last layer.
+    Hot,
 }
 
 impl Workload {

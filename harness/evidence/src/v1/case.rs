@@ -2,8 +2,7 @@ use samplegate_reference::Params;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Failure, Label};
-use crate::sampler::Trace;
+use super::{Check, Failure, Label, Trace};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CaseFinding {
@@ -45,6 +44,14 @@ pub struct PeerRules {
     pub cosine: usize,
     /// FlashInfer-Bench: total variation of at most 0.2.
     pub total_variation: usize,
+}
+
+impl PeerRules {
+    pub fn add(&mut self, other: Self) {
+        self.kept_count += other.kept_count;
+        self.cosine += other.cosine;
+        self.total_variation += other.total_variation;
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,11 +1,10 @@
 //! Draws show a small defect only by luck. Two samplers that share one, and draw from different streams, each fail
 //! where the other passes, and that is no regression.
 
-use crate::draws::statistics::{binomial, slack};
-use crate::findings::{
-    CaseFinding, Check, DrawCase, DrawTest, Label, RowOutcome, Status, Subject, TestResult,
+use crate::v1::statistics::{binomial, slack};
+use crate::v1::{
+    CaseFinding, Check, DrawCase, DrawTest, Function, Label, RowOutcome, Status, Subject, TestResult,
 };
-use crate::sampler::Function;
 
 /// For the cases that claim no equivalence.
 const USUAL_MARGIN: f64 = 0.01;
@@ -83,7 +82,7 @@ fn could_be_luck(test: &DrawTest, old: &TestResult, draws: usize, alpha: f64) ->
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::findings::DrawRun;
+    use crate::v1::DrawRun;
 
     const ALPHA: f64 = 2e-6;
 

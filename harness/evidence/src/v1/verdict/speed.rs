@@ -1,14 +1,16 @@
 //! The limits on time and memory that a gate file sets.
 
 use super::Objections;
-use crate::findings::{Findings, Workload};
-use crate::text::{figure, plural};
+use crate::v1::{Timing, Workload};
+use crate::words::{figure, plural};
 
-pub(super) fn judge(findings: &Findings, objections: &mut Objections) {
-    let workloads = findings.speed.as_ref().map_or(&[][..], |speed| &speed.workloads);
-    let wrong = |timing: &Option<crate::findings::Timing>| {
-        timing.as_ref().and_then(|timing| timing.wrong_answer.clone())
-    };
+pub(crate) fn judge(
+    workloads: &[Workload],
+    max_slowdown: Option<f64>,
+    max_peak_mib: Option<f64>,
+    objections: &mut Objections,
+) {
+    let wrong = |timing: &Option<Timing>| timing.as_ref().and_then(|timing| timing.wrong_answer.clone());
     if let Some((workload, cause)) = workloads
         .iter()
         .filter(|one| wrong(&one.baseline).is_none())
@@ -18,7 +20,7 @@ pub(super) fn judge(findings: &Findings, objections: &mut Objections) {
             .fail
             .push(format!("The candidate's timed answer is wrong in {}: {cause}.", workload.name()));
     }
-    if let Some(limit) = findings.policy.max_slowdown {
+    if let Some(limit) = max_slowdown {
         let interval = |workload: &Workload| workload.ratio?.interval;
         hold(
             workloads,
@@ -29,7 +31,7 @@ pub(super) fn judge(findings: &Findings, objections: &mut Objections) {
             objections,
         );
     }
-    if let Some(limit) = findings.policy.max_peak_mib {
+    if let Some(limit) = max_peak_mib {
         let peak = |workload: &Workload| {
             Some([workload.candidate.as_ref()?.peak_bytes? as f64 / f64::from(1 << 20); 2])
         };
