@@ -45,20 +45,3 @@ pub fn survives(sound: &[u8], parse: impl Fn(&[u8])) {
         assert!(outcome.is_ok(), "round {round}: {}", bytes.escape_ascii());
     }
 }
-
-#[test]
-fn gate_files_cuda_text_and_messages_never_panic() {
-    let gate = "baseline = \"a.cu\"\nseed = \"7\"\n[semantics]\norder = [\"k\", \"p\", \"min_p\", \"temperature\"]\n[draws]\nmargin = 0.02\n";
-    survives(gate.as_bytes(), |bytes| _ = crate::gate_file::GateFile::parse("gate.toml", bytes));
-    let cuda = "// samplegate: takes = min_p\n#define A(x) \\\n x\nnamespace n { enum { B }; int c[2] = {1, '}'}; }\n/* d */ extern \"C\" __global__ void plan(int e) { f(\"\\\"\"); }";
-    survives(cuda.as_bytes(), |bytes| {
-        _ = crate::sampler::cuda::Program::read(&crate::source::Source::single_file(
-            crate::source::Kind::Cuda,
-            "a.cu",
-            bytes,
-        ));
-    });
-    survives(b"File \"/a/b c/site-packages/d.py\", in /e/f", |bytes| {
-        _ = crate::text::without_paths(&String::from_utf8_lossy(bytes), "/a".as_ref())
-    });
-}

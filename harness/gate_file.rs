@@ -8,6 +8,7 @@ use samplegate_reference::{RanksBy, Semantics, StageOrder, Ties, TopPMass};
 use serde::{Deserialize, Deserializer};
 
 use crate::digest::sha256;
+use crate::patch::list::Donor;
 use crate::sampler::Device;
 use crate::suite::Suite;
 use crate::text::{decode, suggestion};
@@ -114,13 +115,6 @@ pub struct Declared {
     pub license: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Donor {
-    pub path: PathBuf,
-    pub sha: String,
-}
-
 fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a string or a list of strings")]
@@ -198,5 +192,14 @@ fn explain(message: &str) -> String {
             }
         }
         _ => message.trim().to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_damage_makes_it_panic() {
+        let gate = "baseline = \"a.cu\"\nseed = \"7\"\n[semantics]\norder = [\"k\", \"p\", \"min_p\", \"temperature\"]\n[draws]\nmargin = 0.02\n";
+        crate::fuzz::survives(gate.as_bytes(), |bytes| _ = super::GateFile::parse("gate.toml", bytes));
     }
 }

@@ -5,25 +5,32 @@
 
 mod bench;
 mod bundle;
+mod call;
 mod cases;
 mod checks;
 mod cleanup;
 mod cli;
 mod digest;
 mod draws;
+mod engines;
 mod exit;
+mod functions;
 #[cfg(test)]
 mod fuzz;
 mod gate_file;
 mod git;
+mod job;
 mod json;
 mod limits;
 mod logits;
+mod pair;
 mod patch;
+mod progress;
 mod report;
 mod review;
 mod run;
 mod sampler;
+mod shipped;
 mod source;
 mod suite;
 mod text;
@@ -35,9 +42,11 @@ pub use cli::main;
 /// For this package's own benchmarks. It is no part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod internals {
+    pub use evidence::Rules;
+
     pub use crate::cases::real::models;
     pub use crate::cases::rows::Dice;
+    pub use crate::checks::Truth;
     pub use crate::checks::mask::judge;
-    pub use crate::checks::{Rules, Truth};
     pub use crate::digest::seeded_rng;
 }

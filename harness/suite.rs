@@ -1,4 +1,6 @@
-use serde::Deserialize;
+//! What sets the size of a plan.
+
+use serde::{Deserialize, Serialize};
 
 /// How much a run tries. Each suite has every kind of case of the one before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, clap::ValueEnum)]
@@ -23,4 +25,15 @@ impl Suite {
     pub fn stored(self) -> evidence::Suite {
         self.pick(evidence::Suite::Quick, evidence::Suite::Standard, evidence::Suite::Full)
     }
+}
+
+/// Picks the size of the plan. It follows from the kind of sampler and is never timed, so plans repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pace {
+    Fast,
+    /// Every draw filters the whole row again.
+    PerDraw,
+    /// Triton's interpreter: a tenth of a second or more for each row.
+    Interpreted,
 }

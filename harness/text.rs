@@ -61,6 +61,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_message_makes_it_panic() {
+        crate::fuzz::survives(b"File \"/a/b c/site-packages/d.py\", in /e/f", |bytes| {
+            _ = without_paths(&String::from_utf8_lossy(bytes), "/a".as_ref())
+        });
+    }
+
+    #[test]
     fn paths_lose_what_names_the_machine() {
         let message = "File \"/tmp/x/source/a/b.py\", File \"/home/ann lee/v/site-packages/numpy/c.py\": \
                        a / b, 1/2/3 in /home/ann/d.txt";

@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use evidence::{Contender, Execution, Function};
 
-use super::Options;
-use crate::cases::aim::Route;
+use super::Setup;
+use crate::call::{Batch, Call};
+use crate::cases::aim::Filtering;
 use crate::cases::rows::Dice;
 use crate::digest::seeded_rng;
-use crate::sampler::cuda::Program;
-use crate::sampler::cuda::gpu::nvrtc;
-use crate::sampler::{Batch, Execution, Function, Sampler};
-use crate::source::{Kind, Source};
-use evidence::Contender;
+use crate::engines;
+use crate::sampler::Sampler;
+use crate::source::Source;
 
 pub fn contender(
     source: &Source,
     sampler: &mut dyn Sampler,
     function: Function,
-    options: &Options,
+    options: &Setup,
     warnings: &mut Vec<String>,
 ) -> Result<Contender> {
     let execution = sampler.profile().execution.clone();
@@ -28,27 +28,25 @@ pub fn contender(
     let mut launches = BTreeMap::new();
     if !sampler.profile().kernels.is_empty() {
         let row = Dice::new(seeded_rng(0, "launches"), 4096, Default::default()).normal(0.0, 1.0);
-        for route in Route::ALL {
+        for filtering in Filtering::ALL {
+            let batch = &Batch::single(&row, filtering.usual(), 0);
             let mut trace =
-                sampler.call(function, &Batch::single(&row, route.usual(), 0), 1, &Default::default())?.trace;
+                sampler.call(Call { function, batch, draws: 1, options: &Default::default() })?.trace;
             // The plan is the harness's way to learn the launches, and no part of a call.
             trace.launches.remove("plan");
-            launches.insert(route.name().to_owned(), trace.launches);
+            launches.insert(filtering.name().to_owned(), trace.launches);
         }
     }
-    let (mut architecture, mut kernels) = (None, BTreeMap::new());
-    if source.kind == Kind::Cuda {
-        let target = if let Execution::Gpu { architecture, .. } = &execution {
-            architecture
-        } else {
-            &options.architecture
-        };
-        match nvrtc::compile(&Program::read(source)?, target, &options.host.python) {
-            Ok((compiled, _)) => (architecture, kernels) = (Some(target.clone()), compiled.resources),
-            Err(error) => warnings.push(format!("Registers and spills are not known. {error}.")),
-        }
-        kernels.remove("plan");
-    }
+    let target = if let Execution::Gpu { architecture, .. } = &execution {
+        architecture
+    } else {
+        &options.architecture
+    };
+    let resources = engines::of(source).resources(source, target, &options.host).unwrap_or_else(|error| {
+        warnings.push(format!("Registers and spills are not known. {error}."));
+        None
+    });
+    let (architecture, kernels) = (resources.as_ref().map(|_| target.clone()), resources.unwrap_or_default());
     Ok(Contender {
         name: source.name.clone(),
         sha256: source.entry_sha256(),

@@ -9,17 +9,20 @@ mod tests;
 mod workloads;
 
 use anyhow::{Context, Result};
-
-use crate::checks::{Rules, Truth, drawn, mask};
-use crate::digest::seeded_rng;
-use crate::run::{Job, Progress};
-use crate::sampler::{Batch, Cache, Execution, Function, Host, Output, Timer};
-use crate::source::Source;
-use crate::suite::Suite;
-use evidence::{BENCH_SCHEMA, Benchmark, Timing, Workload};
+use evidence::{BENCH_SCHEMA, Benchmark, Cache, Execution, Function, Rules, Timing, Workload};
 use monitor::Nvml;
 
-pub struct Options {
+use crate::call::{Batch, Output};
+use crate::checks::Truth;
+use crate::digest::seeded_rng;
+use crate::functions;
+use crate::job::Job;
+use crate::progress::Progress;
+use crate::sampler::{Host, Timer};
+use crate::source::Source;
+use crate::suite::Suite;
+
+pub struct Setup {
     pub suite: Suite,
     pub seed: u64,
     pub host: Host,
@@ -31,7 +34,7 @@ pub struct Options {
     pub architecture: String,
 }
 
-impl Options {
+impl Setup {
     pub fn of(job: &Job) -> Self {
         let (batches, vocabs, architecture) = (Vec::new(), Vec::new(), "sm_120".into());
         Self {
@@ -49,13 +52,12 @@ impl Options {
 /// The baseline comes first.
 pub fn run<T: Timer>(
     mut contenders: [(&Source, &mut T); 2],
-    options: &Options,
+    options: &Setup,
     progress: Progress,
 ) -> Result<Benchmark> {
     let profiles = contenders.each_ref().map(|(_, timer)| timer.profile().clone());
-    let shared = [Function::Mask, Function::Sample]
-        .into_iter()
-        .find(|&function| profiles.iter().all(|one| one.abilities.has(function)));
+    let shared =
+        functions::ALL.into_iter().find(|&function| profiles.iter().all(|one| one.abilities.has(function)));
     let function =
         shared.context("one sampler only masks and the other only draws, so their times do not compare")?;
     let mut warnings = Vec::new();
@@ -96,7 +98,7 @@ pub fn run<T: Timer>(
         let samples = caches.iter().map(time).collect::<Result<Vec<_>>>()?;
         let check = |timer: &mut &mut T| {
             let rules = Rules { semantics: timer.profile().semantics, strict: options.strict };
-            Ok(wrong_answer(&batch, &timer.timed_output()?, rules))
+            Ok(wrong_answer(function, &batch, &timer.timed_output()?, rules))
         };
         let wrong = timers.iter_mut().map(check).collect::<Result<Vec<_>>>()?;
 
@@ -144,16 +146,12 @@ pub fn run<T: Timer>(
     })
 }
 
-fn wrong_answer(batch: &Batch, output: &Output, rules: Rules) -> Option<String> {
+fn wrong_answer(function: Function, batch: &Batch, output: &Output, rules: Rules) -> Option<String> {
     use rayon::prelude::*;
     (0..batch.rows()).into_par_iter().find_map_first(|row| {
         let truth = Truth::new(batch.row(row), batch.params[row], false, rules)?;
-        let failures = match output {
-            Output::Masked(masked) => {
-                mask::judge(&truth, &masked.0[row * batch.vocab..][..batch.vocab]).failures
-            }
-            Output::Ids(ids) => drawn::judge(&truth, &ids[row..=row]),
-        };
+        let failures =
+            functions::of(function).judge(Some(&truth), batch.vocab, output.row(row, batch.rows())).failures;
         failures.first().map(|failure| {
             format!("row {row} {}: expected {}, got {}", failure.symptom, failure.expected, failure.observed)
         })

@@ -1,10 +1,10 @@
 //! The card's clocks, throttling and other users, through NVML.
 
+use evidence::CardState;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::Clock;
 
-use crate::sampler::cuda::gpu::find_card;
-use evidence::CardState;
+use crate::sampler::card::find_card;
 
 /// An idle card, or one held to clocks that its owner set, is not throttled.
 const THROTTLES: [(ThrottleReasons, &str); 5] = [

@@ -1,8 +1,7 @@
 //! The paired ratio of two samplers' times. A comparison is ambiguous until the evidence says otherwise.
 
-use statrs::distribution::{Binomial, DiscreteCDF};
-
 use evidence::{Ratio, Speed};
+use statrs::distribution::{Binomial, DiscreteCDF};
 
 pub const MARGIN: f64 = 0.03;
 

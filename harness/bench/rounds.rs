@@ -1,9 +1,10 @@
 //! Rounds in which each sampler runs once, in random order, so that drift falls on both alike.
 
 use anyhow::Result;
+use evidence::Cache;
 use rand::Rng;
 
-use crate::sampler::{Cache, Timer};
+use crate::sampler::Timer;
 
 const WARM_UP: usize = 3;
 

@@ -1,23 +1,20 @@
 //! The benchmark under a fake clock.
 
 use anyhow::Result;
+use evidence::{Benchmark, Cache, Findings, Function, Policy, Speed, Verdict, verdict};
 use rand::Rng;
 
-use super::{Options, ratio, rounds};
+use super::{Setup, ratio, rounds};
+use crate::call::{Answer, Batch, Call, Output};
 use crate::digest::seeded_rng;
-use crate::sampler;
-use crate::sampler::reference::Reference;
-use crate::sampler::{
-    Answer, Batch, Cache, Device, Function, Host, Masked, Output, Profile, Sampler, Staged, Timer,
-};
-use crate::source::Spec;
+use crate::engines::reference::{self, Exact};
+use crate::sampler::{Device, Host, Profile, Sampler, Staged, Timer};
+use crate::source::Source;
 use crate::suite::Suite;
-use evidence::verdict;
-use evidence::{Benchmark, Findings, Policy, Speed, Verdict};
 
 /// The reference, with times that are made up.
 struct Fake {
-    reference: Reference,
+    reference: Exact,
     clock: Box<dyn FnMut() -> f64>,
     staged: Option<Batch>,
     is_lazy: bool,
@@ -26,7 +23,7 @@ struct Fake {
 fn fake(microseconds: f64, noise: f64) -> Fake {
     let mut rng = seeded_rng(microseconds.to_bits(), "clock");
     let clock = move || microseconds * (1.0 + noise * f64::from(rng.next_u32()) / f64::from(u32::MAX));
-    Fake { reference: Reference::default(), clock: Box::new(clock), staged: None, is_lazy: false }
+    Fake { reference: Exact::default(), clock: Box::new(clock), staged: None, is_lazy: false }
 }
 
 impl Sampler for Fake {
@@ -34,17 +31,8 @@ impl Sampler for Fake {
         self.reference.profile()
     }
 
-    fn mask(&mut self, batch: &Batch, options: &sampler::Options) -> Result<Answer<Masked>> {
-        self.reference.mask(batch, options)
-    }
-
-    fn sample(
-        &mut self,
-        batch: &Batch,
-        draws: usize,
-        options: &sampler::Options,
-    ) -> Result<Answer<Vec<i64>>> {
-        self.reference.sample(batch, draws, options)
+    fn call(&mut self, call: Call) -> Result<Answer> {
+        self.reference.call(call)
     }
 }
 
@@ -60,18 +48,15 @@ impl Timer for Fake {
 
     fn timed_output(&mut self) -> Result<Output> {
         let batch = self.staged.take().unwrap();
-        Ok(Output::Masked(if self.is_lazy {
-            Masked(batch.logits)
-        } else {
-            self.mask(&batch, &Default::default())?.output.unwrap()
-        }))
+        let call = Call { function: Function::Mask, batch: &batch, draws: 0, options: &Default::default() };
+        Ok(if self.is_lazy { Output::Floats(batch.logits.clone()) } else { self.call(call)?.output.unwrap() })
     }
 }
 
 fn benchmark(mut baseline: Fake, mut candidate: Fake) -> Benchmark {
     let host = Host::new(Device::Emulated, None).unwrap();
-    let source = Spec::Reference.load(&host).unwrap();
-    let options = Options {
+    let source = Source::compiled_in(reference::NAME);
+    let options = Setup {
         suite: Suite::Full,
         seed: 0,
         host,

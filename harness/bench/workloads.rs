@@ -1,23 +1,23 @@
 //! The batches that are timed.
 
+use evidence::{Cache, Workload};
 use samplegate_reference::Semantics;
 
-use super::Options;
-use crate::cases::aim::Route;
+use super::Setup;
+use crate::call::Batch;
+use crate::cases::aim::Filtering;
 use crate::cases::real;
 use crate::cases::rows::Dice;
 use crate::digest::seeded_rng;
-use crate::sampler::{Batch, Cache};
-use evidence::Workload;
 
 pub struct Shape {
-    route: Route,
+    filtering: Filtering,
     is_real: bool,
     batch: usize,
     vocab: usize,
 }
 
-pub fn shapes(options: &Options, on_gpu: bool) -> Vec<Shape> {
+pub fn shapes(options: &Setup, on_gpu: bool) -> Vec<Shape> {
     let or = |given: &[usize], usual: &[usize]| if given.is_empty() { usual } else { given }.to_vec();
     // A CPU's time grows with the batch and no more, so large batches would only take long.
     let batches = match on_gpu {
@@ -27,10 +27,12 @@ pub fn shapes(options: &Options, on_gpu: bool) -> Vec<Shape> {
     let vocabs =
         options.suite.pick(&[131_072][..], &[32_000, 131_072, 262_144], &[32_000, 131_072, 154_856, 262_144]);
     let mut shapes = Vec::new();
-    for (route, is_real) in Route::ALL.into_iter().flat_map(|route| [(route, false), (route, true)]) {
+    for (filtering, is_real) in
+        Filtering::ALL.into_iter().flat_map(|filtering| [(filtering, false), (filtering, true)])
+    {
         for vocab in or(&options.vocabs, vocabs) {
             shapes.extend(or(&options.batches, batches).into_iter().map(|batch| Shape {
-                route,
+                filtering,
                 is_real,
                 batch,
                 vocab,
@@ -43,7 +45,7 @@ pub fn shapes(options: &Options, on_gpu: bool) -> Vec<Shape> {
 impl Shape {
     pub fn workload(&self, cache: Option<Cache>) -> Workload {
         Workload {
-            filter: self.route.name().into(),
+            filter: self.filtering.name().into(),
             rows: if self.is_real { "real" } else { "flat" }.into(),
             batch: self.batch,
             vocab: self.vocab,
@@ -72,7 +74,7 @@ impl Shape {
             } else {
                 dice.normal(0.0, 1.0)
             };
-            batch.push(&logits, self.route.usual(), dice.seed());
+            batch.push(&logits, self.filtering.usual(), dice.seed());
         }
         batch
     }

@@ -4,8 +4,8 @@ use evidence::identity::{Extension, Identity, PENDING, Runtime, SCHEMA};
 
 use super::Provenance;
 use crate::digest::sha256;
-use crate::run::{Job, Run};
-use crate::source::Kind;
+use crate::job::Job;
+use crate::run::Run;
 use crate::tree::Tree;
 
 const MEASURED: [&str; 5] = [
@@ -28,13 +28,8 @@ const DECLARED: [&str; 7] = [
 pub fn of(job: &Job, provenance: &Provenance, run: &Run, candidate_files: &Tree, results: &[u8]) -> Identity {
     let (declared, findings) = (provenance.declared.clone(), &run.results.findings);
     let mut helpers = provenance.helpers.clone();
-    for (source, profile) in
-        job.baseline.iter().zip(&run.profiles.baseline).chain([(&job.candidate, &run.profiles.candidate)])
-    {
+    for profile in run.profiles.baseline.iter().chain([&run.profiles.candidate]) {
         helpers.extend(profile.build.adapters.clone());
-        if matches!(source.kind, Kind::Python | Kind::Vllm | Kind::Transformers) {
-            helpers.extend(crate::sampler::python::adapter_hashes());
-        }
     }
     let path = |source: &crate::source::Source| Some(source.entry.clone()).filter(|entry| !entry.is_empty());
     Identity {

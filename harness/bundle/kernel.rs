@@ -9,8 +9,9 @@ use evidence::kernel::{Builder, Commit, Digest, FILE, Metadata, is_uncovered};
 use sha2::{Digest as _, Sha256};
 
 use super::Provenance;
+use crate::engines;
 use crate::json::pretty;
-use crate::source::{Kind, Source};
+use crate::source::Source;
 use crate::tree::{Tree, tree_sha256};
 
 pub fn folder(source: &Source, files: &Tree, provenance: &Provenance) -> Result<Tree> {
@@ -29,7 +30,7 @@ pub fn folder(source: &Source, files: &Tree, provenance: &Provenance) -> Result<
     // The reader wants two or more characters, and a letter first.
     let name =
         if name.len() > 1 && name.starts_with(char::is_alphabetic) { name } else { format!("sampler{name}") };
-    let backend = if matches!(source.kind, Kind::Cuda | Kind::Vllm) { "cuda" } else { "cpu" };
+    let backend = engines::of(source).backend();
     let covered = files.iter().filter(|(path, _)| !is_uncovered(path));
     let commit = provenance.repository_revision.clone().zip(provenance.repository_is_dirty);
     let metadata = Metadata {

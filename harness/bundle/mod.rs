@@ -13,10 +13,11 @@ use evidence::manifest::Scope;
 use evidence::{Plan, seal};
 
 use crate::gate_file::Declared;
+use crate::job::Job;
 use crate::json::pretty;
 use crate::patch::Patch;
 use crate::report;
-use crate::run::{Job, Pair, Run};
+use crate::run::Run;
 use crate::source::Source;
 use crate::tree::{Tree, hashes};
 
@@ -49,11 +50,10 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
     let touched = job.series.steps.iter().flat_map(|step| step.touched());
     let wanted: BTreeSet<_> =
         findings.files_run(true).into_iter().chain(findings.files_run(false)).chain(touched).collect();
-    let sources =
-        Pair { baseline: job.baseline.as_ref(), candidate: &job.candidate }.map(|source: &Source| -> Tree {
-            let kept = source.tree.iter().filter(|(path, _)| **path == source.entry || wanted.contains(path));
-            kept.map(|(path, bytes)| (path.clone(), bytes.clone())).collect()
-        });
+    let sources = job.sources().map(|source: &Source| -> Tree {
+        let kept = source.tree.iter().filter(|(path, _)| **path == source.entry || wanted.contains(path));
+        kept.map(|(path, bytes)| (path.clone(), bytes.clone())).collect()
+    });
 
     let mut files = run.examples.clone();
     let mut add_below = |folder: &str, tree: &Tree| {
@@ -88,7 +88,7 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
     files.insert(evidence::identity::FILE.into(), pretty(&identity)?);
 
     let changes = report::changes(&job.series.patches, sources.as_ref(), &identity);
-    files.extend(report::all(&report::Evidence { results: &run.results, identity: &identity, changes })?);
+    files.extend(report::all(&report::Contents { results: &run.results, identity: &identity, changes })?);
     ensure!(
         files.keys().all(|path| seal::can_list(path)),
         "the name of a source or a patch holds a line break"

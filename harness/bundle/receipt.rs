@@ -5,8 +5,10 @@ use evidence::build::{BuildReceipt, FILE, REUSE_FILE, REUSE_SCHEMA, Reuse, SCHEM
 
 use super::{BASELINE_SOURCES, CANDIDATE_SOURCES};
 use crate::digest::sha256;
+use crate::job::Job;
 use crate::json::pretty;
-use crate::run::{Job, Pair, Run};
+use crate::pair::Pair;
+use crate::run::Run;
 use crate::tree::{Tree, tree_sha256};
 
 pub fn documents(job: &Job, run: &Run, sources: Pair<&Tree>) -> Result<Tree> {

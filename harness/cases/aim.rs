@@ -1,17 +1,17 @@
-//! Filters for a row: the three routes through a sampler, and p aimed where only one cut is legal.
+//! Filters for a row: the three usual sets of them, and p aimed where only one cut is legal.
 
 use samplegate_reference::{Distribution, Params, Semantics, TopPMass};
 
 use super::rows::Dice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
+pub enum Filtering {
     TopP,
     TopK,
     Both,
 }
 
-impl Route {
+impl Filtering {
     pub const ALL: [Self; 3] = [Self::TopP, Self::TopK, Self::Both];
 
     pub fn name(self) -> &'static str {
@@ -47,9 +47,9 @@ impl Route {
 
 /// A different route, or no filter at all, for each row of a batch.
 pub fn mixed(dice: &mut Dice, row: &[f32], index: usize) -> Params {
-    [Route::TopK, Route::TopP, Route::Both]
+    [Filtering::TopK, Filtering::TopP, Filtering::Both]
         .get(index % 4)
-        .map_or(Params::OFF, |route| route.setting(dice, row, index / 4))
+        .map_or(Params::OFF, |filtering| filtering.setting(dice, row, index / 4))
 }
 
 /// The probabilities that p is a share of, likeliest first, as far as the other filters keep them.

@@ -3,7 +3,7 @@
 use samplegate_reference::{Params, Semantics};
 
 use super::Catalogue;
-use super::aim::{Route, at_rank};
+use super::aim::{Filtering, at_rank};
 use super::rows::{Dice, MASKED, hide, map};
 use super::shapes::SHAPES;
 
@@ -133,7 +133,7 @@ fn greedy_near_ties(cases: &mut Catalogue) {
 
 /// A shortcut needs every row of the batch to qualify.
 fn uniform_views(cases: &mut Catalogue) {
-    let [_, top_k, both] = Route::ALL.map(Route::usual);
+    let [_, top_k, both] = Filtering::ALL.map(Filtering::usual);
     let off = Params::OFF;
     let all = [
         ("k1", off.with_top_k(1)),
@@ -168,8 +168,13 @@ fn last_of_k_dropped(cases: &mut Catalogue) {
 fn every_shape_at_length(cases: &mut Catalogue) {
     let purpose =
         "A guess that only long rows get, such as a shortlist for a peaked row, is wrong for some shape.";
-    for route in Route::ALL {
-        let make = move |dice: &mut Dice, row: usize| (SHAPES[row].2(dice), route.usual());
-        cases.add(format!("vocab/66001/every-shape-{}", route.name()), purpose, (SHAPES.len(), 66_001), make);
+    for filtering in Filtering::ALL {
+        let make = move |dice: &mut Dice, row: usize| (SHAPES[row].2(dice), filtering.usual());
+        cases.add(
+            format!("vocab/66001/every-shape-{}", filtering.name()),
+            purpose,
+            (SHAPES.len(), 66_001),
+            make,
+        );
     }
 }

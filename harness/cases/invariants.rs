@@ -2,7 +2,7 @@
 
 use samplegate_reference::Params;
 
-use super::aim::{Route, mixed};
+use super::aim::{Filtering, mixed};
 use super::rows::Dice;
 use super::{Catalogue, Variation};
 use crate::digest::seeded_rng;
@@ -16,12 +16,14 @@ pub fn add(cases: &mut Catalogue) {
     let shape = (cases.pick([2, 2, 4, 6]), cases.pick([600, 600, 2100, 2100]));
 
     let purpose = "A row's answer depends on its batchmates, its slot or an earlier call.";
-    for route in Route::ALL {
-        let case = cases.add(format!("invariant/{}", route.name()), purpose, shape, move |dice, index| {
-            let logits = row(dice, index);
-            let params = route.setting(dice, &logits, if route == Route::Both { 1 } else { 0 });
-            (logits, params)
-        });
+    for filtering in Filtering::ALL {
+        let case =
+            cases.add(format!("invariant/{}", filtering.name()), purpose, shape, move |dice, index| {
+                let logits = row(dice, index);
+                let params =
+                    filtering.setting(dice, &logits, if filtering == Filtering::Both { 1 } else { 0 });
+                (logits, params)
+            });
         case.recipe.variations = variations.into();
     }
     if cases.size.is_interpreted() {
@@ -36,11 +38,13 @@ pub fn add(cases: &mut Catalogue) {
 
     let purpose = "Calls that are queued back to back hang, or see each other's scratch.";
     let queued = Queued(if cases.size == super::Size::Full { 4000 } else { cases.pick([0, 0, 20, 100]) });
-    for route in [Route::TopP, Route::Both] {
-        let case =
-            cases.add(format!("invariant/queued-{}", route.name()), purpose, (2, 2100), move |dice, _| {
-                (dice.zipf(), route.usual())
-            });
+    for filtering in [Filtering::TopP, Filtering::Both] {
+        let case = cases.add(
+            format!("invariant/queued-{}", filtering.name()),
+            purpose,
+            (2, 2100),
+            move |dice, _| (dice.zipf(), filtering.usual()),
+        );
         case.recipe.variations = vec![queued];
     }
 

@@ -1,7 +1,7 @@
 //! The matrix that the split top-p fix was first gated on.
 
 use super::Catalogue;
-use super::aim::Route;
+use super::aim::Filtering;
 use super::rows::Dice;
 use crate::digest::seeded_rng;
 
@@ -27,7 +27,7 @@ pub fn add(cases: &mut Catalogue) {
             cases.add(format!("forced/b{batch}-v{vocab}-{name}"), purpose, (batch, vocab), move |dice, _| {
                 let mut logits = dice.normal(0.0, 1.0);
                 logits[token] = logit;
-                (logits, Route::TopP.usual())
+                (logits, Filtering::TopP.usual())
             });
         }
     }
@@ -43,7 +43,7 @@ pub fn add(cases: &mut Catalogue) {
                 (batch, vocab),
                 move |dice, row| {
                     let rng = seeded_rng(seed, &format!("ordinary/{batch}/{vocab}#{row}"));
-                    (Dice::new(rng, vocab, dice.semantics).normal(0.0, 1.0), Route::TopP.usual())
+                    (Dice::new(rng, vocab, dice.semantics).normal(0.0, 1.0), Filtering::TopP.usual())
                 },
             );
         }

@@ -17,13 +17,13 @@ mod undefined;
 pub mod user;
 
 use anyhow::Result;
-pub use evidence::{Recipe, Variation};
+use evidence::{Recipe, Variation};
+use rows::Dice;
 use samplegate_reference::{Params, Semantics};
 
+use crate::call::Batch;
 use crate::digest::seeded_rng;
-use crate::sampler::{Batch, Pace};
-use crate::suite::Suite;
-use rows::Dice;
+use crate::suite::{Pace, Suite};
 
 type Build = Box<dyn Fn(&Case, u64) -> Result<Batch> + Send + Sync>;
 
@@ -171,7 +171,6 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::checks::{Rules, Truth};
 
     #[test]
     fn every_size_has_every_family_and_no_name_twice() {
@@ -182,26 +181,6 @@ mod tests {
         };
         for size in [Size::InterpretedQuick, Size::Interpreted, Size::Quick, Size::Full] {
             assert_eq!(families(size), families(Size::Standard), "{size:?}");
-        }
-    }
-
-    #[test]
-    fn parameters_are_valid_and_sharp_cases_are_sharp() {
-        for case in catalogue(Size::Standard, Semantics::default())
-            .iter()
-            .filter(|case| case.rows * case.vocab < 1 << 20)
-        {
-            let batch = case.batch(3).unwrap();
-            for (row, params) in batch.params.iter().enumerate() {
-                params.validate().unwrap();
-                let truth = Truth::new(batch.row(row), *params, false, Rules::default());
-                assert!(truth.is_some() || case.name.starts_with("undefined/"), "{} row {row}", case.name);
-                assert!(
-                    !case.name.starts_with("sharp/") || truth.unwrap().is_sharp(),
-                    "{} row {row}",
-                    case.name
-                );
-            }
         }
     }
 

@@ -4,7 +4,7 @@
 use samplegate_reference::Params;
 
 use super::Catalogue;
-use super::aim::{Route, at_rank, mixed};
+use super::aim::{Filtering, at_rank, mixed};
 use super::rows::{Dice, MASKED, hide, map};
 
 pub fn add(cases: &mut Catalogue) {
@@ -20,15 +20,17 @@ pub fn add(cases: &mut Catalogue) {
     });
     let purpose = "The mask or the draw takes no more than some fixed number of tokens.";
     let shape = cases.pick([(1, 1024), (1, 9001), (1, 20_011), (2, 50_021)]);
-    let flat = |dice: &mut Dice, _| (dice.normal(0.0, 0.5), Route::TopP.usual());
+    let flat = |dice: &mut Dice, _| (dice.normal(0.0, 0.5), Filtering::TopP.usual());
     cases.add("top-p/long-nucleus", purpose, shape, flat).recipe.draws = 128;
     let purpose = "A row with a filter switched off is filtered, or the first row's settings decide for all.";
-    for route in Route::ALL {
+    for filtering in Filtering::ALL {
         cases.add(
-            format!("mixed/off-beside-{}", route.name()),
+            format!("mixed/off-beside-{}", filtering.name()),
             purpose,
             (cases.pick([2, 3, 3, 5]), 700),
-            move |dice, row| (dice.normal(0.0, 9.0), if row % 2 == 0 { Params::OFF } else { route.usual() }),
+            move |dice, row| {
+                (dice.normal(0.0, 9.0), if row % 2 == 0 { Params::OFF } else { filtering.usual() })
+            },
         );
     }
     cases.add("mixed/all-off", "A call with no filter changes something.", (2, 700), |dice, _| {

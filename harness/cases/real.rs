@@ -4,7 +4,7 @@ use half::bf16;
 use safetensors::{Dtype, SafeTensors};
 
 use super::Catalogue;
-use super::aim::Route;
+use super::aim::Filtering;
 
 const MODELS: [(&str, &[u8]); 2] = [
     ("smollm2", include_bytes!("real/smollm2.safetensors")),
@@ -29,19 +29,19 @@ pub fn models() -> [(&'static str, Vec<Vec<f32>>); 2] {
 
 pub fn add(cases: &mut Catalogue) {
     for (model, rows) in models().into_iter().take(cases.pick([1, 2, 2, 2])) {
-        for route in Route::ALL.into_iter().skip(cases.pick([2, 0, 0, 0])) {
+        for filtering in Filtering::ALL.into_iter().skip(cases.pick([2, 0, 0, 0])) {
             let (rows, count) = (rows.clone(), cases.pick([1, 2, rows.len(), 3 * rows.len()]));
             let shape = (count, rows[0].len());
             cases.add(
-                format!("real/{model}/{}", route.name()),
+                format!("real/{model}/{}", filtering.name()),
                 "What a model really gives.",
                 shape,
                 move |dice, row| {
                     let logits = rows[row % rows.len()].clone();
                     let params = match row / rows.len() {
-                        0 => route.usual(),
-                        1 => route.usual().with_temperature(0.6),
-                        _ => route.setting(dice, &logits, row),
+                        0 => filtering.usual(),
+                        1 => filtering.usual().with_temperature(0.6),
+                        _ => filtering.setting(dice, &logits, row),
                     };
                     (logits, params)
                 },

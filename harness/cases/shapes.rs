@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 
 use super::Catalogue;
-use super::aim::Route;
+use super::aim::Filtering;
 use super::rows::{Dice, MASKED, hide, map};
 
 /// A name, what it exposes, and how to make it.
@@ -82,15 +82,15 @@ pub fn add(cases: &mut Catalogue) {
         ((6, 777), Some((3, 20_011))),
     ]);
     for &(name, purpose, make) in SHAPES {
-        for route in Route::ALL {
+        for filtering in Filtering::ALL {
             let row = move |dice: &mut Dice, row| {
                 let logits = make(dice);
-                let params = route.setting(dice, &logits, row);
+                let params = filtering.setting(dice, &logits, row);
                 (logits, params)
             };
-            cases.add(format!("{name}/{}", route.name()), purpose, short, row);
+            cases.add(format!("{name}/{}", filtering.name()), purpose, short, row);
             if let Some(long) = long {
-                cases.add(format!("{name}/{}-long", route.name()), purpose, long, row);
+                cases.add(format!("{name}/{}-long", filtering.name()), purpose, long, row);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use samplegate_reference::Params;
 
-use super::aim::{Route, at_rank, mixed};
+use super::aim::{Filtering, at_rank, mixed};
 use super::rows::Dice;
 use super::shapes::{SHAPES, spread_ties};
 use super::{Catalogue, Size};
@@ -18,7 +18,7 @@ type Filter = fn(&mut Dice, &[f32], usize) -> Params;
 
 /// Top-p alone often has a route of its own, which one row with top-k would take the whole batch off.
 const FILTERS: [(&str, Filter); 2] =
-    [("top-p", |dice, row, index| Route::TopP.setting(dice, row, index)), ("mixed", mixed)];
+    [("top-p", |dice, row, index| Filtering::TopP.setting(dice, row, index)), ("mixed", mixed)];
 
 /// The last token is the best in even rows, and must go in odd ones.
 fn telling_ends(filter: Filter) -> impl Fn(&mut Dice, usize) -> (Vec<f32>, Params) {

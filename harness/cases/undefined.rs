@@ -1,7 +1,7 @@
 //! Rows with no right answer, between rows that have one.
 
 use super::Catalogue;
-use super::aim::Route;
+use super::aim::Filtering;
 use super::rows::{Dice, MASKED, hide};
 
 pub fn add(cases: &mut Catalogue) {
@@ -14,17 +14,17 @@ pub fn add(cases: &mut Catalogue) {
     ];
     let purpose = "A row with no answer hangs the call, spoils its batchmates, or yields an id out of range.";
     for (index, (name, spoil)) in kinds.into_iter().enumerate() {
-        for route in Route::ALL {
+        for filtering in Filtering::ALL {
             let make = move |dice: &mut Dice, row: usize| {
                 let logits = dice.zipf();
-                let params = route.setting(dice, &logits, row / 2);
+                let params = filtering.setting(dice, &logits, row / 2);
                 (if row % 3 == 1 { spoil(logits) } else { logits }, params)
             };
-            if cases.size > super::Size::InterpretedQuick || route as usize == index % 3 {
+            if cases.size > super::Size::InterpretedQuick || filtering as usize == index % 3 {
                 let shape = cases.pick([(2, 600), (3, 600), (3, 2100), (5, 2100)]);
-                cases.add(format!("undefined/{name}/{}", route.name()), purpose, shape, make);
+                cases.add(format!("undefined/{name}/{}", filtering.name()), purpose, shape, make);
             }
-            if route == Route::TopP && !cases.size.is_interpreted() {
+            if filtering == Filtering::TopP && !cases.size.is_interpreted() {
                 cases.add(format!("undefined/{name}/large-batch"), purpose, (66, 130), make);
             }
         }

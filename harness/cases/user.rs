@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use rand::Rng;
 use samplegate_reference::Params;
 
-use super::aim::Route;
+use super::aim::Filtering;
 use super::{Case, Size};
+use crate::call::Batch;
 use crate::digest::seeded_rng;
 use crate::limits;
 use crate::logits::Logits;
-use crate::sampler::Batch;
 
 /// How many rows of a file the plan takes.
 pub fn rows_taken(logits: &Logits, size: Size) -> usize {
@@ -24,7 +24,7 @@ pub fn rows_taken(logits: &Logits, size: Size) -> usize {
 
 /// Under the file's own filters, or else under each of the usual three.
 pub fn cases(logits: &Arc<Logits>, label: &str, size: Size) -> Result<Vec<Case>> {
-    let usual = Route::ALL.map(|route| (route.name(), route.usual()));
+    let usual = Filtering::ALL.map(|filtering| (filtering.name(), filtering.usual()));
     let settings = if logits.has_filters() { &[("as-given", Params::OFF)][..] } else { &usual };
     let taken = rows_taken(logits, size);
     let mut cases = Vec::new();

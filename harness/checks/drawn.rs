@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use evidence::{Check, Failure};
 use samplegate_reference::{Semantics, Ties, ids_at_least};
 
 use super::Truth;
 use super::tolerance::SURPRISE;
-use crate::draws::statistics::divergence;
 use crate::text::{figure, plural};
-use evidence::{Check, Failure};
 
 /// The heaviest tokens, whose frequencies are checked.
 const WATCHED: usize = 12;
@@ -163,4 +162,11 @@ fn too_shallow(
         );
         Failure { excess: 1.0 - due, ..share_of_draws(failure, 0, draws) }
     })
+}
+
+/// The KL divergence D of two Bernoulli distributions. By the Chernoff bound, the share of n draws strays this far
+/// with probability at most exp(−nD).
+pub fn divergence(observed: f64, due: f64) -> f64 {
+    let term = |a: f64, b: f64| if a == 0.0 { 0.0 } else { a * libm::log(a / b) };
+    term(observed, due) + term(1.0 - observed, 1.0 - due)
 }

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
+use evidence::{Check, Failure};
 use samplegate_reference::Ties;
 
 use super::scan::{count, highest, only, sum};
 use super::{Truth, ties};
 use crate::text::{figure, plural};
-use evidence::{Check, Failure};
 
 const MASKED: f32 = f32::NEG_INFINITY;
 

@@ -11,5 +11,5 @@ mod ties;
 pub mod tolerance;
 mod truth;
 
-pub use evidence::Rules;
+use evidence::Rules;
 pub use truth::Truth;

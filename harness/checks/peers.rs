@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
+use evidence::PeerRules;
 use samplegate_reference::{Params, Semantics, Ties, cut, ids_at_least};
 
 use super::harm::Distance;
-use evidence::PeerRules;
 
 /// How many tokens a sort-based float32 sampler keeps, as in vLLM's tests. None where it has no such filter.
 pub fn comparator_count(row: &[f32], params: &Params) -> Result<Option<usize>> {

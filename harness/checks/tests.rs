@@ -1,3 +1,4 @@
+use evidence::Check;
 use proptest::prelude::*;
 use samplegate_reference::{
     Distribution, Params, RanksBy, Semantics, StageOrder, Ties, TopPMass, cut_by_sorting,
@@ -6,8 +7,8 @@ use samplegate_reference::{
 use super::{Rules, Truth, drawn, mask};
 use crate::cases::rows::{Dice, MASKED};
 use crate::cases::shapes::SHAPES;
+use crate::cases::{Size, catalogue};
 use crate::digest::seeded_rng;
-use evidence::Check;
 
 fn semantics() -> impl Strategy<Value = Semantics> {
     let ties = || prop::sample::select(&[Ties::Any, Ties::LowestId, Ties::All][..]);
@@ -110,4 +111,19 @@ fn the_bands_of_a_flat_full_size_row_are_those_of_the_documentation() {
     let row = Dice::new(seeded_rng(0, ""), 154_856, Semantics::default()).normal(0.0, 1.0);
     let truth = Truth::new(&row, Params::OFF.with_top_p(0.95), false, Rules::default()).unwrap();
     assert!((4.0e-6..4.5e-6).contains(&truth.strict_band) && (1.8e-2..1.9e-2).contains(&truth.band));
+}
+
+#[test]
+fn the_catalogues_parameters_are_valid_and_sharp_cases_are_sharp() {
+    for case in
+        catalogue(Size::Standard, Semantics::default()).iter().filter(|case| case.rows * case.vocab < 1 << 20)
+    {
+        let batch = case.batch(3).unwrap();
+        for (row, params) in batch.params.iter().enumerate() {
+            params.validate().unwrap();
+            let truth = Truth::new(batch.row(row), *params, false, Rules::default());
+            assert!(truth.is_some() || case.name.starts_with("undefined/"), "{} row {row}", case.name);
+            assert!(!case.name.starts_with("sharp/") || truth.unwrap().is_sharp(), "{} row {row}", case.name);
+        }
+    }
 }

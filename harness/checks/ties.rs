@@ -1,11 +1,11 @@
 //! Whether a cut inside a run of equal logits follows the declared rule.
 
+use evidence::{Check, Failure};
 use samplegate_reference::{Semantics, Ties};
 
 use super::Truth;
 use super::mask::Kept;
 use crate::text::plural;
-use evidence::{Check, Failure};
 
 pub(super) fn check(truth: &Truth, kept: &Kept) -> Option<Failure> {
     let Semantics { ties_k, ties_p, .. } = truth.rules.semantics;

@@ -13,7 +13,7 @@ Examples:
   samplegate audit vllm:vllm-0.35.0.whl --suite quick
   samplegate audit sampler.cu --patch split-topp.patch --strict")]
 pub struct Args {
-    /// FILE.cu, FILE.py, vllm:PATH, vllm, transformers, candle or reference
+    #[arg(help = crate::engines::forms())]
     sampler: String,
     /// Patches to apply to it first
     #[arg(long = "patch", value_name = "FILE", num_args = 1..)]

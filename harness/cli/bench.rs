@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::job::{self, Samplers, Selection, Settings};
-use super::output::{Progress, say};
+use super::output::{Meter, say};
 use crate::exit::Exit;
 use crate::report::speed;
-use crate::{bench, json, limits, sampler};
+use crate::{bench, engines, json, limits};
 
 pub(super) const NOT_WHILE_TRACING: &str = "nothing is timed with tracing on, since receipts cost time";
 /// Logits in one timed batch: a gibibyte.
@@ -44,11 +44,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     let job = job::gate(&args.samplers, &args.settings, &Selection::default())?.job;
     ensure!(!job.trace, NOT_WHILE_TRACING);
     let sizes = |given: &[u32]| given.iter().map(|&size| size as usize).collect::<Vec<_>>();
-    let options = bench::Options {
+    let options = bench::Setup {
         batches: sizes(&args.batch),
         vocabs: sizes(&args.vocab),
         architecture: args.arch.clone(),
-        ..bench::Options::of(&job)
+        ..bench::Setup::of(&job)
     };
     let largest =
         options.batches.iter().max().unwrap_or(&256) * options.vocabs.iter().max().unwrap_or(&262_144);
@@ -56,9 +56,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     let out = args.out.as_deref().map(crate::bundle::out::OutDir::reserve).transpose()?;
 
     let baseline = job.baseline.as_ref().context("name a --baseline")?;
-    let (mut old, mut new) = (sampler::open(baseline, &job.host)?, sampler::open(&job.candidate, &job.host)?);
+    let (mut old, mut new) = (engines::open(baseline, &job.host)?, engines::open(&job.candidate, &job.host)?);
     let benchmark = {
-        let progress = Progress::new();
+        let progress = Meter::new();
         bench::run([(baseline, &mut old), (&job.candidate, &mut new)], &options, &|done, total, next| {
             progress.step(done, total, next)
         })?

@@ -1,13 +1,12 @@
 use anyhow::{Result, ensure};
+use evidence::matches;
 
 use super::output::say;
 use crate::cases::{Size, catalogue};
 use crate::draws::battery;
 use crate::exit::Exit;
 use crate::report::table::Table;
-use crate::sampler::Pace;
-use crate::suite::Suite;
-use evidence::matches;
+use crate::suite::{Pace, Suite};
 
 /// List the cases, and what each exposes
 #[derive(clap::Args)]

@@ -4,16 +4,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use evidence::manifest::{Action, Scope};
 
 use super::output::say;
 use crate::bundle::manifest;
 use crate::bundle::out::OutDir;
 use crate::exit::Exit;
-use crate::gate_file::Donor;
+use crate::patch::list::Donor;
 use crate::patch::{Series, list};
 use crate::text::{plural, printable};
 use crate::tree::{list_files, read_tree};
-use evidence::manifest::{Action, Scope};
 
 /// Build a patched tree from a base tree and an ordered series, and write its manifest
 #[derive(clap::Args)]

@@ -4,10 +4,10 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow};
 
 use super::output::say;
+use crate::engines::cuda::{emulator, gpu};
 use crate::exit::Exit;
 use crate::report::table::Table;
-use crate::sampler::cuda::{emulator, gpu};
-use crate::sampler::python;
+use crate::sampler::{card, python};
 
 /// Say what this machine has, and how to get the rest
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ const PACKAGES: [(&str, &str, &str); 5] = [
 ];
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let card = gpu::find_card()
+    let card = card::find_card()
         .and_then(|card| card.context("no NVIDIA driver sees a card; kernels will run on the CPU"));
     let ask = |program: &str| python::ask(&args.python, program);
     let mut checks = vec![

@@ -9,7 +9,7 @@ use super::output::note;
 use crate::cleanup;
 use crate::exit::Exit;
 use crate::sampler::Device;
-use crate::sampler::cuda::gpu::find_card;
+use crate::sampler::card::find_card;
 
 /// Run a gate, and on a pass become COMMAND: a container's entry point
 #[derive(clap::Args)]

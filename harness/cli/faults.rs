@@ -1,17 +1,18 @@
 use anyhow::{Context, Result, ensure};
+use evidence::{Label, Results, Verdict, matches};
 use rayon::prelude::*;
 
 use super::job::Machine;
 use super::output::{note, say};
+use crate::engines::{self, cuda, python};
 use crate::exit::Exit;
 use crate::gate_file::GateFile;
-use crate::patch::Series;
+use crate::job::Job;
 use crate::report::table::Table;
-use crate::run::{Job, Session};
-use crate::source::{Kind, Source, shipped};
+use crate::run::Session;
+use crate::shipped;
+use crate::source::Source;
 use crate::suite::Suite;
-use evidence::matches;
-use evidence::{Label, Results, Verdict};
 
 /// Measure samplegate itself: audit every planted fault and every honest sampler
 #[derive(clap::Args)]
@@ -39,14 +40,14 @@ fn unbroken(fault: &str) -> &'static str {
 /// A Python file, or a patch to the right sampler of its kind.
 fn source(path: &str, text: &str) -> Result<Source> {
     if path.ends_with(".py") {
-        return Ok(Source::single_file(Kind::Python, "sampler.py", text));
+        return Ok(Source::single_file(python::NAME, "sampler.py", text));
     }
-    let (base, mut patches) = match unbroken(text).ends_with(".py") {
-        true => (Source::single_file(Kind::Python, "sort.py", shipped::file("honest/sort.py")?), Vec::new()),
-        false => (shipped::sampler()?, vec![shipped::patch("split-topp.patch")?]),
+    let (mut base, mut patches) = match unbroken(text).ends_with(".py") {
+        true => (Source::single_file(python::NAME, "sort.py", shipped::file("honest/sort.py")?), Vec::new()),
+        false => (cuda::shipped_sampler()?, vec![shipped::patch("split-topp.patch")?]),
     };
     patches.extend((path != "split-topp.patch").then(|| shipped::patch(path)).transpose()?);
-    Ok(Series::apply(&base, patches)?.0)
+    Ok(engines::patched(&mut base, patches)?.0)
 }
 
 fn caught_by(results: &Results) -> String {

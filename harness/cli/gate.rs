@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::job::{self, Prepared, Samplers, Selection, Settings};
-use super::output::{Progress, say};
+use super::output::{Meter, say};
 use crate::bundle::out::OutDir;
 use crate::exit::Exit;
 use crate::report::terminal;
@@ -53,7 +53,7 @@ pub(super) fn judge(Prepared { job, provenance }: &Prepared, out: Option<&Path>)
     let plan = session.plan.clone();
     out.write(&Tree::from([(bundle::PLAN.into(), json::pretty(&plan)?)]))?;
     let run = {
-        let progress = Progress::new();
+        let progress = Meter::new();
         session.run(&|done, total, next| progress.step(done, total, next))?
     };
     out.write(&bundle::assemble(job, provenance, &plan, &run)?)?;

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use evidence::Policy;
 
 use super::output::warn;
 use crate::bundle::Provenance;
 use crate::digest::sha256_file;
-use crate::gate_file::{Donor, GateFile};
-use crate::git;
+use crate::gate_file::GateFile;
+use crate::job::Job;
 use crate::logits::Logits;
-use crate::patch::list::{self, Listed};
+use crate::patch::list::{self, Donor, Listed};
 use crate::patch::{Patch, Series};
-use crate::run::Job;
 use crate::sampler::{Device, Host};
-use crate::source::{Source, Spec, shipped};
+use crate::source::Source;
 use crate::suite::Suite;
 use crate::tree::{file_name, relative_path};
-use evidence::Policy;
+use crate::{engines, git, shipped};
 
 #[derive(clap::Args, Default)]
 pub struct Samplers {
@@ -121,12 +121,7 @@ pub fn open_logits(path: &Path, tensor: Option<&str>) -> Result<Logits> {
 pub fn load_patched(sampler: &str, patches: &[String], host: &Host) -> Result<(Source, Series)> {
     let patches =
         list::listed(patches, Path::new("")).iter().map(|listed| listed.read(None)).collect::<Result<_>>()?;
-    apply(&mut Spec::parse(sampler, Path::new(""))?.load(host)?, patches)
-}
-
-fn apply(base: &mut Source, patches: Vec<Patch>) -> Result<(Source, Series)> {
-    patches.iter().try_for_each(|patch| base.add_imports_of(&patch.text()))?;
-    Series::apply(base, patches)
+    engines::patched(&mut engines::load(sampler, Path::new(""), host)?, patches)
 }
 
 pub fn audit(
@@ -153,9 +148,9 @@ pub fn gate(samplers: &Samplers, settings: &Settings, selection: &Selection) -> 
     let host = settings.machine.host(&gate)?;
     let (here, folder) = (Path::new(""), gate.folder.as_path());
     let load = |flag: &Option<String>, key: &Option<String>| match (flag, key) {
-        (Some(spec), _) => Spec::parse(spec, here)?.load(&host).map(Some),
-        (_, Some(_)) if is_shipped => shipped::sampler().map(Some),
-        (_, Some(spec)) => Spec::parse(spec, folder)?.load(&host).map(Some),
+        (Some(spec), _) => engines::load(spec, here, &host).map(Some),
+        (_, Some(_)) if is_shipped => engines::cuda::shipped_sampler().map(Some),
+        (_, Some(spec)) => engines::load(spec, folder, &host).map(Some),
         _ => Ok(None),
     };
     let read = |listed: &[Listed]| {
@@ -165,8 +160,10 @@ pub fn gate(samplers: &Samplers, settings: &Settings, selection: &Selection) -> 
     let earlier =
         [list::listed(&gate.baseline_patches, folder), list::listed(&samplers.baseline_patches, here)]
             .concat();
-    let (mut baseline, earlier) =
-        apply(&mut load(&samplers.baseline, &gate.baseline)?.context("name a --baseline")?, read(&earlier)?)?;
+    let (mut baseline, earlier) = engines::patched(
+        &mut load(&samplers.baseline, &gate.baseline)?.context("name a --baseline")?,
+        read(&earlier)?,
+    )?;
     let flags_decide = samplers.candidate.is_some() || !samplers.patches.is_empty();
     let mut listed = list::listed(&gate.patches, folder);
     listed.extend(
@@ -194,7 +191,7 @@ pub fn gate(samplers: &Samplers, settings: &Settings, selection: &Selection) -> 
             None if patches.is_empty() => {
                 bail!("there is nothing to compare the baseline with: give patches or a candidate")
             }
-            None => apply(&mut baseline, patches)?,
+            None => engines::patched(&mut baseline, patches)?,
         };
     series.donor_sha = donor_sha;
     check_pin(&gate.pins.baseline, baseline.entry_sha256(), "the baseline")?;

@@ -23,27 +23,32 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::Exit;
-use crate::{cleanup, sampler};
+use crate::{cleanup, engines, sampler};
 
 /// Decides whether a patch to a top-k/top-p sampler may go in.
 #[derive(Parser)]
-#[command(name = "samplegate", version, after_help = AFTER_HELP)]
+#[command(name = "samplegate", version, after_help = after_help())]
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
 }
 
-const AFTER_HELP: &str = "\
+fn after_help() -> String {
+    format!(
+        "\
 Examples:
   samplegate gate
   samplegate gate --baseline vllm:vllm-0.30.0.whl --patch fix.patch
   samplegate audit my_sampler.py
   samplegate verify results/example
 
-A sampler is FILE.cu, FILE.py, vllm:PATH, vllm, transformers, candle or reference.
+A sampler is {}.
 Its code runs with your rights.
 
-Exit codes: 0 pass, 1 fail, 2 bad usage, input or set-up, 3 inconclusive.";
+Exit codes: 0 pass, 1 fail, 2 bad usage, input or set-up, 3 inconclusive.",
+        engines::forms()
+    )
+}
 
 #[derive(Subcommand)]
 enum Verb {
@@ -92,7 +97,7 @@ fn dispatch(verb: Verb) -> Result<Exit> {
             clap_complete::generate(shell, &mut Cli::command(), "samplegate", &mut script);
             output::say(String::from_utf8_lossy(&script)).map(|()| Exit::Pass)
         }
-        Verb::Worker => sampler::worker::serve().map(|()| Exit::Pass),
+        Verb::Worker => sampler::worker::serve(engines::in_worker).map(|()| Exit::Pass),
     }
 }
 

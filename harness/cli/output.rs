@@ -25,12 +25,12 @@ pub fn warn(warning: impl Display) {
 }
 
 /// A bar on a terminal, and elsewhere a plain line for each tenth of the work.
-pub struct Progress {
+pub struct Meter {
     bar: ProgressBar,
     tenth: Cell<Option<usize>>,
 }
 
-impl Progress {
+impl Meter {
     pub fn new() -> Self {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")
             .unwrap_or(ProgressStyle::default_bar());

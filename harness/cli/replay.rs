@@ -4,12 +4,13 @@ use anyhow::Result;
 
 use super::job::{Machine, load_patched};
 use super::output::say;
+use crate::engines;
 use crate::exit::Exit;
 use crate::gate_file::GateFile;
 use crate::report::summary;
 use crate::run::examine;
 use crate::run::example::{Saved, tokens_around_cut};
-use crate::sampler::{self, Sampler};
+use crate::sampler::Sampler;
 use crate::text::{figure, printable};
 
 /// Run a bundle's shrunk example on any sampler, and show the tokens around the cut
@@ -20,7 +21,7 @@ use crate::text::{figure, printable};
 pub struct Args {
     /// A file from a bundle's examples/
     example: PathBuf,
-    /// FILE.cu, FILE.py, vllm:PATH, vllm, transformers, candle or reference
+    #[arg(help = crate::engines::forms())]
     sampler: String,
     /// Patches to apply to it first
     #[arg(long = "patch", value_name = "FILE", num_args = 1..)]
@@ -35,7 +36,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let (mut saved, host) = (Saved::read(&args.example)?, args.machine.host(&GateFile::default())?);
     let (source, _) = load_patched(&args.sampler, &args.patches, &host)?;
-    let mut worker = sampler::open(&source, &host)?;
+    let mut worker = engines::open(&source, &host)?;
     if args.own_semantics {
         saved.rules.semantics = worker.profile().semantics;
     }

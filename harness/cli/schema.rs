@@ -1,10 +1,10 @@
 use anyhow::{Context, Result};
+use evidence::review::Review;
+use evidence::{Benchmark, Plan, Results, build, identity, kernel, manifest, seal};
 use schemars::{Schema, schema_for};
 
 use super::output::say;
 use crate::exit::Exit;
-use evidence::review::Review;
-use evidence::{Benchmark, Plan, Results, build, identity, kernel, manifest, seal};
 
 type Describe = fn() -> Schema;
 

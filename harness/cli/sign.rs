@@ -2,6 +2,8 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use evidence::review::{self, Decision, Review, Signed};
+use evidence::{Verdict, identity};
 
 use super::output::{say, warn};
 use crate::cleanup::uninterrupted;
@@ -9,9 +11,7 @@ use crate::exit::Exit;
 use crate::json;
 use crate::review::signature;
 use crate::text::printable;
-use crate::verify::{self, Outcome};
-use evidence::review::{self, Decision, Review, Signed};
-use evidence::{Verdict, identity};
+use crate::verify::{self, Checklist};
 
 /// Add a reviewer's decision to a bundle, under an SSH key
 #[derive(clap::Args)]
@@ -45,11 +45,15 @@ pub fn run(args: &Args) -> Result<Exit> {
     // Two reviewers at once take turns.
     let lock = File::open(folder)?;
     lock.lock().with_context(|| format!("cannot lock {}", folder.display()))?;
-    let mut outcome = Outcome::default();
-    let Some((mut sealed, verdict)) = verify::bundle(folder, &mut outcome)? else {
-        bail!("{} does not verify, so it was not signed:\n{}", folder.display(), outcome.problems.join("\n"));
+    let mut checklist = Checklist::default();
+    let Some((mut sealed, verdict)) = verify::bundle(folder, &mut checklist)? else {
+        bail!(
+            "{} does not verify, so it was not signed:\n{}",
+            folder.display(),
+            checklist.problems.join("\n")
+        );
     };
-    outcome.doubt_about_reports().into_iter().for_each(warn);
+    checklist.doubt_about_reports().into_iter().for_each(warn);
     let overrides = (args.approve && verdict != Verdict::Pass).then_some(verdict);
     ensure!(
         overrides.is_none() || args.overrides,

@@ -2,13 +2,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use console::style;
+use evidence::{identity, kernel, manifest};
 
 use super::output::say;
 use crate::exit::Exit;
 use crate::review::allowed::AllowedSigners;
 use crate::text::printable;
-use crate::verify::{self, Outcome, Root, documents};
-use evidence::{identity, kernel, manifest};
+use crate::verify::{self, Checklist, Root, documents};
 
 /// Check a bundle, or one document against a tree. It works offline and runs nothing
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let allowed = args.allowed_signers.as_deref().map(AllowedSigners::read).transpose()?;
-    let (mut root, mut outcome) = (args.root.as_deref().map(Root::open).transpose()?, Outcome::default());
+    let (mut root, mut checklist) = (args.root.as_deref().map(Root::open).transpose()?, Checklist::default());
     let mut path = args.path.clone();
     let parent = |path: &PathBuf| Some(std::path::absolute(path).ok()?.parent()?.to_owned());
     if allowed.is_some() && path.ends_with(identity::FILE) {
@@ -41,10 +41,10 @@ pub fn run(args: &Args) -> Result<Exit> {
         path = parent(&path).unwrap_or(path);
     }
     if path.is_dir() && verify::is_bundle(&path) {
-        if let Some((sealed, _)) = verify::bundle(&path, &mut outcome)? {
-            verify::signers(&sealed.reviews, allowed.as_ref(), &mut outcome);
+        if let Some((sealed, _)) = verify::bundle(&path, &mut checklist)? {
+            verify::signers(&sealed.reviews, allowed.as_ref(), &mut checklist);
             if let Some(root) = &root {
-                documents::identity(&sealed.document(identity::FILE)?, root, &mut outcome)?;
+                documents::identity(&sealed.document(identity::FILE)?, root, &mut checklist)?;
             }
         }
     } else {
@@ -63,20 +63,20 @@ pub fn run(args: &Args) -> Result<Exit> {
         } else if root.is_none() && path.ends_with(kernel::FILE) {
             root = parent(&path).map(|folder| Root::open(&folder)).transpose()?;
         }
-        documents::check(&path, root.as_ref(), &mut outcome)?;
+        documents::check(&path, root.as_ref(), &mut checklist)?;
     }
 
     let kinds = [
-        (style("ok         ").green(), &outcome.confirmed),
-        (style("not checked").yellow(), &outcome.unchecked),
-        (style("PROBLEM    ").red(), &outcome.problems),
+        (style("ok         ").green(), &checklist.confirmed),
+        (style("not checked").yellow(), &checklist.unchecked),
+        (style("PROBLEM    ").red(), &checklist.problems),
     ];
     for (mark, sentences) in kinds {
         sentences.iter().try_for_each(|sentence| {
             say(format_args!("{mark}  {}", printable(sentence).replace('\n', " ")))
         })?;
     }
-    let (word, exit) = match (&outcome.problems[..], &outcome.confirmed[..]) {
+    let (word, exit) = match (&checklist.problems[..], &checklist.confirmed[..]) {
         ([], []) => (style("NOTHING COULD BE CHECKED").yellow(), Exit::Inconclusive),
         ([], _) => (style("VERIFIED").green(), Exit::Pass),
         _ => (style("NOT VERIFIED").red(), Exit::Fail),

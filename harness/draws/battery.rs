@@ -1,16 +1,15 @@
 //! The rows that draws are tested on, and how many draws each gets.
 
+use evidence::Rules;
 use samplegate_reference::{Distribution, Params};
 
 use super::statistics::{draws_for, honest_bound};
 use super::{Experiment, Settings, Test, routes, streams};
 use crate::cases::aim::at_rank;
 use crate::cases::rows::{Dice, MASKED, hide};
-use crate::checks::Rules;
 use crate::checks::tolerance::EPSILON;
 use crate::digest::seeded_rng;
-use crate::sampler::Pace;
-use crate::suite::Suite;
+use crate::suite::{Pace, Suite};
 
 /// More than any battery has, so that α can be shared out before the battery is sized by it.
 const MOST_TESTS: usize = 220;

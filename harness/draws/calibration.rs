@@ -1,14 +1,12 @@
 //! Measures the battery on samplers whose errors are known.
 
+use evidence::{Rules, Status, TestResult};
 use rand::Rng;
 use rayon::prelude::*;
 
 use super::{Experiment, Settings, Tally, Test, battery, evaluate};
-use crate::checks::Rules;
 use crate::digest::seeded_rng;
-use crate::sampler::Pace;
-use crate::suite::Suite;
-use evidence::{Status, TestResult};
+use crate::suite::{Pace, Suite};
 
 /// All but the case whose many draws only look for one outside the support.
 fn experiments(suite: Suite, seed: u64) -> impl Iterator<Item = Experiment> {

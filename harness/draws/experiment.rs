@@ -3,8 +3,8 @@
 use samplegate_reference::{Distribution, Params};
 
 use super::{Partition, Test};
+use crate::call::Batch;
 use crate::checks::tolerance::EPSILON;
-use crate::sampler::Batch;
 
 pub struct Experiment {
     pub name: String,

@@ -1,9 +1,10 @@
 //! Tests of how often each token is drawn.
 
+use evidence::{Bin, Status, TestResult};
+
 use super::statistics::{self, chi_squared_head, chi_squared_tail, g_statistic, pooled, total_variation};
 use super::{Experiment, Partition, Tally};
 use crate::text::{figure, plural, thousands};
-use evidence::{Bin, Status, TestResult};
 
 const BINS: usize = 64;
 /// The G-test's p-values are trusted down to about 1e-6, which takes fuller cells than the usual 5.
@@ -134,7 +135,7 @@ impl<'f> Fit<'f> {
     /// Bins hide an error in one token among many. The token that strays most is tested, and pays for all.
     pub(super) fn each_token(&self) -> TestResult {
         let surprise = |&(id, share): &(usize, f64)| {
-            statistics::divergence(self.tally.counts[id] as f64 / self.inside.max(1) as f64, share)
+            crate::checks::drawn::divergence(self.tally.counts[id] as f64 / self.inside.max(1) as f64, share)
         };
         let worst =
             self.ranked.iter().max_by(|a, b| surprise(a).total_cmp(&surprise(b))).unwrap_or(&(0, 1.0));

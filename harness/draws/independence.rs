@@ -1,9 +1,10 @@
 //! Tests that draws say nothing of each other: between seeds, and along a stream.
 
+use evidence::TestResult;
+
 use super::statistics::{binomial, contingency};
 use super::{Experiment, Tally};
 use crate::text::{figure, plural};
-use evidence::TestResult;
 
 /// A seed that a careless generator mixes up with `seed`. The first row of the call has `seed` itself.
 pub type Relative = fn(u64) -> u64;
@@ -48,7 +49,7 @@ pub fn at_lag(ids: &[i64], stream_length: usize, lag: usize, alpha: f64) -> Test
 }
 
 /// How often a draw of one stream equals a later one. With one degree of freedom, this sees a rare echo, or draws
-/// that avoid each other. The lag that strays most is tested, and pays for all.
+/// that avoid each other. The lag that strays most is tested, with a Bonferroni correction.
 pub fn repeats(tally: &Tally, ids: &[i64], alpha: f64) -> TestResult {
     // From the draws themselves, so that wrong frequencies are not taken for dependence.
     let chance: f64 = tally.counts.iter().map(|&count| (count as f64 / ids.len() as f64).powi(2)).sum();

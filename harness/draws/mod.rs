@@ -11,14 +11,13 @@ pub mod statistics;
 mod streams;
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
-
 pub use battery::battery;
+use evidence::{Status, Subject, TestResult};
 pub use experiment::Experiment;
 pub use fit::Fit;
+use serde::Deserialize;
 
 use crate::limits;
-use evidence::{Status, Subject, TestResult};
 
 /// What a gate file can set.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

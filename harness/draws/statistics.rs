@@ -1,9 +1,8 @@
 //! The statistics, apart from what they are applied to. Tests hold them to SciPy's values.
 
+use evidence::Bin;
 pub use evidence::statistics::{binomial, slack};
 use statrs::distribution::{ChiSquared, ContinuousCDF};
-
-use evidence::Bin;
 
 /// The chance that an honest sampler's bound misses the margin, for each partition.
 pub const BETA: f64 = 5e-6;
@@ -71,12 +70,6 @@ pub fn pearson(bins: &[Bin]) -> (f64, f64) {
         - (cells * cells + 2.0 * cells - 2.0) / draws;
     let scale = variance / (2.0 * mean);
     (statistic, chi_squared_tail(statistic / scale, mean / scale))
-}
-
-/// Of one coin from another. By Chernoff's bound, n draws stray this far with probability exp(−n · it) at most.
-pub fn divergence(observed: f64, due: f64) -> f64 {
-    let term = |a: f64, b: f64| if a == 0.0 { 0.0 } else { a * libm::log(a / b) };
-    term(observed, due) + term(1.0 - observed, 1.0 - due)
 }
 
 /// A G-test of independence in a square table. Returns the p-value and the distance from independence.

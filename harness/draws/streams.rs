@@ -8,8 +8,7 @@ use super::independence::{LAGS, RELATED_SEEDS};
 use crate::cases::aim::at_rank;
 use crate::cases::crossed::Filters;
 use crate::cases::rows::Dice;
-use crate::sampler::Pace;
-use crate::suite::Suite;
+use crate::suite::{Pace, Suite};
 
 /// Sixteen tokens that are nearly equally likely.
 fn even(dice: &mut Dice) -> (Vec<f32>, Params) {

@@ -20,10 +20,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use samplegate_reference::Params;
+use tensor::Tensor;
 
 use crate::limits;
 use crate::text::suggestion;
-use tensor::Tensor;
 
 /// A tensor of a file. It is only unpacked, or found wanting, if it is needed.
 struct Entry {

@@ -1,7 +1,6 @@
 //! From the paths in a patch to the files of a tree: what `-p` tells GNU patch is inferred here.
 
 use super::{Action, Section};
-use crate::source::{Kind, Source};
 use crate::tree::Tree;
 
 #[derive(Clone, Copy)]
@@ -10,8 +9,6 @@ pub enum Layout<'a> {
     Project,
     /// A sampler's files, wherever in their project they were.
     Sampler { entry: &'a str },
-    /// The Python files of the vLLM package, or only the sampler's.
-    Vllm { entry: &'a str },
 }
 
 /// The file that a section reads, and the one that it writes.
@@ -21,29 +18,18 @@ pub struct Target {
 }
 
 impl Target {
-    fn same(path: &str) -> Self {
+    pub fn same(path: &str) -> Self {
         Self { from: path.to_owned(), to: path.to_owned() }
     }
 }
 
-const VLLM_PACKAGE: &str = "vllm/";
-
-impl<'a> Layout<'a> {
-    pub fn of(source: &'a Source) -> Self {
-        match source.kind {
-            Kind::Vllm => Self::Vllm { entry: &source.entry },
-            _ => Self::Sampler { entry: &source.entry },
-        }
-    }
-
+impl Layout<'_> {
     /// The target of each section; None for one that is skipped.
     pub fn targets(self, sections: &[Section], tree: &Tree) -> Vec<Option<Target>> {
-        let one_file =
-            sections.iter().all(|section| section.action == Action::Modify && section.new == sections[0].new);
+        let one_file = edits_one_file(sections);
         let lone = one_file && tree.len() == 1;
         let level = self.level(sections, tree);
         let target = |section: &Section| match self {
-            Self::Vllm { entry } => vllm_target(section, tree, entry, lone),
             Self::Sampler { entry }
                 if lone || (one_file && !tree.contains_key(&self.at(level, section, tree).from)) =>
             {
@@ -92,6 +78,10 @@ impl<'a> Layout<'a> {
     }
 }
 
+pub fn edits_one_file(sections: &[Section]) -> bool {
+    sections.iter().all(|section| section.action == Action::Modify && section.new == sections[0].new)
+}
+
 /// Whether a file outside a sampler's tree could matter to it, as data may to Python. Its imports are all in the tree.
 fn could_be_read(path: &str, entry: &str) -> bool {
     entry.to_lowercase().ends_with(".py") && ![".py", ".md", ".rst"].iter().any(|kind| path.ends_with(kind))
@@ -100,35 +90,4 @@ fn could_be_read(path: &str, entry: &str) -> bool {
 /// A path with too few folders stays whole, so that `docs/x` and `y` are never taken for neighbours.
 fn strip(path: &str, level: usize) -> &str {
     path.splitn(level + 1, '/').nth(level).unwrap_or(path)
-}
-
-fn vllm_target(section: &Section, tree: &Tree, entry: &str, lone: bool) -> Option<Target> {
-    let (from, to) = (in_package(&section.old, section, tree), in_package(&section.new, section, tree));
-    let held = |path: &str| match tree.len() {
-        1 => path == entry,
-        _ => path.starts_with(VLLM_PACKAGE) && path.ends_with(".py"),
-    };
-    if matches!(section.action, Action::Rename | Action::Copy) {
-        let wanted = held(to) || (section.action == Action::Rename && held(from));
-        return wanted.then(|| Target { from: from.to_owned(), to: to.to_owned() });
-    }
-    if let Some(path) =
-        [to, from].into_iter().filter(|path| held(path)).min_by_key(|path| !tree.contains_key(*path))
-    {
-        return Some(Target::same(path));
-    }
-    // A diff of the sampler's file alone, made in some other folder or under another name.
-    let entry_name = entry.rsplit('/').next();
-    let named_alike = [from, to].iter().any(|path| path.rsplit('/').next() == entry_name);
-    let renamed =
-        lone && !(section.rooted && to.contains('/')) && [from, to].iter().any(|path| path.ends_with(".py"));
-    (section.action == Action::Modify && (named_alike || renamed)).then(|| Target::same(entry))
-}
-
-/// Drops what comes before the package, as in `site-packages/vllm/`, but not from the likes of `tests/vllm/`.
-fn in_package<'p>(path: &'p str, section: &Section, tree: &Tree) -> &'p str {
-    let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
-    let mut packages = std::iter::once(path).chain(tails).filter(|tail| tail.starts_with(VLLM_PACKAGE));
-    let first = packages.clone().next().filter(|_| !section.rooted);
-    packages.find(|tail| tree.contains_key(*tail)).or(first).unwrap_or(path)
 }

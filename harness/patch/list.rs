@@ -3,14 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
 
 use super::{Origin, Patch};
-use crate::gate_file::Donor;
 use crate::tree::{read_limited, relative_path};
 use crate::{git, limits, text};
 
 /// Marks a path as relative to the donor checkout.
 const DONOR_PREFIX: &str = "donor:";
+
+/// A third party's checkout, and the commit that it must be at.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Donor {
+    pub path: PathBuf,
+    pub sha: String,
+}
 
 /// A patch as the user wrote it, and the folder that it is relative to.
 #[derive(Clone)]

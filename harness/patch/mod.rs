@@ -3,7 +3,7 @@
 mod edit;
 mod header;
 mod hunk;
-mod layout;
+pub mod layout;
 pub mod list;
 mod parse;
 mod series;
@@ -15,7 +15,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use evidence::manifest::{Action, Origin};
-
 pub use series::Series;
 
 use crate::digest::sha256;
@@ -84,15 +83,15 @@ fn quote(line: &[u8]) -> String {
 
 /// The part of a patch that concerns one file.
 #[derive(Clone, Debug, Default)]
-struct Section {
+pub struct Section {
     /// Safe relative paths. Where one side is /dev/null, both are the other side's.
-    old: String,
-    new: String,
+    pub old: String,
+    pub new: String,
     /// The paths had prefixes such as `a/` and `b/`, which are gone, so they start at the project's root.
-    rooted: bool,
+    pub rooted: bool,
     /// A name that was absolute or climbed with `..`, as in a diff of two loose files. Only its last part is kept.
     outside: Option<String>,
-    action: Action,
+    pub action: Action,
     executable: Option<bool>,
     /// Why it cannot be applied, which only matters if it is not skipped.
     unsupported: Option<&'static str>,

@@ -20,8 +20,12 @@ pub struct Series {
 }
 
 impl Series {
-    /// Patches a sampler.
-    pub fn apply(base: &Source, patches: Vec<Patch>) -> Result<(Source, Self)> {
+    /// Patches a sampler. `targets` says which of its files each section of a patch means.
+    pub fn apply(
+        base: &Source,
+        patches: Vec<Patch>,
+        targets: impl Fn(&[Section], &Source) -> Vec<Option<Target>>,
+    ) -> Result<(Source, Self)> {
         ensure!(patches.is_empty() || !base.tree.is_empty(), "{} has no source to patch", base.name);
         let (mut source, mut steps) = (base.clone(), Vec::new());
         for patch in &patches {
@@ -29,7 +33,7 @@ impl Series {
             if !matches!(&patch.sections[..], [section] if section.action == Action::Modify) {
                 patch.ensure_inside()?;
             }
-            let targets = Layout::of(&source).targets(&patch.sections, &source.tree);
+            let targets = targets(&patch.sections, &source);
             let step = patch.apply(&mut source.tree, targets)?;
             for change in step.changes.iter().filter(|change| change.action == Action::Rename) {
                 if change.from.as_ref() == Some(&source.entry) {

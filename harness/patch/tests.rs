@@ -1,6 +1,7 @@
-use super::{Patch, Series};
+use super::layout::Layout;
+use super::{Patch, Section, Series};
 use crate::fuzz::survives;
-use crate::source::{Kind, Source};
+use crate::source::Source;
 use crate::tree::Tree;
 
 const OLD: &str = "one\ntwo\nthree\nfour\nfive\n";
@@ -13,8 +14,10 @@ fn plain() -> String {
 
 /// The patched text and the hunks' offsets, or the error.
 fn apply(source: &str, patch: impl Into<Vec<u8>>) -> Result<(String, Vec<i64>), String> {
+    let targets =
+        |sections: &[Section], base: &Source| Layout::Sampler { entry: "s.cu" }.targets(sections, &base.tree);
     let applied = Patch::parse("p.patch", patch)
-        .and_then(|patch| Series::apply(&Source::single_file(Kind::Cuda, "s.cu", source), vec![patch]));
+        .and_then(|patch| Series::apply(&Source::single_file("cuda", "s.cu", source), vec![patch], targets));
     let (source, series) = applied.map_err(|error| format!("{error:#}"))?;
     Ok((
         String::from_utf8_lossy(&source.tree["s.cu"]).into_owned(),

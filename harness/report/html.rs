@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use askama::Template;
+use evidence::{Benchmark, Findings, Label, Results};
 
 use super::summary::{self, Problem};
 use super::table::Table;
-use super::{Change, Evidence, plots, speed};
+use super::{Change, Contents, plots, speed};
 use crate::text::{plural, printable, thousands};
-use evidence::{Benchmark, Findings, Label, Results};
 
 /// Lines of a patch that are shown. The whole of it is in the bundle.
 const DIFF_LINES: usize = 1500;
@@ -105,7 +105,7 @@ fn latencies(benchmark: &Benchmark) -> Result<Vec<(String, String)>> {
     curves.into_iter().map(|(name, workloads)| Ok((name, plots::latency(&workloads)?))).collect()
 }
 
-pub fn render(Evidence { results, identity, changes }: &Evidence) -> Result<String> {
+pub fn render(Contents { results, identity, changes }: &Contents) -> Result<String> {
     let findings = &results.findings;
     let tile = |(label, name, count, cases)| Tile {
         class: if count > 0 { class(findings, label) } else { "none".into() },

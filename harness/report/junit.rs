@@ -1,12 +1,11 @@
 //! junit.xml, for CI. It shows a failure exactly when the verdict is not a pass.
 
 use anyhow::Result;
+use evidence::{Findings, Label, Verdict, matches};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Evidence, summary};
+use super::{Contents, summary};
 use crate::text::printable;
-use evidence::matches;
-use evidence::{Findings, Label, Verdict};
 
 fn status(mut status: TestCaseStatus, message: &str) -> TestCaseStatus {
     status.set_message(printable(message));
@@ -30,7 +29,7 @@ fn cause(findings: &Findings, name: &str, label: Label) -> Option<String> {
         .next())
 }
 
-pub fn render(Evidence { results, .. }: &Evidence) -> Result<String> {
+pub fn render(Contents { results, .. }: &Contents) -> Result<String> {
     let (findings, reasons) = (&results.findings, results.ruling.reasons.join(" "));
     let mut suite = TestSuite::new(printable(&summary::subject(findings)));
     let mut add = |name: &str, status| {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::table::Table;
-use super::{Evidence, speed, summary};
+use super::{Contents, speed, summary};
 use crate::text::{printable, thousands};
 
 /// A comment on a pull request has a limit on its length.
@@ -42,7 +42,7 @@ fn table(table: &Table) -> String {
     )
 }
 
-pub fn render(Evidence { results, identity, .. }: &Evidence) -> Result<String> {
+pub fn render(Contents { results, identity, .. }: &Contents) -> Result<String> {
     let (findings, mut out) = (&results.findings, String::new());
     writeln!(
         out,

@@ -10,14 +10,14 @@ pub mod table;
 pub mod terminal;
 
 use anyhow::Result;
-
-use crate::patch::Patch;
-use crate::run::Pair;
-use crate::tree::{Tree, changed_paths, renamed};
 use evidence::Results;
 use evidence::identity::Identity;
 
-pub struct Evidence<'e> {
+use crate::pair::Pair;
+use crate::patch::Patch;
+use crate::tree::{Tree, changed_paths, renamed};
+
+pub struct Contents<'e> {
     pub results: &'e Results,
     pub identity: &'e Identity,
     pub changes: Vec<Change>,
@@ -29,12 +29,12 @@ pub struct Change {
     pub diff: String,
 }
 
-type Render = fn(&Evidence) -> Result<String>;
+type Render = fn(&Contents) -> Result<String>;
 
-pub fn all(evidence: &Evidence) -> Result<Tree> {
+pub fn all(contents: &Contents) -> Result<Tree> {
     let reports: [(&str, Render); 3] =
         [("report.html", html::render), ("summary.md", markdown::render), ("junit.xml", junit::render)];
-    reports.into_iter().map(|(name, render)| Ok((name.to_owned(), render(evidence)?.into_bytes()))).collect()
+    reports.into_iter().map(|(name, render)| Ok((name.to_owned(), render(contents)?.into_bytes()))).collect()
 }
 
 pub fn changes(patches: &[Patch], sources: Pair<&Tree>, identity: &Identity) -> Vec<Change> {

@@ -2,8 +2,9 @@
 
 use std::fmt::{Error, Write};
 
-use crate::text::figure;
 use evidence::{Bin, CutToken, DrawCase, Timing, Workload};
+
+use crate::text::figure;
 
 type Plot = Result<String, Error>;
 

@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
+use evidence::{Benchmark, Contender, Timing, Workload};
+
 use super::table::Table;
 use crate::text::{figure, printable};
-use evidence::{Benchmark, Contender, Timing, Workload};
 
 /// None where nothing has a time.
 pub fn times(benchmark: &Benchmark) -> Option<Table> {

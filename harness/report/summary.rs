@@ -1,11 +1,10 @@
 //! What every report says, in words.
 
+use evidence::{CaseRun, CutToken, DrawCase, Execution, Findings, Group, Label, PeerRules, Results, Status};
 use samplegate_reference::Params;
 
 use super::table::Table;
-use crate::sampler::Execution;
 use crate::text::{figure, plural, some_of, thousands};
-use evidence::{CaseRun, CutToken, DrawCase, Findings, Group, Label, PeerRules, Results, Status};
 
 pub fn subject(findings: &Findings) -> String {
     match &findings.baseline {

@@ -3,10 +3,10 @@
 use std::fmt::Write;
 
 use console::Style;
+use evidence::{Label, Results, Verdict};
 
 use super::{speed, summary};
 use crate::text::{plural, printable, thousands};
-use evidence::{Label, Results, Verdict};
 
 /// Problems that are shown in full. The rest are in the report.
 const SHOWN: usize = 12;

@@ -3,17 +3,22 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
+use evidence::verdict::label_rows;
+use evidence::{
+    CaseFinding, CaseRun, Check, Execution, Failure, FaultKind, Function, PeerRules, Recipe, RowFinding,
+    RowOutcome, Rules,
+};
 use rayon::prelude::*;
 
-use super::observe::{Call, Calls, Observed, observe};
+use super::observe::{Observation, Observed, OfFunction, observe};
 use super::plan::can_call;
-use super::{Pair, compare};
-use crate::cases::{Case, Recipe};
+use crate::call::Batch;
+use crate::cases::Case;
 use crate::checks::tolerance::PRECISION_FACTOR;
-use crate::checks::{Rules, Truth, drawn, harm, mask, peers};
-use crate::sampler::{Batch, Execution, FaultKind, Function, Output, PADDING, Sampler};
-use evidence::verdict::label_rows;
-use evidence::{CaseFinding, CaseRun, Check, Failure, PeerRules, RowFinding, RowOutcome};
+use crate::checks::{Truth, peers};
+use crate::functions;
+use crate::pair::Pair;
+use crate::sampler::Sampler;
 
 /// One sampler on one row.
 #[derive(Default)]
@@ -32,13 +37,13 @@ struct Shared<'r> {
     comparator: OnceCell<Option<usize>>,
 }
 
-fn functions(sampler: &dyn Sampler, recipe: &Recipe, batch: &Batch) -> Vec<Function> {
+fn due_functions(sampler: &dyn Sampler, recipe: &Recipe, batch: &Batch) -> Vec<Function> {
     let needs_min_p = batch.params.iter().any(|params| params.min_p > 0.0);
     let is_due = |function: &Function| {
         can_call(sampler.profile().abilities, *function, needs_min_p)
-            && (*function == Function::Mask || recipe.draws > 0)
+            && (recipe.draws > 0 || !functions::of(*function).takes_draws())
     };
-    [Function::Mask, Function::Sample].into_iter().filter(is_due).collect()
+    functions::ALL.into_iter().filter(is_due).collect()
 }
 
 pub fn case<S: Sampler + Send>(
@@ -48,10 +53,10 @@ pub fn case<S: Sampler + Send>(
     rules: Rules,
 ) -> Result<CaseFinding> {
     let whole = case.batch(seed)?;
-    let due = functions(samplers.candidate, &case.recipe, &whole);
+    let due = due_functions(samplers.candidate, &case.recipe, &whole);
     let mut observe_both = |batch| {
         samplers.as_mut().in_parallel(|sampler| {
-            let own: Vec<_> = functions(*sampler, &case.recipe, batch)
+            let own: Vec<_> = due_functions(*sampler, &case.recipe, batch)
                 .into_iter()
                 .filter(|function| due.contains(function))
                 .collect();
@@ -63,7 +68,7 @@ pub fn case<S: Sampler + Send>(
 
     // Code on a CPU may refuse a row with no answer by raising. Only a candidate that starts to do so has regressed.
     let raises = |(observed, on_cpu): &(Observed, bool)| {
-        let faults = || observed.functions.iter().filter_map(|calls| calls.calls[0].output.as_ref().err());
+        let faults = || observed.functions.iter().filter_map(|one| one.observations[0].output.as_ref().err());
         *on_cpu && faults().count() > 0 && faults().all(|fault| fault.kind == FaultKind::Exception)
     };
     let refused = raises(&observed.candidate) && observed.baseline.as_ref().is_none_or(raises) && {
@@ -132,23 +137,15 @@ pub fn row(
     rules: Rules,
     function: Option<Function>,
 ) -> Result<(RowOutcome, Option<Vec<bool>>)> {
-    let due: Vec<_> = functions(sampler, recipe, batch)
+    let due: Vec<_> = due_functions(sampler, recipe, batch)
         .into_iter()
         .filter(|one| function.is_none_or(|only| only == *one))
         .collect();
     anyhow::ensure!(!due.is_empty(), "the sampler cannot take this example, which needs min-p");
     let observed = observe(sampler, batch, recipe, &due)?;
-    let survivors = observed.functions[0].calls[0].output.as_ref().ok().map(|output| match output {
-        Output::Masked(masked) => masked.0[row * batch.width()..][..batch.vocab]
-            .iter()
-            .map(|&logit| logit != f32::NEG_INFINITY)
-            .collect(),
-        Output::Ids(ids) => {
-            let drawn: std::collections::HashSet<_> =
-                ids[row * recipe.draws..][..recipe.draws].iter().collect();
-            (0..batch.vocab as i64).map(|id| drawn.contains(&id)).collect()
-        }
-    });
+    let plain = observed.functions[0].observations[0].output.as_ref().ok();
+    let survivors =
+        plain.map(|output| functions::of(due[0]).survivors(batch.vocab, output.row(row, batch.rows())));
     Ok((judge_row(&observed, row, rules, &Shared::default()).outcome, survivors))
 }
 
@@ -166,13 +163,13 @@ fn tally(run: &mut CaseRun, judgement: &Judgement, both_pass: bool) {
 
 fn judge_row<'r>(observed: &'r Observed, row: usize, rules: Rules, shared: &Shared<'r>) -> Judgement {
     let mut judgement = Judgement::default();
-    for calls in &observed.functions {
-        let Calls { sent, takes_temperature, function, .. } = calls;
+    for called in &observed.functions {
+        let OfFunction { sent, takes_temperature, function, observations } = called;
         let truth = shared.truths[usize::from(*takes_temperature)]
             .get_or_init(|| Truth::new(sent.row(row), sent.params[row], *takes_temperature, rules));
-        for call in &calls.calls {
+        for call in observations {
             for slot in (0..call.rows.len()).filter(|&slot| call.rows[slot] == row) {
-                for mut failure in judge_slot(calls, call, slot, truth.as_ref(), shared, &mut judgement) {
+                for mut failure in judge_slot(called, call, slot, truth.as_ref(), shared, &mut judgement) {
                     failure.function = *function;
                     failure.observed =
                         call.variation.map_or(String::new(), |way| format!("{}, ", way.phrase()))
@@ -203,86 +200,50 @@ fn judge_row<'r>(observed: &'r Observed, row: usize, rules: Rules, shared: &Shar
 }
 
 fn judge_slot(
-    calls: &Calls,
-    call: &Call,
+    called: &OfFunction,
+    call: &Observation,
     slot: usize,
     truth: Option<&Truth>,
     shared: &Shared,
     judgement: &mut Judgement,
 ) -> Vec<Failure> {
-    let (batch, row) = (&calls.sent, call.rows[slot]);
-    match (&call.output, &calls.calls[0].output) {
-        (Err(fault), _) => {
-            judgement.peer_rules = PeerRules {
-                kept_count: usize::from(calls.function == Function::Mask),
-                cosine: 1,
-                total_variation: 1,
+    let (batch, contract) = (&called.sent, functions::of(called.function));
+    let answer = match &call.output {
+        Ok(output) => output.row(slot, call.rows.len()),
+        Err(fault) => {
+            judgement.peer_rules = match call.variation {
+                None => PeerRules {
+                    kept_count: usize::from(!contract.takes_draws()),
+                    cosine: 1,
+                    total_variation: 1,
+                },
+                Some(_) => PeerRules::default(),
             };
-            if call.variation.is_some() {
-                judgement.peer_rules = PeerRules::default();
-            }
-            vec![fault.into()]
+            return vec![fault.into()];
         }
-        (Ok(Output::Masked(masked)), Ok(Output::Masked(plain))) => {
-            let (output, padding) = masked.0[slot * batch.width()..][..batch.width()].split_at(batch.vocab);
-            let written = padding.iter().position(|&value| value != PADDING);
-            let overrun = |at| {
-                Failure::new(
-                    Check::Bounds,
-                    "writes to the padding",
-                    "untouched padding",
-                    format!("element {} is {:?}", batch.vocab + at, padding[at]),
-                    1.0,
-                )
-            };
-            let mut failures: Vec<_> = written.map(overrun).into_iter().collect();
-            let plain = &plain.0[row * batch.width()..][..batch.vocab];
-            match (truth, call.variation) {
-                (Some(truth), None) => failures.extend(judge_plain_mask(truth, output, shared, judgement)),
-                (Some(truth), Some(variation))
-                    if bytemuck::cast_slice::<_, u32>(output) != bytemuck::cast_slice::<_, u32>(plain) =>
-                {
-                    failures.extend(mask::judge(truth, output).failures);
-                    failures.extend(compare::masks(truth, variation, plain, output));
-                }
-                _ => {}
-            }
-            failures
+    };
+    if let (Some(variation), Ok(plain)) = (call.variation, &called.observations[0].output) {
+        let plain = plain.row(call.rows[slot], batch.rows());
+        if answer == plain {
+            return Vec::new();
         }
-        (Ok(Output::Ids(ids)), Ok(Output::Ids(plain))) => {
-            let draws = ids.len() / call.rows.len();
-            let (ids, plain) = (&ids[slot * draws..][..draws], &plain[row * draws..][..draws]);
-            match (truth, call.variation) {
-                (None, _) => drawn::range(batch.vocab, ids).into_iter().collect(),
-                (Some(_), Some(_)) if ids == plain => Vec::new(),
-                (Some(truth), way) => drawn::judge(truth, ids)
-                    .into_iter()
-                    .chain(way.and_then(|way| compare::draws(truth, way, plain, ids)))
-                    .collect(),
-            }
-        }
-        _ => unreachable!("variations only follow a plain call of the same function that answered"),
+        let mut failures = contract.judge(truth, batch.vocab, answer).failures;
+        failures.extend(truth.and_then(|truth| contract.compare(truth, variation, plain, answer)));
+        return failures;
     }
-}
-
-fn judge_plain_mask(
-    truth: &Truth,
-    output: &[f32],
-    shared: &Shared,
-    judgement: &mut Judgement,
-) -> Vec<Failure> {
-    let mask::Judged { kept, miss, failures } = mask::judge(truth, output);
-    (judgement.outcome.kept, judgement.outcome.miss) = (Some(kept), miss);
-    (judgement.band, judgement.strict_band) = (truth.band, truth.strict_band);
-    if let Some(comparator) =
-        *shared.comparator.get_or_init(|| peers::comparator_count(truth.row, &truth.given).ok().flatten())
-    {
-        judgement.peer_rules.add(peers::by_count(kept, comparator));
+    let judged = contract.judge(truth, batch.vocab, answer);
+    if let Some((truth, kept)) = truth.zip(judged.kept) {
+        (judgement.outcome.kept, judgement.outcome.miss) = (Some(kept), judged.miss);
+        (judgement.band, judgement.strict_band) = (truth.band, truth.strict_band);
+        let comparator =
+            shared.comparator.get_or_init(|| peers::comparator_count(truth.row, &truth.given).ok().flatten());
+        judgement
+            .peer_rules
+            .add(comparator.map(|comparator| peers::by_count(kept, comparator)).unwrap_or_default());
     }
-    if !failures.is_empty() {
-        let distance = harm::of_mask(truth.row, &truth.given, &truth.rules.semantics, output);
+    if let Some(distance) = judged.distance {
         judgement.outcome.harm = distance.total_variation;
         judgement.peer_rules.add(peers::by_distance(distance));
     }
-    failures
+    judged.failures
 }

@@ -5,18 +5,17 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::{cast_slice, pod_collect_to_vec};
+use evidence::{CutToken, Recipe, Rules, Variation};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use samplegate_reference::{Params, cut};
 use serde::{Deserialize, Serialize};
 
-use crate::cases::{Recipe, Variation, aim};
-use crate::checks::Rules;
+use crate::call::Batch;
+use crate::cases::aim;
 use crate::limits;
 use crate::logits::Logits;
-use crate::sampler::Batch;
 use crate::tree::read_limited;
-use evidence::CutToken;
 
 /// The key of the header in the file's metadata, which is also its version.
 const KEY: &str = "samplegate.example/v1";

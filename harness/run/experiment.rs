@@ -1,16 +1,17 @@
 //! One case of the draw battery, on both samplers.
 
 use anyhow::Result;
+use evidence::verdict::label_tests;
+use evidence::{DrawCase, DrawRun, DrawTest, Function, Options, PeerRules, TestResult, Trace};
 
-use super::Pair;
 use super::observe::prepared;
 use super::plan::can_call;
+use crate::call::{Call, Fault, Output};
 use crate::checks::{harm, peers};
 use crate::digest::Hasher;
 use crate::draws::{Experiment, Fit, Partition, Tally, evaluate};
-use crate::sampler::{Fault, Function, Options, Sampler, Trace};
-use evidence::verdict::label_tests;
-use evidence::{DrawCase, DrawRun, DrawTest, PeerRules, TestResult};
+use crate::pair::Pair;
+use crate::sampler::Sampler;
 
 struct Drawing<'s, S> {
     sampler: &'s mut S,
@@ -27,9 +28,15 @@ impl<S: Sampler> Drawing<'_, S> {
         }
         let batch = experiment.batch(seeds);
         let sent = prepared(&batch, self.sampler.profile().abilities.sample_takes_temperature);
-        let answer = self.sampler.sample(&sent, experiment.draws_per_row, &Options::default())?;
+        let answer = self.sampler.call(Call {
+            function: Function::Sample,
+            batch: &sent,
+            draws: experiment.draws_per_row,
+            options: &Options::default(),
+        })?;
         self.trace.absorb(answer.trace);
-        let ids = answer.output.map_err(|fault| self.fault = Some(fault)).unwrap_or_default();
+        let ids =
+            answer.output.map(Output::into_ids).map_err(|fault| self.fault = Some(fault)).unwrap_or_default();
         self.tally.add(&ids);
         self.hasher.update(bytemuck::cast_slice::<i64, u8>(&ids));
         Ok(ids)

@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 
-use evidence::matches;
 use evidence::verdict::worsened;
-use evidence::{CaseFinding, Check, Group, Label, RowFinding};
+use evidence::{CaseFinding, Check, Group, Label, RowFinding, matches};
 
 fn filters(row: &RowFinding, vocab: usize) -> &'static str {
     let params = row.params;

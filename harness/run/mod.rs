@@ -1,6 +1,5 @@
 //! From two samplers and a plan to findings.
 
-mod compare;
 pub mod examine;
 pub mod example;
 pub mod experiment;
@@ -10,109 +9,24 @@ pub mod plan;
 mod reach;
 mod shrink;
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
-
-use crate::bench;
-use crate::gate_file::SemanticsOverrides;
-use crate::logits::Logits;
-use crate::patch::Series;
-use crate::sampler::worker::Worker;
-use crate::sampler::{self, Device, Execution, FaultKind, Host, Profile, Sampler};
-use crate::source::Source;
-use crate::suite::Suite;
-use crate::tree::Tree;
-use crate::{digest, draws};
 use evidence::{
-    CaseFinding, Check, Findings, Label, Plan, Policy, RESULTS_SCHEMA, Results, SamplerSummary, verdict,
+    CaseFinding, Check, Execution, FaultKind, Findings, Label, Plan, RESULTS_SCHEMA, Results, SamplerSummary,
+    verdict,
 };
-use plan::{Step, Work};
+use plan::{Task, Work};
+
+use crate::job::Job;
+use crate::pair::Pair;
+use crate::progress::Progress;
+use crate::sampler::worker::Worker;
+use crate::sampler::{Device, Profile, Sampler};
+use crate::source::Source;
+use crate::tree::Tree;
+use crate::{bench, digest, engines};
 
 /// Each hang costs a whole time limit, so a run gives up after this many.
 const MOST_HANGS: usize = 24;
-
-/// All that a gate or an audit is asked to do.
-pub struct Job {
-    /// None in an audit.
-    pub baseline: Option<Source>,
-    pub candidate: Source,
-    /// What made the candidate.
-    pub series: Series,
-    pub host: Host,
-    pub suite: Suite,
-    pub seed: u64,
-    pub selection: Vec<String>,
-    pub logits: Vec<Arc<Logits>>,
-    pub policy: Policy,
-    pub semantics: SemanticsOverrides,
-    pub draws: draws::Settings,
-    pub trace: bool,
-    pub fail_fast: bool,
-}
-
-impl Job {
-    /// The standard suite, with nothing else asked for.
-    pub fn new(baseline: Option<Source>, candidate: Source, host: Host) -> Self {
-        Self {
-            baseline,
-            candidate,
-            series: Series::default(),
-            host,
-            suite: Suite::Standard,
-            seed: 0,
-            selection: Vec::new(),
-            logits: Vec::new(),
-            policy: Policy::default(),
-            semantics: SemanticsOverrides::default(),
-            draws: draws::Settings::default(),
-            trace: false,
-            fail_fast: false,
-        }
-    }
-}
-
-/// One of something for each sampler.
-#[derive(Clone, Copy, Debug)]
-pub struct Pair<T> {
-    pub baseline: Option<T>,
-    pub candidate: T,
-}
-
-impl<T> Pair<T> {
-    pub fn as_ref(&self) -> Pair<&T> {
-        Pair { baseline: self.baseline.as_ref(), candidate: &self.candidate }
-    }
-
-    pub fn as_mut(&mut self) -> Pair<&mut T> {
-        Pair { baseline: self.baseline.as_mut(), candidate: &mut self.candidate }
-    }
-
-    pub fn map<U>(self, mut convert: impl FnMut(T) -> U) -> Pair<U> {
-        Pair { baseline: self.baseline.map(&mut convert), candidate: convert(self.candidate) }
-    }
-
-    pub fn zip<U>(self, other: Pair<U>) -> Pair<(T, U)> {
-        Pair { baseline: self.baseline.zip(other.baseline), candidate: (self.candidate, other.candidate) }
-    }
-
-    /// Both at once, since each sampler has a process of its own.
-    pub fn in_parallel<U: Send>(self, work: impl Fn(T) -> Result<U> + Sync) -> Result<Pair<U>>
-    where
-        T: Send,
-    {
-        std::thread::scope(|scope| {
-            let baseline = self.baseline.map(|item| scope.spawn(|| work(item)));
-            let candidate = work(self.candidate);
-            let baseline =
-                baseline.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            Ok(Pair { baseline: baseline.transpose()?, candidate: candidate? })
-        })
-    }
-}
-
-/// Hears of each step: how many are done, how many there are, and what comes next.
-pub type Progress<'p> = &'p dyn Fn(usize, usize, &str);
 
 /// Loaded samplers and a fixed plan. No kernel has run yet.
 pub struct Session<'j> {
@@ -131,8 +45,7 @@ pub struct Run {
 
 impl<'j> Session<'j> {
     pub fn open(job: &'j Job) -> Result<Self> {
-        let sources = Pair { baseline: job.baseline.as_ref(), candidate: &job.candidate };
-        let workers = sources.in_parallel(|source| sampler::open(source, &job.host))?;
+        let workers = job.sources().in_parallel(|source| engines::open(source, &job.host))?;
         let execution = &workers.candidate.profile().execution;
         let is_on_device = execution.is_gpu() || *execution == Execution::StandIn;
         ensure!(
@@ -152,15 +65,15 @@ impl<'j> Session<'j> {
             |label| label == Label::Regressed || label == Label::StillFailing && job.baseline.is_none();
         let (mut cases, mut draws) = (Vec::new(), Vec::new());
         let (mut hangs, mut has_failed, mut stopped) = (0, false, false);
-        for (done, step) in work.steps().enumerate() {
+        for (done, step) in work.tasks().enumerate() {
             let (hung, decided) = match step {
-                Step::Case(case) => {
+                Task::Case(case) => {
                     progress(done, steps, &case.name);
                     let finding =
                         cases.push_mut(examine::case(self.workers.as_mut(), case, job.seed, work.rules)?);
                     (has_hang(finding), finding.rows.iter().any(|row| blocks(row.label)))
                 }
-                Step::Draws(experiment) => {
+                Task::Draws(experiment) => {
                     progress(done, steps, &experiment.name);
                     let finding = draws.push_mut(experiment::run(self.workers.as_mut(), experiment)?);
                     let mut runs = finding.baseline.iter().chain([&finding.candidate]);
@@ -185,7 +98,7 @@ impl<'j> Session<'j> {
         let speed = match (&job.baseline, &mut self.workers.baseline) {
             (Some(baseline), Some(worker)) if wants_speed && !stopped => {
                 let contenders = [(baseline, worker), (&job.candidate, &mut self.workers.candidate)];
-                Some(bench::run(contenders, &bench::Options::of(job), progress)?)
+                Some(bench::run(contenders, &bench::Setup::of(job), progress)?)
             }
             _ => None,
         };
@@ -194,7 +107,7 @@ impl<'j> Session<'j> {
         let skipped = skipped.chain(self.plan.draws[draws.len()..].iter().map(|case| &case.name));
         let summary = |source: &Source, profile: &Profile| SamplerSummary {
             name: source.name.clone(),
-            kind: format!("{:?}", source.kind).to_lowercase(),
+            kind: source.engine.into(),
             sha256: source.entry_sha256(),
             execution: profile.execution.clone(),
             abilities: profile.abilities,

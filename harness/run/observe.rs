@@ -3,31 +3,33 @@
 use std::borrow::Cow;
 
 use anyhow::Result;
+use evidence::{FaultKind, Function, Options, Recipe, Trace, Variation};
 
-use crate::cases::{Recipe, Variation};
+use crate::call::{Batch, Call, Fault, Output};
 use crate::digest::Hasher;
-use crate::sampler::{Batch, Fault, FaultKind, Function, Options, Output, Sampler, Trace};
+use crate::functions;
+use crate::sampler::Sampler;
 
 /// The rows of a batch that is over every common threshold for a small one.
 const CROWD: usize = 67;
 
 pub struct Observed<'b> {
     /// One for each function that was called.
-    pub functions: Vec<Calls<'b>>,
+    pub functions: Vec<OfFunction<'b>>,
     pub trace: Trace,
     pub outputs_sha256: String,
 }
 
-pub struct Calls<'b> {
+pub struct OfFunction<'b> {
     pub function: Function,
     pub takes_temperature: bool,
     /// The batch as the sampler got it.
     pub sent: Cow<'b, Batch>,
     /// The plain call comes first.
-    pub calls: Vec<Call>,
+    pub observations: Vec<Observation>,
 }
 
-pub struct Call {
+pub struct Observation {
     pub variation: Option<Variation>,
     /// Which row of the batch each slot held.
     pub rows: Vec<usize>,
@@ -47,20 +49,21 @@ pub fn observe<'b>(
     sampler: &mut dyn Sampler,
     batch: &'b Batch,
     recipe: &Recipe,
-    functions: &[Function],
+    due: &[Function],
 ) -> Result<Observed<'b>> {
-    let (mut all, mut trace, mut hasher) = (Vec::<Calls>::new(), Trace::default(), Hasher::default());
-    for &function in functions {
+    let (mut all, mut trace, mut hasher) = (Vec::<OfFunction>::new(), Trace::default(), Hasher::default());
+    for &function in due {
         // Once is enough to wait for a hang.
         if all
             .iter()
-            .flat_map(|earlier| &earlier.calls)
-            .any(|call| call.output.as_ref().is_err_and(|fault| fault.kind == FaultKind::Hang))
+            .flat_map(|earlier| &earlier.observations)
+            .any(|one| one.output.as_ref().is_err_and(|fault| fault.kind == FaultKind::Hang))
         {
             break;
         }
+        let draws = if functions::of(function).takes_draws() { recipe.draws } else { 0 };
         let takes_temperature = sampler.profile().abilities.takes_temperature(function);
-        let (sent, mut calls) = (prepared(batch, takes_temperature), Vec::new());
+        let (sent, mut observations) = (prepared(batch, takes_temperature), Vec::new());
         let variations = std::iter::once(None).chain(recipe.variations.iter().copied().map(Some));
         let each_call = |way| slots(way, batch.rows()).into_iter().map(move |rows| (way, rows));
         for (variation, rows) in variations.flat_map(each_call) {
@@ -76,20 +79,20 @@ pub fn observe<'b>(
                 Some(Variation::Queued(count)) => options.queued = count,
                 Some(Variation::InNewWorker) => sampler.restart(),
                 Some(Variation::AfterAnotherCall) => {
-                    _ = sampler.call(function, &decoy(&sent), recipe.draws, &options)?
+                    _ = sampler.call(Call { function, batch: &decoy(&sent), draws, options: &options })?
                 }
                 _ => {}
             }
-            let answer = sampler.call(function, &varied, recipe.draws, &options)?;
+            let answer = sampler.call(Call { function, batch: &varied, draws, options: &options })?;
             trace.absorb(answer.trace);
             if variation.is_none() {
                 hasher.update(answer.output.as_ref().map_or(&[][..], Output::bytes));
             }
-            if calls.push_mut(Call { variation, rows, output: answer.output }).output.is_err() {
+            if observations.push_mut(Observation { variation, rows, output: answer.output }).output.is_err() {
                 break;
             }
         }
-        all.push(Calls { function, takes_temperature, sent, calls });
+        all.push(OfFunction { function, takes_temperature, sent, observations });
     }
     Ok(Observed { functions: all, trace, outputs_sha256: hasher.hex() })
 }

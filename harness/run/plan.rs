@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use evidence::{PLAN_SCHEMA, Plan, PlannedCase, PlannedDraws, matches};
+use evidence::{
+    Abilities, Function, PLAN_SCHEMA, Plan, PlannedCase, PlannedDraws, Rules, ThreadOrder, Variation, matches,
+};
 
-use super::{Job, Pair};
-use crate::cases::{self, Case, Size, Variation};
-use crate::checks::{Rules, tolerance};
+use crate::cases::{Case, Size};
+use crate::checks::tolerance;
 use crate::draws::{self, Experiment};
-use crate::sampler::{Abilities, Function, Pace, Profile, ThreadOrder};
-use crate::source::Kind;
-use crate::suite::Suite;
+use crate::job::Job;
+use crate::pair::Pair;
+use crate::sampler::Profile;
+use crate::suite::{Pace, Suite};
 use crate::text::{plural, suggestion};
 use crate::tree::file_name;
+use crate::{cases, engines, functions};
 
 const EARLY_CASES: usize = 150;
 
@@ -24,20 +27,20 @@ pub struct Work {
     pub experiments: Vec<Experiment>,
 }
 
-pub enum Step<'w> {
+pub enum Task<'w> {
     Case(&'w Case),
     Draws(&'w Experiment),
 }
 
 impl Work {
     /// Draws come after the first small cases, so that a run which stops at its first finding stops early.
-    pub fn steps(&self) -> impl Iterator<Item = Step<'_>> {
+    pub fn tasks(&self) -> impl Iterator<Item = Task<'_>> {
         let (early, late) = self.cases.split_at(self.cases.len().min(EARLY_CASES));
         early
             .iter()
-            .map(Step::Case)
-            .chain(self.experiments.iter().map(Step::Draws))
-            .chain(late.iter().map(Step::Case))
+            .map(Task::Case)
+            .chain(self.experiments.iter().map(Task::Draws))
+            .chain(late.iter().map(Task::Case))
     }
 }
 
@@ -87,7 +90,7 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
     // Another version of the same kind of sampler must not lose an ability unnoticed.
     let successor = profiles
         .baseline
-        .filter(|_| job.baseline.as_ref().is_some_and(|baseline| baseline.kind == job.candidate.kind));
+        .filter(|_| job.baseline.as_ref().is_some_and(|baseline| baseline.engine == job.candidate.engine));
     let (mut cannot_run, mut no_min_p) = (Vec::new(), 0);
     let mut admit = |name: &String, functions: &[Function], needs_min_p| {
         let selected = job.selection.is_empty() || job.selection.iter().any(|pattern| matches(pattern, name));
@@ -104,7 +107,7 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         );
         runs
     };
-    cases.retain(|case| admit(&case.name, &[Function::Mask, Function::Sample], case.needs_min_p));
+    cases.retain(|case| admit(&case.name, &functions::ALL, case.needs_min_p));
     experiments
         .retain(|experiment| admit(&experiment.name, &[Function::Sample], experiment.params.min_p > 0.0));
     for (index, case) in cases.iter_mut().enumerate() {
@@ -170,7 +173,10 @@ fn complete_recipe(case: &mut Case, index: usize, job: &Job, profile: &Profile, 
     case.recipe.draws = case.recipe.draws.max(usual);
     case.recipe.options.receipts = job.trace;
     let is_due = job.suite > Suite::Quick || index.is_multiple_of(5) || !case.recipe.variations.is_empty();
-    if job.candidate.kind == Kind::Cuda && is_due && logits <= job.suite.pick(1 << 14, 1 << 17, 1 << 20) {
+    if engines::of(&job.candidate).varies_threads()
+        && is_due
+        && logits <= job.suite.pick(1 << 14, 1 << 17, 1 << 20)
+    {
         let orders = [ThreadOrder::Reversed, ThreadOrder::Shuffled(index as u32)].map(Variation::Threads);
         let both = job.suite == Suite::Full || !case.recipe.variations.is_empty();
         case.recipe.variations.extend(if both { &orders[..] } else { &orders[index % 2..][..1] });

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Job, Pair};
+use evidence::{Findings, Reach};
+
+use crate::job::Job;
+use crate::pair::Pair;
 use crate::sampler::Profile;
 use crate::tree::{changed_paths, renamed};
-use evidence::{Findings, Reach};
 
 pub fn of(job: &Job, profiles: Pair<&Profile>, findings: &Findings) -> Reach {
     let (Some(baseline), Some(old)) = (&job.baseline, profiles.baseline) else { return Reach::default() };

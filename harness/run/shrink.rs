@@ -1,14 +1,17 @@
 //! Makes one failure of each group as small as it will go while it still fails the same check.
 
 use anyhow::Result;
+use evidence::{Check, Example, Failure, Group, Label};
 
+use super::examine;
 use super::example::{Saved, tokens_around_cut};
 use super::plan::Work;
-use super::{Job, Pair, examine};
-use crate::sampler::{Batch, Pace, Sampler};
-use crate::suite::Suite;
+use crate::call::Batch;
+use crate::job::Job;
+use crate::pair::Pair;
+use crate::sampler::Sampler;
+use crate::suite::{Pace, Suite};
 use crate::tree::Tree;
-use evidence::{Check, Example, Failure, Group, Label};
 
 /// An example that will not shrink under this many logits is not stored; its case reproduces it.
 const LARGEST_STORED: usize = 1 << 22;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use evidence::build::Module;
+use evidence::{Abilities, Execution};
 use samplegate_reference::Semantics;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Abilities, Execution, Module};
+use crate::suite::Pace;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub semantics: Semantics,
     pub abilities: Abilities,
@@ -35,19 +36,8 @@ impl Profile {
     }
 }
 
-/// Picks the size of the plan. It follows from the kind of sampler and is never timed, so plans repeat.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Pace {
-    Fast,
-    /// Every draw filters the whole row again.
-    PerDraw,
-    /// Triton's interpreter: a tenth of a second or more for each row.
-    Interpreted,
-}
-
 /// What built and loaded the sampler. Names only: no absolute paths.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Build {
     /// Name to version, such as `c++`, `nvrtc`, `python`, `numpy`, `torch` and `triton`.

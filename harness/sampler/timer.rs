@@ -3,10 +3,11 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
-use evidence::Cache;
+use evidence::{Cache, Function, Options};
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Function, Options, Output, Profile, Sampler};
+use super::{Profile, Sampler};
+use crate::call::{Answer, Batch, Call, Output};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Staged {
@@ -45,12 +46,8 @@ impl<S: Sampler> Sampler for WallClock<S> {
         self.sampler.profile()
     }
 
-    fn mask(&mut self, batch: &Batch, options: &Options) -> Result<super::Answer<super::Masked>> {
-        self.sampler.mask(batch, options)
-    }
-
-    fn sample(&mut self, batch: &Batch, draws: usize, options: &Options) -> Result<super::Answer<Vec<i64>>> {
-        self.sampler.sample(batch, draws, options)
+    fn call(&mut self, call: Call) -> Result<Answer> {
+        self.sampler.call(call)
     }
 }
 
@@ -63,10 +60,10 @@ impl<S: Sampler> Timer for WallClock<S> {
     fn time(&mut self, _cache: Cache) -> Result<f64> {
         let (batch, function) = self.staged.as_ref().context("no batch is staged")?;
         let started = Instant::now();
-        let output = match function {
-            Function::Mask => self.sampler.mask(batch, &Options::default())?.output.map(Output::Masked),
-            Function::Sample => self.sampler.sample(batch, 1, &Options::default())?.output.map(Output::Ids),
-        };
+        let output = self
+            .sampler
+            .call(Call { function: *function, batch, draws: 1, options: &Options::default() })?
+            .output;
         let elapsed = started.elapsed();
         self.output = Some(output.map_err(|fault| anyhow!(fault.detail))?);
         Ok(1e6 * elapsed.as_secs_f64())

@@ -9,25 +9,25 @@ use evidence::manifest::{self, Lock, Manifest, Step};
 use evidence::seal::listing_sha256;
 use evidence::{Rederived, Results, Verdict, kernel, review};
 
-use super::{Outcome, Root, Sealed, documents};
+use super::{Checklist, Root, Sealed, documents};
 use crate::bundle::{BASELINE_SOURCES, CANDIDATE_SOURCES, PLAN, RESULTS, patch_path};
+use crate::pair::Pair;
 use crate::patch::Patch;
 use crate::report;
-use crate::run::Pair;
 use crate::tree::{Tree, hashes};
 
 /// Returns the stored verdict, if the results can be read.
-pub(super) fn check(sealed: &Sealed, outcome: &mut Outcome) -> Option<Verdict> {
+pub(super) fn check(sealed: &Sealed, checklist: &mut Checklist) -> Option<Verdict> {
     let rederive = || -> Result<_> { Ok(evidence::rederive(&sealed.bytes(RESULTS)?, &sealed.bytes(PLAN)?)?) };
-    let run = rederive().map_err(|error| outcome.problems.push(format!("{error:#}"))).ok()?;
-    findings(sealed, &run, outcome);
+    let run = rederive().map_err(|error| checklist.problems.push(format!("{error:#}"))).ok()?;
+    findings(sealed, &run, checklist);
     let checked = [
-        identity(sealed, &run, outcome),
-        composition(sealed, outcome),
-        build(sealed, outcome),
-        reports(sealed, &run, outcome),
+        identity(sealed, &run, checklist),
+        composition(sealed, checklist),
+        build(sealed, checklist),
+        reports(sealed, &run, checklist),
     ];
-    outcome.problems.extend(checked.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
+    checklist.problems.extend(checked.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
     Some(run.stored)
 }
 
@@ -47,15 +47,15 @@ fn tree_below(sealed: &Sealed, folder: &str) -> Result<Tree> {
     below(sealed, folder).into_keys().map(read).collect()
 }
 
-fn findings(sealed: &Sealed, run: &Rederived, outcome: &mut Outcome) {
-    outcome.require(run.is_of_plan, RESULTS, "it is not of the run that plan.json fixed");
-    outcome.require(run.covers_plan, RESULTS, "it leaves out part of the plan");
+fn findings(sealed: &Sealed, run: &Rederived, checklist: &mut Checklist) {
+    checklist.require(run.is_of_plan, RESULTS, "it is not of the run that plan.json fixed");
+    checklist.require(run.covers_plan, RESULTS, "it leaves out part of the plan");
     let problem = format!(
         "its labels, counts or verdict do not follow from its findings, which give {}",
         run.derived.name()
     );
-    outcome.require(run.follows, RESULTS, &problem);
-    outcome.confirmed.extend(run.follows.then(|| {
+    checklist.require(run.follows, RESULTS, &problem);
+    checklist.confirmed.extend(run.follows.then(|| {
         format!(
             "the verdict, {}, follows from the findings, by the rule of version {}",
             run.stored.name().to_uppercase(),
@@ -65,25 +65,25 @@ fn findings(sealed: &Sealed, run: &Rederived, outcome: &mut Outcome) {
     for signed in &sealed.reviews {
         let is_owed = signed.review.decision == review::Decision::Approved && run.stored != Verdict::Pass;
         let [file, _] = review::paths(signed.review.number);
-        outcome.require(
+        checklist.require(
             signed.review.overrides == is_owed.then_some(run.stored),
             &file,
             "it approves a run that did not pass, with no override",
         );
     }
-    outcome.unchecked.push(format!(
+    checklist.unchecked.push(format!(
         "that the samplers gave the recorded outputs, since nothing is run again. {}",
         run.where_it_ran
     ));
 }
 
-fn identity(sealed: &Sealed, run: &Rederived, outcome: &mut Outcome) -> Result<()> {
+fn identity(sealed: &Sealed, run: &Rederived, checklist: &mut Checklist) -> Result<()> {
     let identity: Identity = sealed.document(identity::FILE)?;
     let own = identity.samplegate.context("identity.json: samplegate did not write it")?;
     let is_of_results = own.results_sha256 == sealed.seal.files[RESULTS]
         && own.verdict == run.stored
         && identity.kernel_measured_hardware.as_ref() == Some(&run.where_it_ran);
-    outcome.require(is_of_results, identity::FILE, "it does not describe results.json");
+    checklist.require(is_of_results, identity::FILE, "it does not describe results.json");
     let stored = |folder, path: Option<String>| below(sealed, folder).remove(&path?);
     let (baseline, candidate) =
         (stored(BASELINE_SOURCES, own.baseline_path), stored(CANDIDATE_SOURCES, own.candidate_path));
@@ -92,11 +92,11 @@ fn identity(sealed: &Sealed, run: &Rederived, outcome: &mut Outcome) -> Result<(
         == [&identity.runtime.baseline_sampler_sha256, &identity.runtime.patched_sampler_sha256]
         && hashes == [&run.baseline_sha256, &run.candidate_sha256]
         && own.candidate_files == below(sealed, CANDIDATE_SOURCES);
-    outcome.require(same, identity::FILE, "its sampler hashes are not those of sources/ and results.json");
+    checklist.require(same, identity::FILE, "its sampler hashes are not those of sources/ and results.json");
     Ok(())
 }
 
-fn composition(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
+fn composition(sealed: &Sealed, checklist: &mut Checklist) -> Result<()> {
     let (manifest, lock): (Manifest, Lock) =
         (sealed.document(manifest::FILE)?, sealed.document(manifest::LOCK_FILE)?);
     let (baseline, candidate) = (below(sealed, BASELINE_SOURCES), below(sealed, CANDIDATE_SOURCES));
@@ -108,8 +108,8 @@ fn composition(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
     let is_locked = manifest.inputs_lock_sha256 == sealed.seal.files[manifest::LOCK_FILE]
         && manifest.steps.iter().map(|step| &step.sha256).eq(lock.patches.iter().map(|patch| &patch.sha256))
         && manifest.files.iter().all(|file| file.image_base_sha256.as_ref() == lock.files.get(&file.path));
-    outcome.require(is_locked, manifest::FILE, "it does not match its lock");
-    outcome.require(
+    checklist.require(is_locked, manifest::FILE, "it does not match its lock");
+    checklist.require(
         is_within(&baseline, &lock.files) && is_within(&candidate, &composed),
         manifest::FILE,
         "it does not match sources/",
@@ -128,16 +128,20 @@ fn composition(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
         whole = untouched.clone().into_iter().chain(hashes(&tree)).collect();
         let same = (&again.sha256, &again.changes, &listing_sha256(&whole))
             == (&step.sha256, &step.changes, &step.tree_sha256);
-        outcome.require(same, &path, "it does not give what composition-manifest.json records");
+        checklist.require(same, &path, "it does not give what composition-manifest.json records");
     }
-    outcome.require(whole == composed, CANDIDATE_SOURCES, "it is not the baseline with the patches applied");
-    outcome.confirmed.extend(
+    checklist.require(
+        whole == composed,
+        CANDIDATE_SOURCES,
+        "it is not the baseline with the patches applied",
+    );
+    checklist.confirmed.extend(
         (whole == composed).then(|| "the patches, applied again to the baseline, give the candidate".into()),
     );
     Ok(())
 }
 
-fn build(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
+fn build(sealed: &Sealed, checklist: &mut Checklist) -> Result<()> {
     let (receipt, reuse): (BuildReceipt, Reuse) =
         (sealed.document(build::FILE)?, sealed.document(build::REUSE_FILE)?);
     let adds_up = receipt.reuse_manifest_sha256 == sealed.seal.files[build::REUSE_FILE]
@@ -146,30 +150,30 @@ fn build(sealed: &Sealed, outcome: &mut Outcome) -> Result<()> {
             .source_tree_sha256
             .iter()
             .all(|(folder, hash)| listing_sha256(&below(sealed, folder)) == *hash);
-    outcome.require(adds_up, build::FILE, "it does not match its reuse manifest or sources/");
+    checklist.require(adds_up, build::FILE, "it does not match its reuse manifest or sources/");
 
     let (metadata, mut packaged) =
         (format!("{}/{}", kernel::FOLDER, kernel::FILE), below(sealed, kernel::FOLDER));
     packaged.remove(kernel::FILE);
-    outcome.require(
+    checklist.require(
         packaged == below(sealed, CANDIDATE_SOURCES),
         kernel::FOLDER,
         "it does not hold the candidate",
     );
-    let mut own = Outcome::default();
+    let mut own = Checklist::default();
     documents::kernel_metadata(
         sealed.document(&metadata)?,
         &Root::open(&sealed.folder.join(kernel::FOLDER))?,
         &mut own,
     )?;
-    outcome.require(own.problems.is_empty(), &metadata, "its digest does not match the folder");
+    checklist.require(own.problems.is_empty(), &metadata, "its digest does not match the folder");
     Ok(())
 }
 
 /// Another release may word its reports otherwise, and its bundles must still verify. So this only warns.
-fn reports(sealed: &Sealed, run: &Rederived, outcome: &mut Outcome) -> Result<()> {
+fn reports(sealed: &Sealed, run: &Rederived, checklist: &mut Checklist) -> Result<()> {
     if run.version < evidence::NEWEST {
-        outcome.unchecked.push(format!("that the reports show the results: they are sealed, and this release does not make those of version {} again", run.version));
+        checklist.unchecked.push(format!("that the reports show the results: they are sealed, and this release does not make those of version {} again", run.version));
         return Ok(());
     }
     let (results, identity, manifest): (Results, Identity, Manifest) =
@@ -183,15 +187,15 @@ fn reports(sealed: &Sealed, run: &Rederived, outcome: &mut Outcome) -> Result<()
     let sources =
         Pair { baseline: results.findings.baseline.as_ref().map(|_| &baseline), candidate: &candidate };
     let changes = report::changes(&patches, sources, &identity);
-    let again = hashes(&report::all(&report::Evidence { results: &results, identity: &identity, changes })?);
-    outcome.unsupported_reports = again
+    let again = hashes(&report::all(&report::Contents { results: &results, identity: &identity, changes })?);
+    checklist.unsupported_reports = again
         .into_iter()
         .filter(|(name, hash)| sealed.seal.files.get(name) != Some(hash))
         .map(|(name, _)| name)
         .collect();
-    match outcome.doubt_about_reports() {
-        None => outcome.confirmed.push("the reports, made again from the results, are the same".into()),
-        Some(doubt) => outcome.unchecked.push(doubt),
+    match checklist.doubt_about_reports() {
+        None => checklist.confirmed.push("the reports, made again from the results, are the same".into()),
+        Some(doubt) => checklist.unchecked.push(doubt),
     }
     Ok(())
 }

@@ -6,22 +6,22 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::Deserialize;
-use serde_json::Value;
-use sha2::{Digest as _, Sha256, Sha512};
-
-use super::{Outcome, Root};
-use crate::digest::sha256_file;
-use crate::text::plural;
-use crate::tree::read_limited;
 use evidence::build::{Module, REUSE_FILE};
 use evidence::identity::Identity;
 use evidence::kernel;
 use evidence::manifest::{ComposedFile, LOCK_FILE, Scope};
 use evidence::seal::listing_sha256;
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest as _, Sha256, Sha512};
+
+use super::{Checklist, Root};
+use crate::digest::sha256_file;
+use crate::text::plural;
+use crate::tree::read_limited;
 
 /// `path` is the document's own.
-pub fn check(path: &Path, root: Option<&Root>, outcome: &mut Outcome) -> Result<()> {
+pub fn check(path: &Path, root: Option<&Root>, checklist: &mut Checklist) -> Result<()> {
     let mut document: Value = crate::json::read(path)?;
     evidence::ensure_known(&path.display().to_string(), document["schema"].as_str().unwrap_or_default())?;
     let has = |key| document.get(key).is_some();
@@ -40,13 +40,15 @@ pub fn check(path: &Path, root: Option<&Root>, outcome: &mut Outcome) -> Result<
     };
     for (key, name) in [("inputs_lock_sha256", LOCK_FILE), ("reuse_manifest_sha256", REUSE_FILE)] {
         match document.get(key).map(|hash| beside(name, hash)) {
-            Some(Some(holds)) => outcome.require(holds, name, "changed"),
-            Some(None) => outcome.unchecked.push(format!("{key}, as there is no {name} beside the document")),
+            Some(Some(holds)) => checklist.require(holds, name, "changed"),
+            Some(None) => {
+                checklist.unchecked.push(format!("{key}, as there is no {name} beside the document"))
+            }
             None => {}
         }
     }
     let Some(root) = root else {
-        outcome.unchecked.push(format!("all that it says of files: it is {kind}, and needs --root DIR"));
+        checklist.unchecked.push(format!("all that it says of files: it is {kind}, and needs --root DIR"));
         return Ok(());
     };
     let own = path.canonicalize()?;
@@ -59,31 +61,31 @@ pub fn check(path: &Path, root: Option<&Root>, outcome: &mut Outcome) -> Result<
             document
                 .as_object_mut()
                 .map(|keys| (keys.remove("configured_model"), keys.remove("candidate_requests")));
-            identity(&serde_json::from_value(document)?, root, outcome)
+            identity(&serde_json::from_value(document)?, root, checklist)
         }
-        "a composition manifest" => manifest(document, root, &is_evidence, outcome),
-        "a build receipt" => receipt(document, root, outcome),
-        _ => kernel_metadata(document, root, outcome).map(|()| {
+        "a composition manifest" => manifest(document, root, &is_evidence, checklist),
+        "a build receipt" => receipt(document, root, checklist),
+        _ => kernel_metadata(document, root, checklist).map(|()| {
             let itself = root
                 .files
                 .iter()
                 .filter(|(_, file)| is_evidence(file))
                 .map(|(path, _)| format!("{path}: extra"));
-            itself.for_each(|problem| outcome.problems.retain(|other| *other != problem));
+            itself.for_each(|problem| checklist.problems.retain(|other| *other != problem));
         }),
     };
     checked.with_context(|| format!("cannot check {}, which is {kind}", path.display()))
 }
 
 /// Whether the file is there and has this hash.
-fn expect(root: &Root, path: &str, hash: &str, outcome: &mut Outcome) -> Result<bool> {
+fn expect(root: &Root, path: &str, hash: &str, checklist: &mut Checklist) -> Result<bool> {
     let own = root.sha256(path)?;
     let holds = own.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(hash));
-    outcome.require(holds, path, if own.is_some() { "changed" } else { "missing" });
+    checklist.require(holds, path, if own.is_some() { "changed" } else { "missing" });
     Ok(holds)
 }
 
-pub fn identity(identity: &Identity, root: &Root, outcome: &mut Outcome) -> Result<()> {
+pub fn identity(identity: &Identity, root: &Root, checklist: &mut Checklist) -> Result<()> {
     let (own, runtime) = (identity.samplegate.as_ref(), &identity.runtime);
     let entry = own.and_then(|own| own.candidate_path.as_deref());
     // Whatever lies where the sampler belongs must be it, even if a copy elsewhere is.
@@ -100,7 +102,7 @@ pub fn identity(identity: &Identity, root: &Root, outcome: &mut Outcome) -> Resu
             .collect();
     }
     match &runtime.patched_sampler_sha256 {
-        None => outcome.unchecked.push("the sampler, which has no source of its own".into()),
+        None => checklist.unchecked.push("the sampler, which has no source of its own".into()),
         Some(hash) => {
             if places.is_empty() {
                 places.extend(root.find(hash)?.map(String::as_str));
@@ -114,7 +116,7 @@ pub fn identity(identity: &Identity, root: &Root, outcome: &mut Outcome) -> Resu
                     .flatten();
                 let hint = baseline
                     .map_or(String::new(), |path| format!(", and {path} is the baseline, without the patch"));
-                outcome.require(
+                checklist.require(
                     false,
                     entry.unwrap_or("the patched sampler"),
                     &format!("missing: no file has the hash {hash}{hint}"),
@@ -124,9 +126,9 @@ pub fn identity(identity: &Identity, root: &Root, outcome: &mut Outcome) -> Resu
                 if root.sha256(place)? == runtime.baseline_sampler_sha256
                     && runtime.baseline_sampler_sha256.as_ref() != Some(hash)
                 {
-                    outcome.require(false, place, "changed: it is the baseline, without the patch");
-                } else if expect(root, place, hash, outcome)? {
-                    outcome.confirmed.push(format!("{place} is the patched sampler"));
+                    checklist.require(false, place, "changed: it is the baseline, without the patch");
+                } else if expect(root, place, hash, checklist)? {
+                    checklist.confirmed.push(format!("{place} is the patched sampler"));
                 }
                 let prefix = entry.and_then(|entry| place.strip_suffix(entry)).unwrap_or_default();
                 for (path, hash) in own
@@ -134,7 +136,7 @@ pub fn identity(identity: &Identity, root: &Root, outcome: &mut Outcome) -> Resu
                     .flat_map(|own| &own.candidate_files)
                     .filter(|(path, _)| Some(path.as_str()) != entry)
                 {
-                    expect(root, root.place(&format!("{prefix}{path}")), hash, outcome)?;
+                    expect(root, root.place(&format!("{prefix}{path}")), hash, checklist)?;
                 }
             }
         }
@@ -142,15 +144,15 @@ pub fn identity(identity: &Identity, root: &Root, outcome: &mut Outcome) -> Resu
     let (found, absent): (Vec<_>, Vec<_>) =
         identity.helpers.iter().partition(|(name, _)| root.files.contains_key(*name));
     for (name, hash) in found {
-        if expect(root, name, hash, outcome)? {
-            outcome.confirmed.push(format!("the helper {name} matches"));
+        if expect(root, name, hash, checklist)? {
+            checklist.confirmed.push(format!("the helper {name} matches"));
         }
     }
     let absent: Vec<_> = absent.iter().map(|(name, _)| name.as_str()).collect();
-    outcome.unchecked.extend(
+    checklist.unchecked.extend(
         (!absent.is_empty()).then(|| format!("helpers that are not in the tree: {}", absent.join(", "))),
     );
-    outcome
+    checklist
         .unchecked
         .push("the revisions, images, model, hardware and review, which a tree cannot show".into());
     Ok(())
@@ -160,7 +162,7 @@ fn manifest(
     document: Value,
     root: &Root,
     is_evidence: &dyn Fn(&Path) -> bool,
-    outcome: &mut Outcome,
+    checklist: &mut Checklist,
 ) -> Result<()> {
     #[derive(Deserialize)]
     struct Listing {
@@ -171,28 +173,28 @@ fn manifest(
     let Listing { files, scope } = serde_json::from_value(document)?;
     let mut matching = 0;
     for file in &files {
-        matching += usize::from(expect(root, root.place(&file.path), &file.sha256, outcome)?);
+        matching += usize::from(expect(root, root.place(&file.path), &file.sha256, checklist)?);
     }
-    outcome
+    checklist
         .confirmed
         .extend((matching > 0).then(|| format!("{} of the composed tree match", plural(matching, "file"))));
     let listed: BTreeSet<_> = files.iter().map(|file| root.place(&file.path)).collect();
     for (path, file) in
         root.files.iter().filter(|(path, _)| scope == Scope::Tree && !listed.contains(path.as_str()))
     {
-        outcome.require(
+        checklist.require(
             is_evidence(file) || path.split('/').any(|part| part == "__pycache__"),
             path,
             "extra",
         );
     }
-    outcome
+    checklist
         .unchecked
         .push("the steps, the donor and the base hashes, which need the patches and the base tree".into());
     Ok(())
 }
 
-fn receipt(document: Value, root: &Root, outcome: &mut Outcome) -> Result<()> {
+fn receipt(document: Value, root: &Root, checklist: &mut Checklist) -> Result<()> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Claims {
@@ -227,36 +229,36 @@ fn receipt(document: Value, root: &Root, outcome: &mut Outcome) -> Result<()> {
             .or(root.ending_in(name).first().map(|path| path.as_str()))
         {
             Some(place) => {
-                if expect(root, place, hash, outcome)? {
-                    outcome.confirmed.push(format!("{what} matches"));
+                if expect(root, place, hash, checklist)? {
+                    checklist.confirmed.push(format!("{what} matches"));
                 }
             }
             // Our own modules live in the compile cache, and in no tree.
-            None if is_module && claims.schema.is_none() => outcome.require(false, path, "missing"),
-            None => outcome.unchecked.push(format!("{what}, which is not in the tree")),
+            None if is_module && claims.schema.is_none() => checklist.require(false, path, "missing"),
+            None => checklist.unchecked.push(format!("{what}, which is not in the tree")),
         }
     }
     for (name, hash) in &claims.source_tree_sha256 {
         let files = root.hashes_below(name)?;
         let is_whole_root = files.is_empty() && listing_sha256(&root.hashes_below("")?) == *hash;
         if is_whole_root || listing_sha256(&files) == *hash {
-            outcome.confirmed.push(format!("the source tree {name} matches"));
+            checklist.confirmed.push(format!("the source tree {name} matches"));
         } else if files.is_empty() {
-            outcome
+            checklist
                 .unchecked
                 .push(format!("the source tree {name}, which is neither the root nor a folder of it"));
         } else {
-            outcome.require(false, name, "changed: the folder has another tree hash");
+            checklist.require(false, name, "changed: the folder has another tree hash");
         }
     }
-    outcome.unchecked.extend(others);
-    outcome
+    checklist.unchecked.extend(others);
+    checklist
         .unchecked
         .push("the toolchain's versions and the counts of objects, which a tree cannot show".into());
     Ok(())
 }
 
-pub fn kernel_metadata(document: Value, root: &Root, outcome: &mut Outcome) -> Result<()> {
+pub fn kernel_metadata(document: Value, root: &Root, checklist: &mut Checklist) -> Result<()> {
     let kernel::Digest { algorithm, files } = serde_json::from_value(document["digest"].clone())?;
     let hash: fn(Vec<u8>) -> String = match algorithm.to_lowercase().as_str() {
         "sha256" => |bytes| STANDARD.encode(Sha256::digest(bytes)),
@@ -267,7 +269,7 @@ pub fn kernel_metadata(document: Value, root: &Root, outcome: &mut Outcome) -> R
     for (path, expected) in &files {
         let file = root.files.get(path).filter(|file| file.is_file());
         let own = file.map(|file| read_limited(file, crate::limits::TREE_BYTES)).transpose()?.map(hash);
-        outcome.require(
+        checklist.require(
             own.as_ref() == Some(expected),
             path,
             if own.is_some() { "changed" } else { "missing" },
@@ -275,21 +277,21 @@ pub fn kernel_metadata(document: Value, root: &Root, outcome: &mut Outcome) -> R
         matching += usize::from(own.as_ref() == Some(expected));
     }
     root.files.keys().for_each(|path| {
-        outcome.require(files.contains_key(path) || kernel::is_uncovered(path), path, "extra")
+        checklist.require(files.contains_key(path) || kernel::is_uncovered(path), path, "extra")
     });
     let backends = document.as_object().into_iter().flat_map(|keys| keys.values()).chain([&document]);
     for (variant, used) in backends.filter_map(|backend| backend.get("variants")?.as_object()).flatten() {
         for path in used.as_array().into_iter().flatten().filter_map(Value::as_str) {
-            outcome.require(
+            checklist.require(
                 files.contains_key(path),
                 path,
                 &format!("the variant {variant} uses it, and the digest does not cover it"),
             );
         }
     }
-    outcome.confirmed.extend(
+    checklist.confirmed.extend(
         (matching > 0).then(|| format!("{} of the kernel match its digest", plural(matching, "file"))),
     );
-    outcome.unchecked.push("the provenance and the licence, which a tree cannot show".into());
+    checklist.unchecked.push("the provenance and the licence, which a tree cannot show".into());
     Ok(())
 }

@@ -8,17 +8,16 @@ mod sealed;
 use std::path::Path;
 
 use anyhow::Result;
-
+use evidence::review::{self, Decision, Signed};
+use evidence::{Verdict, identity, seal};
 pub use root::Root;
 pub use sealed::Sealed;
 
 use crate::review::allowed::AllowedSigners;
-use evidence::review::{self, Decision, Signed};
-use evidence::{Verdict, identity, seal};
 
 /// Sentences, by what they are.
 #[derive(Default)]
-pub struct Outcome {
+pub struct Checklist {
     pub confirmed: Vec<String>,
     /// Each names its file.
     pub problems: Vec<String>,
@@ -26,7 +25,7 @@ pub struct Outcome {
     unsupported_reports: Vec<String>,
 }
 
-impl Outcome {
+impl Checklist {
     pub fn doubt_about_reports(&self) -> Option<String> {
         (!self.unsupported_reports.is_empty()).then(|| {
             format!(
@@ -47,18 +46,18 @@ pub fn is_bundle(folder: &Path) -> bool {
 }
 
 /// The bundle and its verdict come back if it is whole and consistent.
-pub fn bundle(folder: &Path, outcome: &mut Outcome) -> Result<Option<(Sealed, Verdict)>> {
-    let Some(sealed) = Sealed::open(folder, outcome)? else { return Ok(None) };
-    outcome.confirmed.push(format!(
+pub fn bundle(folder: &Path, checklist: &mut Checklist) -> Result<Option<(Sealed, Verdict)>> {
+    let Some(sealed) = Sealed::open(folder, checklist)? else { return Ok(None) };
+    checklist.confirmed.push(format!(
         "all {} files match the seal {}",
         sealed.seal.files.len(),
         sealed.seal.digest
     ));
-    let verdict = consistency::check(&sealed, outcome);
-    Ok(verdict.filter(|_| outcome.problems.is_empty()).map(|verdict| (sealed, verdict)))
+    let verdict = consistency::check(&sealed, checklist);
+    Ok(verdict.filter(|_| checklist.problems.is_empty()).map(|verdict| (sealed, verdict)))
 }
 
-pub fn signers(reviews: &[Signed], allowed: Option<&AllowedSigners>, outcome: &mut Outcome) {
+pub fn signers(reviews: &[Signed], allowed: Option<&AllowedSigners>, checklist: &mut Checklist) {
     let mut is_approved = false;
     for Signed { review, key } in review::standing(reviews) {
         let [file, _] = review::paths(review.number);
@@ -67,22 +66,22 @@ pub fn signers(reviews: &[Signed], allowed: Option<&AllowedSigners>, outcome: &m
             .map_or(String::new(), |verdict| format!(", overriding a verdict of {}", verdict.name()));
         let said = format!("{} by {}{against}, with the key {key}", review.decision.name(), review.reviewer);
         match (allowed.map(|allowed| allowed.principals(key)), review.decision) {
-            (None, _) => outcome
+            (None, _) => checklist
                 .unchecked
                 .push(format!("{said}; the signer was not checked, which takes --allowed-signers")),
-            (Some(None), _) => outcome.unchecked.push(format!("{said}, which is not an allowed signer's")),
+            (Some(None), _) => checklist.unchecked.push(format!("{said}, which is not an allowed signer's")),
             (Some(Some(principals)), Decision::Rejected) => {
-                outcome.problems.push(format!("{file}: {said} of {principals}"))
+                checklist.problems.push(format!("{file}: {said} of {principals}"))
             }
             (Some(Some(principals)), Decision::Approved) => {
                 is_approved = true;
-                outcome.confirmed.push(format!("{said} of {principals}"));
+                checklist.confirmed.push(format!("{said} of {principals}"));
             }
         }
     }
     match allowed {
-        Some(_) => outcome.require(is_approved, "reviews", "no allowed signer has approved this bundle"),
-        None if reviews.is_empty() => outcome.unchecked.push(
+        Some(_) => checklist.require(is_approved, "reviews", "no allowed signer has approved this bundle"),
+        None if reviews.is_empty() => checklist.unchecked.push(
             "nobody has signed it, so no signer was checked and anyone could have made the seal".into(),
         ),
         None => {}

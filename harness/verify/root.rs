@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use evidence::seal;
 
 use crate::digest::sha256_file;
 use crate::tree::list_files;
-use evidence::seal;
 
 pub struct Root {
     /// By relative path. A link to a file counts, since model caches are made of them.

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use evidence::identity::{self, PENDING, with_review};
+use evidence::review::{self, Review, Signed};
+use evidence::seal::{self, Seal};
 use serde::de::DeserializeOwned;
 
-use super::Outcome;
+use super::Checklist;
 use crate::digest::{sha256, sha256_file};
 use crate::review::signature;
 use crate::tree::{list_files, read_limited};
 use crate::{json, limits};
-use evidence::identity::{self, PENDING, with_review};
-use evidence::review::{self, Review, Signed};
-use evidence::seal::{self, Seal};
 
 pub struct Sealed {
     pub folder: PathBuf,
@@ -23,10 +23,14 @@ pub struct Sealed {
 
 impl Sealed {
     /// None if anything is missing, changed or extra.
-    pub(super) fn open(folder: &Path, outcome: &mut Outcome) -> Result<Option<Self>> {
-        let (mut present, before) = (BTreeSet::new(), outcome.problems.len());
+    pub(super) fn open(folder: &Path, checklist: &mut Checklist) -> Result<Option<Self>> {
+        let (mut present, before) = (BTreeSet::new(), checklist.problems.len());
         for (path, entry) in list_files(folder, |_| false)? {
-            outcome.require(entry.file_type().is_file(), &path, "changed: it is a link, or not a plain file");
+            checklist.require(
+                entry.file_type().is_file(),
+                &path,
+                "changed: it is a link, or not a plain file",
+            );
             present.extend(entry.file_type().is_file().then_some(path));
         }
         let read = |path: &str| read_limited(&folder.join(path), limits::DOCUMENT_BYTES);
@@ -37,7 +41,7 @@ impl Sealed {
             evidence::version_of(path, &read(path)?)?;
         }
         if !present.remove(seal::FILE) {
-            outcome.require(false, seal::FILE, "missing");
+            checklist.require(false, seal::FILE, "missing");
             return Ok(None);
         }
         let stored = read(seal::FILE)?;
@@ -46,19 +50,19 @@ impl Sealed {
             .filter(|seal| seal.files.keys().all(|path| seal::can_list(path)))
             .filter(|seal| json::pretty(&Seal::over(seal.files.clone())).is_ok_and(|whole| whole == stored))
         else {
-            outcome.require(false, seal::FILE, "changed: it does not match its own digest and version");
+            checklist.require(false, seal::FILE, "changed: it does not match its own digest and version");
             return Ok(None);
         };
 
-        let known = outcome.problems.len();
-        let reviews = reviews(&seal, &mut present, &read, outcome)?;
-        let reviews_hold = outcome.problems.len() == known;
+        let known = checklist.problems.len();
+        let reviews = reviews(&seal, &mut present, &read, checklist)?;
+        let reviews_hold = checklist.problems.len() == known;
         for (path, hash) in &seal.files {
             if !present.remove(path) {
-                outcome.require(false, path, "missing");
+                checklist.require(false, path, "missing");
             } else if path == identity::FILE {
                 let stored = read(path)?;
-                outcome.require(
+                checklist.require(
                     with_review(&stored, PENDING).is_some_and(|pending| sha256(pending) == *hash),
                     path,
                     "changed",
@@ -69,17 +73,17 @@ impl Sealed {
                     "changed, or {} and its .sig are missing: `independent_review` does not follow from the signatures",
                     review::paths(reviews.len() + 1)[0]
                 );
-                outcome.require(follows || !reviews_hold, path, &problem);
+                checklist.require(follows || !reviews_hold, path, &problem);
             } else {
-                outcome.require(
+                checklist.require(
                     sha256_file(&folder.join(path)).with_context(|| format!("cannot read {path}"))? == *hash,
                     path,
                     "changed",
                 );
             }
         }
-        present.iter().for_each(|path| outcome.require(false, path, "extra"));
-        Ok((outcome.problems.len() == before).then(|| Self { folder: folder.to_owned(), seal, reviews }))
+        present.iter().for_each(|path| checklist.require(false, path, "extra"));
+        Ok((checklist.problems.len() == before).then(|| Self { folder: folder.to_owned(), seal, reviews }))
     }
 
     /// A sealed file, checked once more as it is read.
@@ -102,7 +106,7 @@ fn reviews(
     seal: &Seal,
     present: &mut BTreeSet<String>,
     read: &dyn Fn(&str) -> Result<Vec<u8>>,
-    outcome: &mut Outcome,
+    checklist: &mut Checklist,
 ) -> Result<Vec<Signed>> {
     let mut reviews = Vec::new();
     for number in 1.. {
@@ -112,22 +116,22 @@ fn reviews(
         if found == [false; 2] && !review::paths(number + 1).iter().any(|next| present.contains(next)) {
             break;
         }
-        paths.iter().zip(found).for_each(|(path, found)| outcome.require(found, path, "missing"));
+        paths.iter().zip(found).for_each(|(path, found)| checklist.require(found, path, "missing"));
         if found == [true; 2] {
             let stored = read(file)?;
             match (signature::check(&stored, &read(signature)?), serde_json::from_slice::<Review>(&stored)) {
                 (Err(cause), _) => {
-                    outcome.require(false, signature, &format!("{cause}, so it or {file} has changed"))
+                    checklist.require(false, signature, &format!("{cause}, so it or {file} has changed"))
                 }
                 (Ok(key), Ok(review)) if review.schema == review::SCHEMA && review.number == number => {
-                    outcome.require(
+                    checklist.require(
                         review.bundle_digest == seal.digest,
                         file,
                         "it signs another digest than that of seal.json",
                     );
                     reviews.push(Signed { review, key });
                 }
-                _ => outcome.require(false, file, "it is not this bundle's review of that number"),
+                _ => checklist.require(false, file, "it is not this bundle's review of that number"),
             }
         }
     }

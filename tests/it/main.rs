@@ -8,6 +8,7 @@ mod documents;
 mod gate;
 mod gpu;
 mod hardship;
+mod layers;
 mod logits;
 mod planted;
 mod python;

@@ -4,40 +4,40 @@ mod process;
 pub mod protocol;
 mod serve;
 
-use std::io;
+use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use bytemuck::Pod;
-
+use evidence::{Cache, Function, Trace};
 use process::Process;
-use protocol::{Open, Reply, Request, read_array, read_header, write_batch, write_header};
+use protocol::{Open, Reply, Request, read_header, write_batch, write_header};
 pub use serve::serve;
 
-use super::{
-    Answer, Batch, Cache, Function, Host, Masked, Options, Output, Pace, Profile, Sampler, Staged, Timer,
-    Trace,
-};
+use super::{Host, Profile, Sampler, Staged, Timer};
+use crate::call::{Answer, Batch, Call, Output};
 use crate::cleanup::Scratch;
+use crate::functions;
 use crate::source::Source;
+use crate::suite::Pace;
 use crate::tree::write_tree;
 
 /// Importing torch, or compiling a large file, on a busy machine.
 const OPEN_LIMIT: Duration = Duration::from_secs(300);
 
 /// Builds the command that starts a worker. It is called again after a crash.
-pub type Launch = Box<dyn Fn() -> Command + Send>;
+pub type Spawn = Box<dyn Fn() -> Command + Send>;
 
 pub struct Worker {
-    launch: Launch,
+    spawn: Spawn,
     open: Open,
     process: Option<Process>,
     profile: Profile,
     call_timeout: Option<Duration>,
-    /// What is being timed, and the length of its output.
-    staged: (Function, usize),
+    /// Room for the output of what is being timed.
+    staged: Option<Output>,
     /// Declared after `process`, so that the worker is gone before its files are.
     _scratch: Scratch,
 }
@@ -49,23 +49,23 @@ impl Worker {
         let scratch = Scratch::new()?;
         // A worker is killed without warning, so its own scratch goes where this process will remove it.
         let temporary = scratch.path().to_owned();
-        let launch = move || {
+        let spawn = move || {
             let mut command = Command::new(&binary);
             command.arg("worker").env("TMPDIR", &temporary);
             command
         };
-        Self::start(source, host, scratch, Box::new(launch))
+        Self::start(source, host, scratch, Box::new(spawn))
     }
 
     /// Writes the source tree to `source/` in `scratch`, and opens it in a new worker.
-    pub fn start(source: &Source, host: &Host, scratch: Scratch, launch: Launch) -> Result<Self> {
+    pub fn start(source: &Source, host: &Host, scratch: Scratch, spawn: Spawn) -> Result<Self> {
         let root = scratch.path().join("source");
         write_tree(&source.tree, &root)?;
         if let Some(home) = &source.home {
             link_neighbours(home, &root);
         }
         let open = Open {
-            kind: source.kind,
+            engine: source.engine.into(),
             root,
             entry: source.entry.clone(),
             files: source.tree.keys().cloned().collect(),
@@ -73,20 +73,26 @@ impl Worker {
             python: host.python.clone(),
         };
         let (process, profile) =
-            connect(&launch, &open).with_context(|| format!("cannot load {}", source.name))?;
+            connect(&spawn, &open).with_context(|| format!("cannot load {}", source.name))?;
         Ok(Self {
-            launch,
+            spawn,
             open,
             process: Some(process),
             profile,
             call_timeout: host.call_timeout,
-            staged: (Function::Mask, 0),
+            staged: None,
             _scratch: scratch,
         })
     }
 
+    /// Records the hashes of the code between the harness and the sampler.
+    pub fn through(mut self, adapters: BTreeMap<String, String>) -> Self {
+        self.profile.build.adapters.extend(adapters);
+        self
+    }
+
     /// Far above what an honest sampler needs on a busy machine, since a false hang is a false alarm.
-    fn time_limit(&self, batch: &Batch, draws: usize, options: &Options) -> Duration {
+    fn time_limit(&self, Call { batch, draws, options, .. }: Call) -> Duration {
         let (rows, logits) = (batch.rows() as f64, (batch.rows() * batch.vocab) as f64);
         let (start, work) = match self.profile.pace {
             Pace::Interpreted => (60.0, 30.0 * rows + 1e-3 * logits),
@@ -99,55 +105,56 @@ impl Worker {
         self.call_timeout.unwrap_or(Duration::from_secs_f64(start + work * f64::from(options.queued + 1)))
     }
 
-    /// One request and its reply, with `length` values after a `done`. A worker that breaks off is a fault.
-    fn exchange<T: Pod>(
+    /// One request and its reply, which fills `output` after a `done`. A worker that breaks off is a fault.
+    fn exchange(
         &mut self,
         request: &Request,
         batch: Option<&Batch>,
-        length: usize,
+        output: &mut [u8],
         limit: Duration,
-    ) -> Result<(Reply, Vec<T>)> {
+    ) -> Result<Reply> {
         let mut process = match self.process.take() {
             Some(process) => process,
-            None => connect(&self.launch, &self.open).context("cannot restart the worker")?.0,
+            None => connect(&self.spawn, &self.open).context("cannot restart the worker")?.0,
         };
         process.begin_call(limit);
-        let mut exchange = || -> io::Result<(Reply, Vec<T>)> {
+        let mut exchange = || -> io::Result<Reply> {
             write_header(&mut process, request)?;
             batch.map_or(Ok(()), |batch| write_batch(&mut process, batch))?;
             let reply = read_header(&mut process)?;
-            let length = if matches!(reply, Reply::Done { .. }) { length } else { 0 };
-            Ok((reply, read_array(&mut process, length)?))
-        };
-        let (mut reply, values) = match exchange() {
-            Ok((Reply::Error { message }, _)) => bail!(message),
-            Ok(answered @ (Reply::Fault { restart: true, .. }, _)) => answered,
-            Ok(answered) => {
-                self.process = Some(process);
-                answered
+            if matches!(reply, Reply::Done { .. }) {
+                process.read_exact(output)?;
             }
-            Err(error) => (
-                Reply::Fault { fault: process.into_fault(&error), trace: Trace::default(), restart: true },
-                Vec::new(),
-            ),
+            Ok(reply)
+        };
+        let mut reply = match exchange() {
+            Ok(Reply::Error { message }) => bail!(message),
+            Ok(reply @ Reply::Fault { restart: true, .. }) => reply,
+            Ok(reply) => {
+                self.process = Some(process);
+                reply
+            }
+            Err(error) => {
+                Reply::Fault { fault: process.into_fault(&error), trace: Trace::default(), restart: true }
+            }
         };
         if let Reply::Fault { fault, .. } = &mut reply {
             fault.detail = crate::text::without_paths(&fault.detail, &self.open.root);
         }
-        Ok((reply, values))
+        Ok(reply)
     }
 
-    fn answer<T: Pod>(
+    fn answer(
         &mut self,
         request: &Request,
         batch: Option<&Batch>,
-        length: usize,
+        mut output: Output,
         limit: Duration,
-    ) -> Result<Answer<Vec<T>>> {
-        let answer = match self.exchange(request, batch, length, limit)? {
-            (Reply::Done { trace }, values) => Answer { output: Ok(values), trace },
-            (Reply::Fault { fault, trace, .. }, _) => Answer { output: Err(fault), trace },
-            (reply, _) => return Err(unexpected(reply)),
+    ) -> Result<Answer> {
+        let answer = match self.exchange(request, batch, output.bytes_mut(), limit)? {
+            Reply::Done { trace } => Answer { output: Ok(output), trace },
+            Reply::Fault { fault, trace, .. } => Answer { output: Err(fault), trace },
+            reply => return Err(unexpected(reply)),
         };
         // Evidence must hold all the code that ran.
         let is_stray = |file: &&String| file.ends_with(".py") && !self.open.files.contains(*file);
@@ -188,16 +195,9 @@ impl Sampler for Worker {
         &self.profile
     }
 
-    fn mask(&mut self, batch: &Batch, options: &Options) -> Result<Answer<Masked>> {
-        let request = Request::Mask { layout: batch.into(), options: *options };
-        Ok(self
-            .answer(&request, Some(batch), batch.logits.len(), self.time_limit(batch, 0, options))?
-            .map(Masked))
-    }
-
-    fn sample(&mut self, batch: &Batch, draws: usize, options: &Options) -> Result<Answer<Vec<i64>>> {
-        let request = Request::Sample { layout: batch.into(), options: *options, draws };
-        self.answer(&request, Some(batch), batch.rows() * draws, self.time_limit(batch, draws, options))
+    fn call(&mut self, call @ Call { function, batch, draws, options }: Call) -> Result<Answer> {
+        let request = Request::Call { function, layout: batch.into(), options: *options, draws };
+        self.answer(&request, Some(batch), functions::of(function).blank(batch, draws), self.time_limit(call))
     }
 
     fn restart(&mut self) {
@@ -207,37 +207,35 @@ impl Sampler for Worker {
 
 impl Timer for Worker {
     fn stage(&mut self, batch: &Batch, function: Function) -> Result<Staged> {
-        self.staged = (function, if function == Function::Mask { batch.logits.len() } else { batch.rows() });
-        match self
-            .exchange::<u8>(&Request::Stage { layout: batch.into(), function }, Some(batch), 0, OPEN_LIMIT)?
-            .0
-        {
+        self.staged = Some(functions::of(function).blank(batch, 1));
+        match self.exchange(
+            &Request::Stage { layout: batch.into(), function },
+            Some(batch),
+            &mut [],
+            OPEN_LIMIT,
+        )? {
             Reply::Staged { staged } => Ok(staged),
             reply => Err(unexpected(reply)),
         }
     }
 
     fn time(&mut self, cache: Cache) -> Result<f64> {
-        match self.exchange::<u8>(&Request::Time { cache }, None, 0, OPEN_LIMIT)?.0 {
+        match self.exchange(&Request::Time { cache }, None, &mut [], OPEN_LIMIT)? {
             Reply::Timed { microseconds } => Ok(microseconds),
             reply => Err(unexpected(reply)),
         }
     }
 
     fn timed_output(&mut self) -> Result<Output> {
-        let (request, (function, length)) = (Request::TimedOutput, self.staged);
-        let answer = match function {
-            Function::Mask => {
-                self.answer(&request, None, length, OPEN_LIMIT)?.map(Masked).map(Output::Masked)
-            }
-            Function::Sample => self.answer(&request, None, length, OPEN_LIMIT)?.map(Output::Ids),
-        };
-        answer.output.map_err(|fault| anyhow!(fault.detail))
+        let output = self.staged.take().context("no batch is staged")?;
+        self.answer(&Request::TimedOutput, None, output, OPEN_LIMIT)?
+            .output
+            .map_err(|fault| anyhow!(fault.detail))
     }
 }
 
-fn connect(launch: &Launch, open: &Open) -> Result<(Process, Profile)> {
-    let command = launch();
+fn connect(spawn: &Spawn, open: &Open) -> Result<(Process, Profile)> {
+    let command = spawn();
     let program = command.get_program().display().to_string();
     let mut process = Process::spawn(command).with_context(|| format!("cannot start {program}"))?;
     process.begin_call(OPEN_LIMIT);

@@ -10,12 +10,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use evidence::FaultKind;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
+use super::protocol::{EXIT_BARRIER, EXIT_BOUNDS};
+use crate::call::Fault;
 use crate::cleanup::Supervised;
 use crate::limits;
-use crate::sampler::cuda::emulator::{EXIT_BARRIER, EXIT_BOUNDS};
-use crate::sampler::{Fault, FaultKind};
 
 const POLL: Duration = Duration::from_millis(100);
 /// How much of what a worker last printed goes into a finding.

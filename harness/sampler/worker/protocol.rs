@@ -6,11 +6,10 @@
 //! | Request  | Its arrays | Reply | Its arrays |
 //! |---|---|---|---|
 //! | `open`   | | `ready` | |
-//! | `mask`   | the batch | `done` | f32 `rows × (vocab + padding)` |
-//! | `sample` | the batch | `done` | i64 `rows × draws` |
+//! | `call`   | the batch | `done` | the function's output: f32 `rows × (vocab + padding)`, or i64 `rows × draws` |
 //! | `stage`  | the batch | `staged` | |
 //! | `time`   | | `timed` | |
-//! | `timed_output` | | `done` | as for `mask`, or for `sample` with one draw |
+//! | `timed_output` | | `done` | as for `call`, with one draw |
 //!
 //! The batch is f32 logits `rows × (vocab + padding)`, then one value a row of each of: i32 k, f32 p,
 //! f32 temperature, f32 min-p, u64 seed. Any request may instead get `fault` or `error`, with no arrays.
@@ -18,20 +17,24 @@
 use std::io::{self, Read, Write};
 
 use bytemuck::Pod;
+use evidence::{Cache, Function, Options, Trace};
 use samplegate_reference::Params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Batch, Fault};
 use crate::limits;
-use crate::sampler::{Batch, Cache, Device, Fault, Function, Options, Profile, Staged, Trace};
-use crate::source::Kind;
+use crate::sampler::{Device, Profile, Staged};
+
+/// Exit codes for a worker that finds a fault and cannot go on to reply.
+pub const EXIT_BOUNDS: i32 = 86;
+pub const EXIT_BARRIER: i32 = 87;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Request {
     Open(Open),
-    Mask { layout: Layout, options: Options },
-    Sample { layout: Layout, options: Options, draws: usize },
+    Call { function: Function, layout: Layout, options: Options, draws: usize },
     Stage { layout: Layout, function: Function },
     Time { cache: Cache },
     TimedOutput,
@@ -39,7 +42,7 @@ pub enum Request {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Open {
-    pub kind: Kind,
+    pub engine: String,
     /// The scratch folder that holds the source tree.
     pub root: std::path::PathBuf,
     pub entry: String,
@@ -104,11 +107,11 @@ pub fn read_header<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
     serde_json::from_slice(&json).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }
 
-pub fn write_array<T: Pod>(to: &mut impl Write, values: &[T]) -> io::Result<()> {
+fn write_array<T: Pod>(to: &mut impl Write, values: &[T]) -> io::Result<()> {
     to.write_all(bytemuck::cast_slice(values))
 }
 
-pub fn read_array<T: Pod>(from: &mut impl Read, length: usize) -> io::Result<Vec<T>> {
+fn read_array<T: Pod>(from: &mut impl Read, length: usize) -> io::Result<Vec<T>> {
     let mut values = bytemuck::zeroed_vec(length);
     from.read_exact(bytemuck::cast_slice_mut(&mut values))?;
     Ok(values)

@@ -1,40 +1,35 @@
 //! The worker's side of the protocol, for samplers that are not Python.
 
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail};
-use bytemuck::Pod;
 
-use super::protocol::{Open, Reply, Request, read_batch, read_header, write_array, write_header};
-use crate::limits;
-use crate::sampler::{Answer, Host, Timer, load_native};
-use crate::source::Source;
-use crate::tree::read_limited;
+use super::protocol::{Open, Reply, Request, read_batch, read_header, write_header};
+use crate::call::{Answer, Call};
+use crate::sampler::Timer;
 
-pub fn serve() -> Result<()> {
+pub type Load = fn(&Open) -> Result<Box<dyn Timer>>;
+
+pub fn serve(load: Load) -> Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    if let Err(error) = answer_requests(&mut socket) {
+    if let Err(error) = answer_requests(&mut socket, load) {
         write_header(&mut socket, &Reply::Error { message: format!("{error:#}") })
             .context("a worker is started by samplegate itself")?;
     }
     Ok(())
 }
 
-fn answer_requests(socket: &mut UnixStream) -> Result<()> {
+fn answer_requests(socket: &mut UnixStream, load: Load) -> Result<()> {
     let Request::Open(open) = read_header(socket)? else { bail!("the first request must be `open`") };
     let mut sampler = load(&open)?;
     write_header(socket, &Reply::Ready { profile: Box::new(sampler.profile().clone()) })?;
     loop {
         match read_header(socket) {
-            Ok(Request::Mask { layout, options }) => {
-                let Answer { output, trace } = sampler.mask(&read_batch(socket, layout)?, &options)?;
-                reply(socket, Answer { output: output.map(|masked| masked.0), trace })?;
-            }
-            Ok(Request::Sample { layout, options, draws }) => {
-                let answer = sampler.sample(&read_batch(socket, layout)?, draws, &options)?;
-                reply(socket, answer)?;
+            Ok(Request::Call { function, layout, options, draws }) => {
+                let batch = &read_batch(socket, layout)?;
+                reply(socket, sampler.call(Call { function, batch, draws, options: &options })?)?;
             }
             Ok(Request::Stage { layout, function }) => {
                 let staged = sampler.stage(&read_batch(socket, layout)?, function)?;
@@ -43,9 +38,7 @@ fn answer_requests(socket: &mut UnixStream) -> Result<()> {
             Ok(Request::Time { cache }) => {
                 write_header(socket, &Reply::Timed { microseconds: sampler.time(cache)? })?
             }
-            Ok(Request::TimedOutput) => {
-                reply(socket, Answer::untraced(Ok(sampler.timed_output()?.bytes().to_vec())))?
-            }
+            Ok(Request::TimedOutput) => reply(socket, Answer::untraced(Ok(sampler.timed_output()?)))?,
             Ok(Request::Open(_)) => bail!("the sampler is open already"),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return Err(error.into()),
@@ -53,22 +46,11 @@ fn answer_requests(socket: &mut UnixStream) -> Result<()> {
     }
 }
 
-fn load(open: &Open) -> Result<Box<dyn Timer>> {
-    let bytes = match open.entry.as_str() {
-        "" => Vec::new(),
-        entry => read_limited(&open.root.join(entry), limits::SOURCE_BYTES)?,
-    };
-    load_native(
-        &Source::single_file(open.kind, &open.entry, bytes),
-        &Host::new(open.device, Some(open.python.clone()))?,
-    )
-}
-
-fn reply<T: Pod>(socket: &mut UnixStream, Answer { output, trace }: Answer<Vec<T>>) -> io::Result<()> {
+fn reply(socket: &mut UnixStream, Answer { output, trace }: Answer) -> io::Result<()> {
     match output {
-        Ok(values) => {
+        Ok(output) => {
             write_header(socket, &Reply::Done { trace })?;
-            write_array(socket, &values)
+            socket.write_all(output.bytes())
         }
         // A fault can leave a CUDA context, or the emulator's memory, unusable.
         Err(fault) => write_header(socket, &Reply::Fault { fault, trace, restart: true }),

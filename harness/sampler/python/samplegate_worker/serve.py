@@ -4,6 +4,7 @@ import faulthandler
 import hashlib
 import json
 import os
+import pkgutil
 import platform
 import signal
 import sys
@@ -27,7 +28,7 @@ def main() -> None:
     try:
         if sys.version_info < (3, 10):  # noqa: UP036
             raise SetupError("Python 3.10 or newer is needed; name one with --python")
-        server = Server(wire, wire.receive(), gpu=json.loads(sys.argv[1]))
+        server = Server(wire, wire.receive(), gpu=json.loads(sys.argv[1]), target=sys.argv[2])
         wire.send({"status": "ready", "profile": server.profile()})
     except BaseException as error:
         wire.send({"status": "error", "message": _setup_message(error)})
@@ -59,13 +60,10 @@ def _traceback(error: BaseException) -> str:
 
 
 class Server:
-    def __init__(self, wire: Wire, request: Message, gpu: Message | None) -> None:
-        from .module_target import ModuleTarget
-        from .vllm_target import VllmTarget
-
+    def __init__(self, wire: Wire, request: Message, gpu: Message | None, target: str) -> None:
         self._wire, self._root, self._gpu = wire, Path(request["root"]), gpu
         self._ours = set(request["files"])
-        kind = VllmTarget if request["kind"] == "vllm" else ModuleTarget
+        kind = pkgutil.resolve_name(target)
         self._target = kind(self._root, request["entry"], on_gpu=gpu is not None)
         self._staged: Any = None
         if self._target.device is not None:
@@ -109,18 +107,14 @@ class Server:
 
     def answer(self, request: Message) -> None:
         from . import kernels
-        from .host_torch import Missing
 
         kernels.count_launches()
         kernels.launches.clear()
         array = None
         try:
             reply, array = self._perform(request)
-        except (ModuleNotFoundError, Missing) as error:
-            reply = {
-                "status": "error",
-                "message": str(error) if isinstance(error, Missing) else _setup_message(error),
-            }
+        except (ModuleNotFoundError, SetupError) as error:
+            reply = {"status": "error", "message": _setup_message(error)}
         except FaultError as error:
             reply = {
                 "status": "fault",
@@ -150,7 +144,7 @@ class Server:
             return {"status": "done"}, clock.arrays.answer(function, clock.result, 1)
 
         arrays = Arrays(Batch(self._wire, request["layout"]), self._target.device)
-        function = request["function" if request["op"] == "stage" else "op"]
+        function = request["function"]
         draws, options = request.get("draws", 1), request.get("options", {})
         call = self._target.bind(function, arrays, draws, options)
         if request["op"] == "stage":

@@ -1,0 +1,75 @@
+//! What a device must do to run a CUDA sampler. The GPU and the emulator both do it.
+
+use evidence::{Cache, FaultKind, ThreadOrder};
+
+use super::abi::{Address, Arguments, Launch};
+use crate::call::Fault;
+
+/// Why a call stopped.
+pub enum Trouble {
+    /// The sampler's doing: a finding.
+    Fault(Fault),
+    /// The machine's: the run ends.
+    Setup(anyhow::Error),
+}
+
+impl Trouble {
+    pub fn fault(kind: FaultKind, detail: impl Into<String>) -> Self {
+        Self::Fault(Fault::new(kind, detail))
+    }
+
+    pub fn into_error(self) -> anyhow::Error {
+        match self {
+            Self::Fault(fault) => anyhow::Error::msg(fault.detail),
+            Self::Setup(error) => error,
+        }
+    }
+}
+
+pub type Attempt<T = ()> = Result<T, Trouble>;
+
+/// Device memory, with margins that belong to nothing and so must never change.
+#[derive(Clone, Copy)]
+pub struct Buffer {
+    pub address: Address,
+    pub bytes: usize,
+    pub before: usize,
+    pub after: usize,
+}
+
+/// Operations take effect in the order in which they are issued.
+pub trait Backend {
+    /// `claimed` is what the case asks for, which only an emulated device can honour.
+    fn multiprocessors(&self, claimed: Option<u32>) -> u32;
+    fn allocate(&mut self, bytes: usize) -> Attempt<Buffer>;
+    /// Frees every buffer.
+    fn release(&mut self);
+    fn upload(&mut self, to: Address, bytes: &[u8]) -> Attempt;
+    /// Waits for all earlier work.
+    fn download(&mut self, from: Address, bytes: &mut [u8]) -> Attempt;
+    fn copy(&mut self, to: Address, from: Address, bytes: usize) -> Attempt;
+    fn fill(&mut self, to: Address, value: u8, bytes: usize) -> Attempt;
+    /// `plan` is the second argument, which only the `plan` kernel takes.
+    fn launch(&mut self, launch: &Launch, call: Arguments, plan: Address, order: ThreadOrder) -> Attempt;
+    /// None where a time would mean nothing.
+    fn stopwatch(&mut self) -> Option<&mut dyn Stopwatch>;
+}
+
+pub trait Stopwatch {
+    /// Records the launches as a graph.
+    fn record(&mut self, launches: &[Launch], call: Arguments) -> Attempt;
+    /// Restores `logits` from `pristine`, then replays the graph. In microseconds.
+    fn replay(&mut self, logits: Buffer, pristine: Address, cache: Cache) -> Attempt<f64>;
+    /// Bytes read and written in a second, by a large copy.
+    fn bandwidth(&mut self) -> Attempt<f64>;
+}
+
+/// What uninitialised memory holds: a huge float, a NaN, or a tiny negative one. It differs between thread
+/// orders, so that a result that depends on it does too.
+pub fn poison(order: ThreadOrder) -> u8 {
+    match order {
+        ThreadOrder::Forward => 0x7f,
+        ThreadOrder::Reversed => 0xff,
+        ThreadOrder::Shuffled(_) => 0xa5,
+    }
+}

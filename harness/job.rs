@@ -1,0 +1,57 @@
+//! What a gate or an audit is asked to do.
+
+use std::sync::Arc;
+
+use evidence::Policy;
+
+use crate::draws;
+use crate::gate_file::SemanticsOverrides;
+use crate::logits::Logits;
+use crate::pair::Pair;
+use crate::patch::Series;
+use crate::sampler::Host;
+use crate::source::Source;
+use crate::suite::Suite;
+
+pub struct Job {
+    /// None in an audit.
+    pub baseline: Option<Source>,
+    pub candidate: Source,
+    /// What made the candidate.
+    pub series: Series,
+    pub host: Host,
+    pub suite: Suite,
+    pub seed: u64,
+    pub selection: Vec<String>,
+    pub logits: Vec<Arc<Logits>>,
+    pub policy: Policy,
+    pub semantics: SemanticsOverrides,
+    pub draws: draws::Settings,
+    pub trace: bool,
+    pub fail_fast: bool,
+}
+
+impl Job {
+    pub fn sources(&self) -> Pair<&Source> {
+        Pair { baseline: self.baseline.as_ref(), candidate: &self.candidate }
+    }
+
+    /// The standard suite, with nothing else asked for.
+    pub fn new(baseline: Option<Source>, candidate: Source, host: Host) -> Self {
+        Self {
+            baseline,
+            candidate,
+            series: Series::default(),
+            host,
+            suite: Suite::Standard,
+            seed: 0,
+            selection: Vec::new(),
+            logits: Vec::new(),
+            policy: Policy::default(),
+            semantics: SemanticsOverrides::default(),
+            draws: draws::Settings::default(),
+            trace: false,
+            fail_fast: false,
+        }
+    }
+}

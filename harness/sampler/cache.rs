@@ -1,0 +1,57 @@
+//! Compiled kernels, kept between runs. The cache only ever saves time: an entry that is damaged is rebuilt, and
+//! a cache that cannot be written is done without.
+
+use std::env::var_os;
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use evidence::build::Module;
+
+use crate::digest::sha256;
+use crate::sampler::Build;
+
+fn folder() -> Option<PathBuf> {
+    let general =
+        var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    var_os("SAMPLEGATE_CACHE").map(PathBuf::from).or_else(|| Some(general?.join("samplegate")))
+}
+
+/// The object for this source and recipe, noted in `build` as reused or rebuilt.
+pub fn object(
+    source: &str,
+    recipe: &str,
+    extension: &str,
+    build: &mut Build,
+    compile: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
+    let key = format!("{}-{}.{extension}", &sha256(source)[..32], &sha256(recipe)[..16]);
+    let (object, ledger) = match read(&key) {
+        Some(object) => (object, &mut build.reused),
+        None => {
+            let object = compile()?;
+            let _ = write(&key, &object);
+            (object, &mut build.rebuilt)
+        }
+    };
+    ledger.insert(key.clone(), sha256(&object));
+    build.modules.insert("sampler".into(), Module { path: key, sha256: sha256(&object) });
+    Ok(object)
+}
+
+/// An entry is the object, then its hash in hex.
+fn read(key: &str) -> Option<Vec<u8>> {
+    let mut object = fs::read(folder()?.join(key)).ok()?;
+    let hash = object.split_off(object.len().checked_sub(64)?);
+    (sha256(&object).as_bytes() == hash).then_some(object)
+}
+
+fn write(key: &str, object: &[u8]) -> Option<()> {
+    let folder = folder()?;
+    fs::create_dir_all(&folder).ok()?;
+    // Renamed into place, so that a run beside this one sees all of it or none.
+    let mut file = tempfile::NamedTempFile::new_in(&folder).ok()?;
+    file.write_all(&[object, sha256(object).as_bytes()].concat()).ok()?;
+    file.persist(folder.join(key)).ok().map(drop)
+}

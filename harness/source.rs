@@ -1,0 +1,36 @@
+//! The exact bytes of a sampler that will run.
+
+use std::path::PathBuf;
+
+use crate::digest::sha256;
+use crate::tree::Tree;
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The name of its engine.
+    pub engine: &'static str,
+    /// What reports call it. Never a path.
+    pub name: String,
+    pub tree: Tree,
+    /// The file of `tree` whose hash identifies the sampler.
+    pub entry: String,
+    /// The folder that `tree` came from, whose other files a Python sampler may open.
+    pub home: Option<PathBuf>,
+}
+
+impl Source {
+    pub fn single_file(engine: &'static str, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        let tree = Tree::from([(name.to_owned(), bytes.into())]);
+        Self { engine, name: name.to_owned(), tree, entry: name.to_owned(), home: None }
+    }
+
+    /// A sampler that is part of samplegate, and has no files.
+    pub fn compiled_in(engine: &'static str) -> Self {
+        Self { engine, name: engine.into(), tree: Tree::new(), entry: String::new(), home: None }
+    }
+
+    /// None for a sampler that is compiled into samplegate.
+    pub fn entry_sha256(&self) -> Option<String> {
+        self.tree.get(&self.entry).map(sha256)
+    }
+}
