@@ -30,6 +30,7 @@ mod report;
 mod review;
 mod run;
 mod sampler;
+mod setup;
 mod shipped;
 mod source;
 mod suite;

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
@@ -7,51 +7,72 @@ use super::output::say;
 use crate::engines::cuda::{emulator, gpu};
 use crate::exit::Exit;
 use crate::report::table::Table;
-use crate::sampler::{card, python};
+use crate::sampler::{Device, Host, card, python};
+use crate::setup;
+use crate::tree::Tree;
 
 /// Say what this machine has, and how to get the rest
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  samplegate doctor --python .venv/bin/python")]
 pub struct Args {
-    /// The Python to look in
-    #[arg(long, value_name = "EXE", default_value = "python3")]
-    python: PathBuf,
+    /// The Python to look in [default: those that a gate would use]
+    #[arg(long, value_name = "EXE")]
+    python: Option<PathBuf>,
 }
 
-/// Each package, what needs it, and what to install.
-const PACKAGES: [(&str, &str, &str); 5] = [
-    ("numpy", "any Python sampler", "numpy"),
-    ("triton", "vLLM", "triton==3.8.0"),
-    ("torch", "transformers, and vLLM on a GPU", "torch"),
-    ("transformers", "the `transformers` sampler", "transformers"),
-    ("vllm", "the `vllm` sampler; `vllm:WHEEL` needs none", "vllm"),
+const SETUP: &str = "samplegate setup";
+
+/// What the engines need of their Python, all of which `setup` installs.
+const FOR_ENGINES: [(&str, &str); 3] = [
+    ("torch", "vLLM's whole sampler, and FlashInfer"),
+    ("triton", "vLLM, and Triton samplers"),
+    ("apache-tvm-ffi", "FlashInfer, which vLLM draws with"),
+];
+
+/// Samplers that are taken from where the user has installed them.
+const INSTALLED: [(&str, &str); 3] = [
+    ("transformers", "the `transformers` sampler"),
+    ("vllm", "the `vllm` sampler; `vllm==VERSION` needs none"),
+    ("flashinfer-python", "the `flashinfer` sampler; `flashinfer==VERSION` needs none"),
 ];
 
 pub fn run(args: &Args) -> Result<Exit> {
+    let host = Host::new(Device::Auto, args.python.clone())?;
+    let (engines, modules) =
+        (setup::for_engines(&host).python, setup::for_module(&host, &Tree::new()).python);
+    let by_setup = |found: Result<String>| found.map_err(|_| anyhow!(SETUP));
     let card = card::find_card()
         .and_then(|card| card.context("no NVIDIA driver sees a card; kernels will run on the CPU"));
-    let ask = |program: &str| python::ask(&args.python, program);
+    let nvml = nvml_wrapper::Nvml::init().and_then(|nvml| nvml.sys_nvml_version());
+    let nvrtc = gpu::nvrtc::load(&host.python).or_else(|_| gpu::nvrtc::load(&engines));
     let mut checks = vec![
-        ("C++ compiler", "CUDA with no GPU", emulator::compiler().map(|(_, version)| version)),
-        ("GPU driver", "running on a GPU", card.map(|card| card.execution().to_string())),
-        ("NVRTC", "CUDA on a GPU, and `bench`", gpu::nvrtc::load(&args.python).map(|(version, _)| version)),
         (
-            "NVML",
-            "seeing throttling in `bench`",
-            nvml_wrapper::Nvml::init()
-                .and_then(|nvml| nvml.sys_nvml_version())
-                .map_err(|_| anyhow!("it comes with NVIDIA's driver")),
+            "C++ compiler",
+            "FlashInfer, and CUDA with no NVRTC",
+            emulator::compiler().map(|(_, version)| version),
         ),
-        ("Python", "Python samplers, from 3.10", ask("import platform; print(platform.python_version())")),
+        ("GPU driver", "running on a GPU", card.map(|card| card.execution().to_string())),
+        ("NVRTC", "CUDA files, and `bench`", by_setup(nvrtc.map(|(version, _)| version))),
+        ("NVML", "seeing throttling in `bench`", nvml.map_err(|_| anyhow!("it comes with NVIDIA's driver"))),
+        (
+            "Python",
+            "Python samplers, from 3.10",
+            python::ask(&modules, "import platform; print(platform.python_version())"),
+        ),
+        ("numpy", "any Python sampler", by_setup(version(&modules, "numpy"))),
     ];
-    for (package, purpose, requirement) in PACKAGES {
-        let version = ask(&format!("import importlib.metadata as m; print(m.version('{package}'))"));
-        checks.push((
-            package,
-            purpose,
-            version.map_err(|_| anyhow!("{} -m pip install {requirement}", args.python.display())),
-        ));
-    }
+    checks.extend(
+        FOR_ENGINES.map(|(package, purpose)| (package, purpose, by_setup(version(&engines, package)))),
+    );
+    checks.push((
+        "nvcc",
+        "FlashInfer",
+        by_setup(version(&engines, "nvidia-cuda-nvcc").or_else(|_| toolkit_nvcc())),
+    ));
+    checks.extend(INSTALLED.map(|(package, purpose)| {
+        let install = |_| anyhow!("{} -m pip install {package}", host.python.display());
+        (package, purpose, version(&host.python, package).map_err(install))
+    }));
     for (program, purpose) in [
         ("ssh-keygen", "signing with an encrypted or agent-held key"),
         ("git", "revisions and donor checkouts"),
@@ -63,13 +84,37 @@ pub fn run(args: &Args) -> Result<Exit> {
             found.map(|_| String::new()).map_err(|_| anyhow!("install it with the system's package manager")),
         ));
     }
+
+    let needs_setup =
+        checks.iter().any(|(.., found)| found.as_ref().is_err_and(|mend| mend.to_string() == SETUP));
     let row = |(name, purpose, found): (&str, &str, Result<String>)| {
         let (state, detail) =
             found.map_or_else(|error| ("missing", error.to_string()), |version| ("ok", version));
         vec![name.into(), state.into(), purpose.into(), detail]
     };
-    say(Table::new(&["", "", "for", "version, or how to get it"], checks.into_iter().map(row))
-        .to_string()
-        .trim_end())
-    .map(|()| Exit::Pass)
+    let table = Table::new(&["", "", "for", "version, or how to get it"], checks.into_iter().map(row));
+    let advice = match (
+        needs_setup,
+        engines == host.python && setup::python::find().is_some() || host.python_is_named,
+    ) {
+        (false, _) => String::new(),
+        (true, false) => format!(" To get what it lacks, run `{SETUP}`."),
+        (true, true) => format!(" To get what it lacks, run `{SETUP}`, and use the Python that it prints."),
+    };
+    say(format_args!("{table}\nThe engines run in {}.{advice}", engines.display())).map(|()| Exit::Pass)
+}
+
+fn version(python: &Path, package: &str) -> Result<String> {
+    python::ask(python, &format!("import importlib.metadata as m; print(m.version('{package}'))"))
+}
+
+/// Where FlashInfer looks for one that did not come from pip.
+fn toolkit_nvcc() -> Result<String> {
+    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os);
+    let homes = named.chain(["/usr/local/cuda".into()]).map(|home| Path::new(&home).join("bin/nvcc"));
+    let version = |nvcc: PathBuf| {
+        let printed = String::from_utf8(Command::new(nvcc).arg("--version").output().ok()?.stdout).ok()?;
+        Some(printed.split_once(", V")?.1.lines().next()?.to_owned())
+    };
+    homes.chain(["nvcc".into()]).find_map(version).context("there is no nvcc")
 }

@@ -45,7 +45,7 @@ pub struct Machine {
     /// Where kernels run [default: auto]
     #[arg(long)]
     device: Option<Device>,
-    /// The Python that runs Python samplers [default: python3]
+    /// The Python that runs Python samplers [default: python3, and for vLLM and FlashInfer that of `setup`]
     #[arg(long, value_name = "EXE")]
     python: Option<PathBuf>,
     /// Seconds after which a call counts as a hang [default: 20 or more, by its size]

@@ -14,6 +14,7 @@ mod output;
 mod replay;
 mod sample;
 mod schema;
+mod setup;
 mod sign;
 mod verify;
 
@@ -64,6 +65,7 @@ enum Verb {
     Compose(compose::Args),
     Exec(exec::Args),
     Init(init::Args),
+    Setup(setup::Args),
     Doctor(doctor::Args),
     Schema(schema::Args),
     /// Print the completions for a shell
@@ -90,6 +92,7 @@ fn dispatch(verb: Verb) -> Result<Exit> {
         Verb::Compose(args) => compose::run(&args),
         Verb::Exec(args) => exec::run(&args),
         Verb::Init(args) => init::run(&args),
+        Verb::Setup(args) => setup::run(&args),
         Verb::Doctor(args) => doctor::run(&args),
         Verb::Schema(args) => schema::run(&args),
         Verb::Completions { shell } => {

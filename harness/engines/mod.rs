@@ -1,5 +1,6 @@
 //! The kinds of sampler. Each is a folder that implements [`Engine`], and one line in the registry.
 
+mod package;
 mod spec;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use crate::tree::read_limited;
 
 pub mod candle;
 pub mod cuda;
+pub mod flashinfer;
 pub mod python;
 pub mod reference;
 pub mod transformers;
@@ -29,6 +31,7 @@ pub const REGISTRY: &[&dyn Engine] = &[
     &cuda::Cuda,
     &python::Python,
     &vllm::Vllm,
+    &flashinfer::FlashInfer,
     &transformers::Transformers,
     &candle::Candle,
     &reference::Reference,
@@ -38,7 +41,7 @@ pub trait Engine: Sync {
     /// Stored in results.json as a sampler's `kind`.
     fn name(&self) -> &'static str;
 
-    /// How users name its samplers: `NAME`, `NAME:PATH` or `FILE.EXTENSION`.
+    /// How users name its samplers: `NAME`, `NAME:PATH`, `NAME==VERSION` or `FILE.EXTENSION`.
     fn forms(&self) -> &'static [&'static str];
 
     /// Reads the bytes that will run.

@@ -12,6 +12,8 @@ pub enum Location {
     /// The engine's bare name: it is built in, or installed in the Python.
     Installed,
     Path(PathBuf),
+    /// A version, for pip to fetch.
+    Release(String),
 }
 
 impl Location {
@@ -39,8 +41,13 @@ pub fn parse(text: &str, folder: &Path) -> Result<(&'static dyn Engine, Location
         let (name, path) = text.split_once(':')?;
         Some((with_form(&format!("{name}:PATH"))?, Location::Path(folder.join(path))))
     };
+    let release = || {
+        let (name, version) = text.split_once("==")?;
+        let name = name.trim().trim_end_matches("-python").trim_end_matches("_python");
+        Some((with_form(&format!("{name}==VERSION"))?, Location::Release(version.into())))
+    };
     let file = || Some((with_form(&format!("FILE.{extension}"))?, Location::Path(folder.join(text))));
-    installed().or_else(at_path).or_else(file).with_context(|| {
+    installed().or_else(at_path).or_else(release).or_else(file).with_context(|| {
         let wheel = crate::tree::file_name(Path::new(text));
         let is_its_engine = |engine: &&&dyn Engine| wheel.starts_with(engine.name());
         match REGISTRY.iter().find(is_its_engine).filter(|_| extension == "whl") {

@@ -12,7 +12,7 @@ use evidence::build::Module;
 use crate::digest::sha256;
 use crate::sampler::Build;
 
-fn folder() -> Option<PathBuf> {
+pub fn folder() -> Option<PathBuf> {
     let general =
         var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
     var_os("SAMPLEGATE_CACHE").map(PathBuf::from).or_else(|| Some(general?.join("samplegate")))

@@ -22,6 +22,8 @@ pub enum Device {
 pub struct Host {
     pub device: Device,
     pub python: PathBuf,
+    /// If not, an engine may prefer the Python that `samplegate setup` made.
+    pub python_is_named: bool,
     /// The samplegate binary, which is also the worker of every sampler that is not Python.
     pub worker: PathBuf,
     /// Replaces the time limit that each call gets from its size.
@@ -32,6 +34,7 @@ impl Host {
     pub fn new(device: Device, python: Option<PathBuf>) -> Result<Self> {
         Ok(Self {
             device,
+            python_is_named: python.is_some(),
             python: python.unwrap_or_else(|| "python3".into()),
             worker: std::env::current_exe().context("cannot find the samplegate binary")?,
             call_timeout: None,

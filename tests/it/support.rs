@@ -101,9 +101,7 @@ impl Desk {
             .current_dir(self.path(""))
             .env("PATH", path)
             .env("REPO", repo(""));
-        command
-            .env("TMPDIR", self.path("tmp"))
-            .env("SAMPLEGATE_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+        command.env("TMPDIR", self.path("tmp")).env("SAMPLEGATE_CACHE", tool("cache"));
         // The same answers on a machine that has a GPU.
         command
             .env("CUDA_VISIBLE_DEVICES", "")

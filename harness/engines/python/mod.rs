@@ -8,6 +8,7 @@ use super::{Engine, Location, Starter};
 use crate::patch::Patch;
 use crate::sampler::worker::Worker;
 use crate::sampler::{Host, python};
+use crate::setup;
 use crate::source::Source;
 
 pub const NAME: &str = "python";
@@ -28,7 +29,7 @@ impl Engine for Python {
     }
 
     fn open(&self, source: &Source, host: &Host) -> Result<Worker> {
-        python::open(source, host, &python::MODULE)
+        python::open(source, &setup::for_module(host, &source.tree), &python::MODULE)
     }
 
     fn widen_for(&self, source: &mut Source, patch: &Patch) -> Result<()> {

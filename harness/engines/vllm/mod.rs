@@ -27,11 +27,11 @@ impl Engine for Vllm {
     }
 
     fn forms(&self) -> &'static [&'static str] {
-        &["vllm:PATH", NAME]
+        &["vllm==VERSION", "vllm:PATH", NAME]
     }
 
     fn load(&self, location: Location, host: &Host) -> Result<Source> {
-        files::load(location.path().ok(), &host.python)
+        files::load(&location, &host.python)
     }
 
     fn open(&self, source: &Source, host: &Host) -> Result<Worker> {

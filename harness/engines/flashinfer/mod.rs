@@ -1,0 +1,73 @@
+//! FlashInfer's sampling functions: its own Python over its own CUDA sources, unmodified.
+
+mod files;
+pub mod layout;
+
+use anyhow::Result;
+pub use files::{tree, version};
+
+use super::package::Package;
+use super::{Engine, Location, Starter};
+use crate::patch::Section;
+use crate::patch::layout::Target;
+use crate::sampler::worker::Worker;
+use crate::sampler::{Host, python};
+use crate::setup;
+use crate::source::Source;
+
+/// What loads FlashInfer into a worker, be it this engine's or vLLM's.
+pub const WORKER: python::Files = python::embedded!("samplegate_flashinfer":
+    "__init__.py",
+    "calls.py",
+    "dlpack.py",
+    "draws.py",
+    "library.py",
+    "ninja.py",
+    "nvcc.py",
+    "package.py",
+    "routes.py",
+    "runtime.cpp",
+    "runtime.py",
+    "store.py",
+    "target.py",
+    "toolchain.py",
+    "units.py",
+);
+
+const ADAPTER: python::Adapter =
+    python::Adapter { target: "samplegate_flashinfer.target:FlashInferTarget", files: WORKER };
+
+pub const PACKAGE: Package = Package { name: "flashinfer", project: "flashinfer-python" };
+
+pub struct FlashInfer;
+
+impl Engine for FlashInfer {
+    fn name(&self) -> &'static str {
+        PACKAGE.name
+    }
+
+    fn forms(&self) -> &'static [&'static str] {
+        &["flashinfer==VERSION", "flashinfer:PATH", PACKAGE.name]
+    }
+
+    fn load(&self, location: Location, host: &Host) -> Result<Source> {
+        let (name, path) = PACKAGE.find(&location, &host.python)?;
+        Ok(Source { engine: self.name(), name, tree: tree(&path)?, entry: files::ENTRY.into(), home: None })
+    }
+
+    fn open(&self, source: &Source, host: &Host) -> Result<Worker> {
+        python::open(source, &setup::for_engines(host), &ADAPTER)
+    }
+
+    fn targets(&self, sections: &[Section], source: &Source) -> Vec<Option<Target>> {
+        layout::targets(sections, &source.tree)
+    }
+
+    fn backend(&self) -> &'static str {
+        "cuda"
+    }
+
+    fn starter(&self) -> Option<Starter> {
+        Some(Starter { keys: include_str!("starter.toml"), files: &[] })
+    }
+}

@@ -1,0 +1,126 @@
+"""FlashInfer as a sampler with many routes."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from samplegate_worker import executor, settings, trace
+from samplegate_worker.arrays import Arrays
+from samplegate_worker.target import Target
+from samplegate_worker.wire import Message, SetupError
+
+from . import build, files, install
+
+# Every release from 0.5 has these. One that lacks any is refused, and does not get a smaller gate.
+FUNCTIONS = (
+    "min_p_sampling_from_probs",
+    "sampling_from_logits",
+    "sampling_from_probs",
+    "softmax",
+    "top_k_mask_logits",
+    "top_k_renorm_probs",
+    "top_k_sampling_from_probs",
+    "top_k_top_p_sampling_from_logits",
+    "top_k_top_p_sampling_from_probs",
+    "top_p_renorm_probs",
+    "top_p_sampling_from_probs",
+)
+ALIASES = ("top_k_renorm_prob", "top_p_renorm_prob")
+# A GPU draws this many times as much as the executor.
+GPU_FACTOR = 64
+
+
+class FlashInferTarget(Target):
+    device = "cuda"
+
+    def __init__(self, root: Path, entry: str) -> None:
+        install(root)
+        # They import torch, whose absence `install` has a better message for.
+        from . import calls, routes
+
+        self._root, self._sampling = root, calls.sampling()
+        if missing := [name for name in FUNCTIONS if not hasattr(self._sampling, name)]:
+            raise SetupError(f"flashinfer/sampling.py has no `{missing[0]}`, so samplegate cannot drive it")
+        lacks = {route.name: route.lacks() for route in routes.ROUTES}
+        self._left_out = [
+            f"The route `{name}` did not run: in this FlashInfer, {lack}."
+            for name, lack in lacks.items()
+            if lack
+        ]
+        self._routes = {route.name: route for route in routes.ROUTES if not lacks[route.name]}
+        self._described = [_described(route, routes.SEMANTICS) for route in self._routes.values()]
+
+    def describe(self) -> Message:
+        first = self._described[0]
+        return build() | {
+            "semantics": first["semantics"],
+            "abilities": first["abilities"],
+            "execution": settings.current.gpu or executor.shared().execution(),
+            "routes": self._described,
+            "left_out": self._left_out,
+            "features_off": self._features_off(),
+            "kernels": {},
+        }
+
+    def _features_off(self) -> list[str]:
+        from . import calls
+
+        public = (
+            name
+            for name, value in vars(self._sampling).items()
+            if getattr(value, "__module__", None) == self._sampling.__name__
+            and not name.startswith(("_", "get_"))
+        )
+        options = ("batch_invariant", "top_k_max", "return_valid", "check_nan")
+        return [
+            *sorted(set(public).difference(FUNCTIONS, ALIASES)),
+            *(name for name in options if calls.parameter("top_k_top_p_sampling_from_probs", name)),
+            *(["cake_sampling"] if (self._root / "flashinfer" / "cake_sampling.py").exists() else []),
+            "half-precision input",
+        ]
+
+    def files(self) -> set[str]:
+        return super().files() | files()
+
+    def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
+        from .calls import Rows
+        from .draws import filters_in_use
+
+        route = self._routes[options.get("route") or next(iter(self._routes))]
+        batch = arrays.batch
+        columns = {name: arrays.columns[name] for name in ("k", "p", "min_p", "temperature")}
+        filters = filters_in_use(batch.columns, batch.vocab).intersection(route.takes)
+
+        def call() -> Any:
+            trace.routes.add(route.name)
+            # FlashInfer takes no padded rows, so a server hands it a dense copy.
+            rows = Rows(arrays.logits.contiguous(), **columns, filters=filters)
+            if function != "sample":
+                return route.calls[0](rows)
+            if options.get("timed"):
+                return route.calls[0](rows)[:, None]
+            return route.manner(route.calls, rows, batch.columns["seeds"], draws)
+
+        return call
+
+
+def _described(route: Any, semantics: Message) -> Message:
+    abilities = {route.function: True} | {
+        f"{route.function}_takes_{name}": True for name in ("temperature", "min_p") if name in route.takes
+    }
+    factor = 1 if settings.current.gpu is None else GPU_FACTOR
+    return {
+        "name": route.name,
+        "summary": route.summary,
+        "semantics": semantics | route.semantics,
+        "abilities": abilities,
+        "top_k": "optional" if "k" in route.takes else "never",
+        "top_p": "optional" if "p" in route.takes else "never",
+        "needs_filter": False,
+        "greedy": "never",
+        "scale": route.scale,
+        "only": route.only,
+        "skip": route.skip,
+        "draws_per_row": route.draws_per_row * factor,
+        "battery_draws": route.battery_draws * factor,
+    }
