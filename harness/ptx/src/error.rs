@@ -11,8 +11,6 @@ pub enum Error {
     NotModelled { line: u32, what: String },
     #[error("the PTX has no kernel named {0}")]
     NoSuchKernel(String),
-    #[error("the PTX has no variable named {0}")]
-    NoSuchVariable(String),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;

@@ -37,23 +37,34 @@
 //! A launch is single-threaded and deterministic: the same memory, launch and options give the same report.
 
 mod card;
+mod check;
 mod coverage;
+mod decode;
 mod device;
 mod error;
 mod kernel;
+mod lanes;
 mod launch;
+mod link;
+mod machine;
 mod memory;
 mod module;
+mod numeric;
+mod program;
 mod report;
+mod signature;
+mod simd;
 mod source;
+mod syntax;
 
 pub use card::{Card, Footprint};
 pub use coverage::{Comparison, Coverage, Number, Operands, Sides, Site};
 pub use device::Device;
 pub use error::Error;
-pub use kernel::{Kernel, Param, Signature};
+pub use kernel::Kernel;
 pub use launch::{Dim3, Launch, Observe, Options, Refusal, Schedule};
 pub use memory::{Memory, MemoryError};
 pub use module::Module;
 pub use report::{Access, AccessKind, Counts, Fault, FaultKind, Hazard, HazardKind, Report, Space, Thread};
+pub use signature::{Param, Signature};
 pub use source::{Frame, Location};

@@ -4,4 +4,4 @@ mod global;
 mod region;
 
 pub use global::{Memory, MemoryError};
-pub(crate) use region::Region;
+pub(crate) use region::{Region, WRITTEN};

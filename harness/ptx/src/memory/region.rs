@@ -5,6 +5,9 @@ use std::ops::Range;
 /// The flags of a word whose four bytes have all been written.
 pub(crate) const WRITTEN: u8 = 0xF;
 
+/// The flag of a word that an unwritten value was last stored to.
+const COPIED: u8 = 0x10;
+
 /// Words are stored XORed with the poison pattern, so that zeroed pages read as poison and a large
 /// allocation costs nothing until it is touched.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +45,7 @@ impl Region {
         let shift = offset % 4 * 8;
         let word = &mut self.words[offset / 4];
         *word ^= (*word ^ (value << shift) ^ self.poison) & (ones(bytes) << shift);
-        self.flags[offset / 4] |= byte_flags(offset, bytes);
+        self.flags[offset / 4] = self.flags[offset / 4] & WRITTEN | byte_flags(offset, bytes);
     }
 
     /// Whether no byte of the piece has been written. A word that is part padding counts as written.
@@ -57,9 +60,13 @@ impl Region {
         self.get(offset, bytes) == value & ones(bytes) && !self.is_blank(offset, bytes)
     }
 
-    /// Marks the piece unwritten and keeps its value.
-    pub fn blank(&mut self, offset: usize, bytes: usize) {
-        self.flags[offset / 4] &= !byte_flags(offset, bytes);
+    /// Marks the piece as holding a copy of an unwritten value.
+    pub fn copy_blank(&mut self, offset: usize, bytes: usize) {
+        self.flags[offset / 4] = self.flags[offset / 4] & !byte_flags(offset, bytes) | COPIED;
+    }
+
+    pub fn is_copied_blank(&self, offset: usize) -> bool {
+        self.flags[offset / 4] & COPIED != 0
     }
 
     pub fn read(&self, offset: usize, out: &mut [u8]) {
@@ -93,7 +100,7 @@ impl Region {
         let (words, ragged) = split(range);
         for at in ragged {
             self.set(at, 1, self.poison >> (at % 4 * 8));
-            self.blank(at, 1);
+            self.flags[at / 4] &= !byte_flags(at, 1);
         }
         self.words[words.clone()].fill(0);
         self.flags[words].fill(0);

@@ -1,0 +1,198 @@
+//! What each thread of a block is ordered after, and how synchronisation changes that.
+//!
+//! A block has one time, which ticks at each synchronisation. Barriers of the whole block or a whole warp,
+//! which are nearly all, only raise a floor. Anything else goes through the [`History`].
+
+use std::ops::Range;
+
+use super::history::{Fact, History, Published, View, Word};
+use super::stamp::{Packing, Stamp};
+use crate::lanes::{self, Mask, WARP};
+use crate::program::{Scope, Semantics};
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Knowledge {
+    seen: View,
+    /// What relaxed reads have observed, and the next fence will acquire.
+    observed: View,
+    /// What the last fence of any scope, and of the device's, gave later relaxed writes to release.
+    fenced: View,
+    fenced_wide: View,
+}
+
+impl Knowledge {
+    /// What threads know after a barrier. As on a card, the barrier acquires what any of them observed, and
+    /// one thread's write may release what another fenced.
+    fn pool(&mut self, other: &Self, history: &mut History) {
+        let seen = history.join(other.seen, other.observed);
+        self.seen = history.join(self.seen, seen);
+        self.fenced = history.join(self.fenced, other.fenced);
+        self.fenced_wide = history.join(self.fenced_wide, other.fenced_wide);
+    }
+}
+
+#[derive(Default)]
+pub struct Clock {
+    pub packing: Packing,
+    pub serial: u32,
+    /// The serial numbers of this block's cluster.
+    pub cluster: Range<u32>,
+    pub now: u32,
+    /// Accesses before this time happen before all that the block does next.
+    pub floor: u32,
+    warp_floors: [u32; WARP],
+    common: Knowledge,
+    /// Beyond `common`. Empty but in the warps of `informed`.
+    threads: Vec<Knowledge>,
+    informed: Mask,
+    /// The warps whose lanes may differ in what they know.
+    uneven: Mask,
+}
+
+impl Clock {
+    pub fn reset(&mut self, serial: u32, cluster: Range<u32>, warps: usize, history: &mut History) {
+        history.start_block();
+        self.forget_threads();
+        let mut threads = std::mem::take(&mut self.threads);
+        threads.resize(warps * WARP, Knowledge::default());
+        *self = Self { packing: history.packing, serial, cluster, threads, ..Self::default() };
+    }
+
+    fn forget_threads(&mut self) {
+        lanes::each(self.informed)
+            .for_each(|warp| self.threads[warp * WARP..][..WARP].fill(Knowledge::default()));
+        (self.informed, self.uneven) = (0, 0);
+    }
+
+    /// A time after every access so far. Once time runs out it is after later ones too, so no race is made up.
+    fn tick(&mut self) -> u32 {
+        let after = self.now + 1;
+        self.now = after.min(self.packing.last_time());
+        after
+    }
+
+    fn thread(&mut self, warp: usize, lane: usize) -> &mut Knowledge {
+        self.informed |= 1 << warp;
+        self.uneven |= 1 << warp;
+        &mut self.threads[warp * WARP + lane]
+    }
+
+    /// Whether `access` happens before what `thread` does now.
+    pub fn is_after(&self, access: Stamp, thread: usize, history: &mut History) -> bool {
+        let warp = thread / WARP;
+        let floor =
+            if access.thread() / WARP == warp { self.warp_floors[warp].max(self.floor) } else { self.floor };
+        self.packing.serial(access) == self.serial
+            && (access.thread() == thread || self.packing.time(access) < floor)
+            || history.knows(self.common.seen, access)
+            || history.knows(self.threads[thread].seen, access)
+    }
+
+    pub fn sync_block(&mut self, history: &mut History) {
+        self.floor = self.tick();
+        for warp in lanes::each(self.informed) {
+            self.threads[warp * WARP..][..WARP].iter().for_each(|thread| self.common.pool(thread, history));
+        }
+        self.forget_threads();
+    }
+
+    /// `whole` says that `lanes` are all that have not exited.
+    #[inline]
+    pub fn sync_warp(&mut self, warp: usize, lanes: Mask, whole: bool, history: &mut History) {
+        if !whole {
+            let view = self.release(warp, lanes, history);
+            return self.acquire(warp, lanes, view, history);
+        }
+        self.warp_floors[warp] = self.tick();
+        if lanes::has(self.uneven, warp) {
+            let (threads, mut pooled) = (&mut self.threads[warp * WARP..][..WARP], Knowledge::default());
+            threads.iter().for_each(|thread| pooled.pool(thread, history));
+            threads.fill(pooled);
+            self.uneven &= !(1 << warp);
+        }
+    }
+
+    /// All that these lanes have done or know of.
+    pub fn release(&mut self, warp: usize, lanes: Mask, history: &mut History) -> View {
+        let known = self.pooled(warp, lanes, history);
+        let (serial, block_time, warp_time) = (self.serial, self.floor, self.warp_floors[warp]);
+        let fact = Fact { serial, block_time, warp: warp as u32, warp_time, lanes, lane_time: self.tick() };
+        history.release(fact, known.seen)
+    }
+
+    /// What a relaxed arrival at a cluster's barrier releases.
+    pub fn fenced(&self, warp: usize, lanes: Mask, history: &mut History) -> View {
+        self.pooled(warp, lanes, history).fenced
+    }
+
+    fn pooled(&self, warp: usize, lanes: Mask, history: &mut History) -> Knowledge {
+        let mut pooled = self.common;
+        if lanes::has(self.informed, warp) {
+            lanes::each(lanes).for_each(|lane| pooled.pool(&self.threads[warp * WARP + lane], history));
+        }
+        pooled
+    }
+
+    pub fn acquire(&mut self, warp: usize, lanes: Mask, view: View, history: &mut History) {
+        for lane in lanes::each(lanes) {
+            let thread = self.thread(warp, lane);
+            thread.seen = history.join(thread.seen, view);
+        }
+    }
+
+    pub fn fence(&mut self, warp: usize, lanes: Mask, fence: Semantics, history: &mut History) {
+        let released = fence.order.release.then(|| self.release(warp, lanes, history));
+        for lane in lanes::each(lanes) {
+            let thread = self.thread(warp, lane);
+            if fence.order.acquire {
+                thread.seen = history.join(thread.seen, std::mem::take(&mut thread.observed));
+            }
+            thread.fenced = released.unwrap_or(thread.fenced);
+            thread.fenced_wide =
+                released.filter(|_| fence.scope == Scope::Device).unwrap_or(thread.fenced_wide);
+        }
+    }
+
+    /// A strong read, or the first half of an atomic.
+    pub fn observe(&mut self, thread: usize, word: Word, read: Semantics, history: &mut History) {
+        let Some(&published) = history.published.get(&word) else { return };
+        let wide = if read.scope == Scope::Device { published.wide } else { View::EMPTY };
+        let (near, cluster) = published.near;
+        let view = if cluster == self.cluster.start { history.join(near, wide) } else { wide };
+        let thread = self.thread(thread / WARP, thread % WARP);
+        let known = if read.order.acquire { &mut thread.seen } else { &mut thread.observed };
+        *known = history.join(*known, view);
+    }
+
+    pub fn publish(&self, thread: usize, word: Word, write: Publication, history: &mut History) {
+        let own = &self.threads[thread];
+        let near = write.released.unwrap_or_else(|| history.join(own.fenced, self.common.fenced));
+        let wide = match write.scope {
+            Scope::Device => {
+                write.released.unwrap_or_else(|| history.join(own.fenced_wide, self.common.fenced_wide))
+            }
+            _ => View::EMPTY,
+        };
+        if near == View::EMPTY {
+            if !write.continues && !history.published.is_empty() {
+                history.published.remove(&word);
+            }
+            return;
+        }
+        let before = history.published.get(&word).copied().filter(|_| write.continues).unwrap_or_default();
+        let wide = history.join(before.wide, wide);
+        let near =
+            history.join(if before.near.1 == self.cluster.start { before.near.0 } else { View::EMPTY }, near);
+        history.published.insert(word, Published { wide, near: (near, self.cluster.start) });
+    }
+}
+
+/// A strong write.
+#[derive(Clone, Copy)]
+pub struct Publication {
+    pub scope: Scope,
+    /// Its own release, if it has one.
+    pub released: Option<View>,
+    /// An atomic continues the release sequence that is there, and a store ends it.
+    pub continues: bool,
+}

@@ -1,0 +1,15 @@
+//! The checkers: races by happens-before, and the use of values that nothing wrote.
+
+mod clock;
+mod detector;
+mod history;
+mod race;
+mod shadow;
+mod stamp;
+mod taint;
+
+pub use clock::{Clock, Publication};
+pub use detector::{Detector, Watch};
+pub use history::{View, Word};
+pub use shadow::Shadow;
+pub use taint::{Taint, Taints};

@@ -1,0 +1,67 @@
+//! `atom` and `red`.
+
+use super::access::{ORDERS, SCOPES, cache_policy};
+use super::form::Form;
+use super::movement::SPACES;
+use super::scalar_float::Finish;
+use crate::error::Result;
+use crate::numeric::{Format, Rounding, exact};
+use crate::program::{Action, Atomic, Pair, Scope, Semantics, Slot, Update};
+use crate::report::AccessKind;
+use crate::syntax::ast::Type;
+
+/// From the old value and the two operands, each extended as its type is.
+type Integer = fn(i128, i128, i128) -> i128;
+
+const INTEGER_UPDATES: [(&str, Integer); 8] = [
+    ("add", |old, a, _| old + a),
+    ("and", |old, a, _| old & a),
+    ("or", |old, a, _| old | a),
+    ("xor", |old, a, _| old ^ a),
+    ("min", |old, a, _| old.min(a)),
+    ("max", |old, a, _| old.max(a)),
+    ("inc", |old, a, _| if old >= a { 0 } else { old + 1 }),
+    ("dec", |old, a, _| if old == 0 || old > a { a } else { old - 1 }),
+];
+
+pub fn atomic(form: &mut Form<'_>) -> Result<Action> {
+    let (space, ty) = (form.choose(&SPACES), form.ty()?);
+    let order = form.choose(&ORDERS).unwrap_or_default();
+    let scope = form.choose(&SCOPES).unwrap_or(Scope::Device);
+    let (compares, is_exchange) = (form.take("cas"), form.take("exch"));
+    let update = match ty {
+        _ if ty.bits() < 16 || ty == Type::F32x2 => return form.refuse(),
+        _ if compares => integer(ty, |old, expected, new| if old == expected { new } else { old }),
+        _ if is_exchange => integer(ty, |_, new, _| new),
+        _ if ty.is_integer() => integer(ty, form.one_of(&INTEGER_UPDATES)?),
+        _ => float_sum(form, ty)?,
+    };
+    let result =
+        if form.mnemonic == "atom" { form.output(ty)? } else { Pair { low: Slot::SINK, high: Slot::SINK } };
+    let (address, first) = (form.address(space)?, form.input(ty)?);
+    let operands = [first, if compares { form.input(ty)? } else { first }];
+    cache_policy(form)?;
+    let site = form.site(AccessKind::Atomic, Some(Semantics { order, scope }))?;
+    let bytes = ty.bytes() as usize;
+    Ok(Action::Atomic(Box::new(Atomic { site, address, bytes, result, operands, update, is_exchange })))
+}
+
+fn integer(ty: Type, update: Integer) -> Update {
+    Box::new(move |old, [a, b], _| update(ty.integer(old), ty.integer(a), ty.integer(b)) as u64)
+}
+
+/// On `f32` in global memory, and only there, subnormals are flushed.
+fn float_sum(form: &mut Form<'_>, ty: Type) -> Result<Update> {
+    form.require("add")?;
+    form.take("noftz");
+    let format = Format::of(ty).expect("the type is a float");
+    Ok(Box::new(move |old, [addend, _], is_global| {
+        let finish = Finish::plain(is_global && ty == Type::F32);
+        let element = |shift| {
+            let [a, b] = [old, addend].map(|bits| finish.read(format, bits >> shift));
+            finish.write(format, if ty == Type::F64 { a + b } else { exact::sum(a, b, Rounding::Nearest) })
+                << shift
+        };
+        (0..ty.bits()).step_by(format.bits() as usize).map(element).sum()
+    }))
+}

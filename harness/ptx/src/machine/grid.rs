@@ -1,0 +1,148 @@
+//! Runs a whole launch.
+//!
+//! A cluster runs to its end while its registers are in cache. Only when it spins do others start beside it,
+//! up to as many as the card holds.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::cluster::{Cluster, Stop};
+use super::geometry::{Geometry, volume};
+use super::log::Log;
+use super::observer::Observer;
+use super::order::Order;
+use super::run::{BufferUse, Run, Staging};
+use crate::check::Detector;
+use crate::lanes::Lanes;
+use crate::launch::Options;
+use crate::memory::{Memory, Region};
+use crate::program::{Program, Uniform};
+use crate::report::{Counts, Fault, FaultKind, Report};
+
+/// Finished clusters kept for their allocations.
+const MAX_SPARE: usize = 16;
+
+/// The allocations that one launch leaves for the next. No value in them survives.
+#[derive(Default)]
+pub struct Machine {
+    spare: Vec<Cluster>,
+    detector: Detector,
+}
+
+impl Machine {
+    /// `globals` has the address of each of the program's variables.
+    pub fn launch(
+        &mut self,
+        program: &Program,
+        geometry: Geometry,
+        params: &[Vec<u8>],
+        globals: &[u64],
+        memory: &mut Memory,
+        options: Options,
+    ) -> Report {
+        let params = param_space(program, params);
+        let uniforms = program.uniforms.iter().map(|&uniform| {
+            Lanes::splat(match uniform {
+                Uniform::Literal(word) => word,
+                Uniform::Param(offset) => params.get(offset as usize, 4),
+                Uniform::Global { index, offset, high } => {
+                    (globals[index].wrapping_add_signed(offset) >> if high { 32 } else { 0 }) as u32
+                }
+            })
+        });
+        if options.check {
+            self.detector.reset(volume(geometry.grid));
+            self.spare.iter_mut().for_each(Cluster::forget_shadows);
+        }
+        let mut run = Run {
+            program,
+            geometry,
+            options,
+            order: Order::new(options.schedule),
+            uniforms: uniforms.collect(),
+            params,
+            buffers: vec![BufferUse::default(); memory.buffers.len()],
+            memory,
+            detector: &mut self.detector,
+            copied_taint: HashMap::new(),
+            staging: Staging::default(),
+            log: Log::new(program),
+            observer: Observer::new(program, options.observe),
+            counts: Counts::default(),
+            approximate: false,
+            progress: 1,
+            global_progress: 0,
+        };
+        let fault = run_clusters(&mut run, &mut self.spare).err().map(|fault| *fault);
+        self.spare.truncate(MAX_SPARE);
+
+        let stored = run.memory.buffers.iter().zip(&run.buffers).filter(|(_, usage)| usage.is_stored_to);
+        Report {
+            fault,
+            stored: stored.map(|(buffer, _)| buffer.address).collect(),
+            hazards: run.log.hazards,
+            counts: run.counts,
+            coverage: run.observer.map(|observer| observer.finish(program)).unwrap_or_default(),
+            approximate: run.approximate,
+        }
+    }
+}
+
+fn param_space(program: &Program, values: &[Vec<u8>]) -> Region {
+    let params = &program.signature.params;
+    let len = params.last().map_or(0, |last| last.offset + last.size);
+    let mut region = Region::new(len, 0);
+    region.fill(0..len, 0);
+    params.iter().zip(values).for_each(|(param, bytes)| region.write(param.offset, bytes));
+    region
+}
+
+fn run_clusters(run: &mut Run<'_>, spare: &mut Vec<Cluster>) -> Result<(), Box<Fault>> {
+    let (total, capacity) = (volume(run.geometry.clusters()), run.geometry.resident_clusters as usize);
+    let mut resident = VecDeque::new();
+    let (mut started, mut wanted) = (0, run.order.overlap());
+    // The instructions spent on spinning since anything changed that another cluster could see.
+    let mut idle = 0;
+    loop {
+        while started < total && resident.len() < wanted.min(capacity) {
+            let mut cluster = spare.pop().unwrap_or_default();
+            cluster.start(started, run);
+            resident.push_back(cluster);
+            started += 1;
+        }
+        if resident.is_empty() {
+            return Ok(());
+        }
+
+        let (before, global_progress) = (run.counts.warp_instructions, run.global_progress);
+        let (mut spinning, mut any_finished) = (0, false);
+        for _ in 0..resident.len() {
+            let Some(mut cluster) = resident.pop_front() else { break };
+            let stop = cluster.run(run)?;
+            spinning += usize::from(stop == Stop::Spinning);
+            any_finished |= stop == Stop::Finished;
+            if stop == Stop::Finished { spare.push(cluster) } else { resident.push_back(cluster) }
+        }
+        if any_finished || run.global_progress != global_progress {
+            idle = 0;
+        }
+        if any_finished {
+            wanted = run.order.overlap().max(resident.len());
+        } else if started < total && resident.len() < capacity {
+            wanted += if spinning > 0 { wanted.div_ceil(2) } else { 0 };
+        } else {
+            idle += if spinning == resident.len() { run.counts.warp_instructions - before } else { 0 };
+            let is_stuck = resident.iter().all(|cluster| cluster.is_stuck(run.progress));
+            if is_stuck || idle > run.options.budget {
+                let ranks = u64::from(run.geometry.ranks());
+                let kind = match is_stuck {
+                    _ if started < total => {
+                        FaultKind::Residency { resident: capacity as u64 * ranks, blocks: total * ranks }
+                    }
+                    true => FaultKind::Deadlock,
+                    false => FaultKind::Hang { budget: run.options.budget },
+                };
+                return Err(resident[0].fault(kind, run));
+            }
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! From a warp's addresses to offsets in allocations.
+
+use super::log::Event;
+use super::run::Staging;
+use super::turn::Turn;
+use crate::check::{Watch, Word};
+use crate::lanes::{self, ALL, Lanes, Mask, WARP, ballot};
+use crate::memory::Region;
+use crate::program::{Address, Value, window};
+use crate::report::{HazardKind, Space};
+
+/// One access by a warp, of which some lanes are still to be served.
+#[derive(Clone)]
+pub struct Request {
+    pub site: u32,
+    /// Generic addresses.
+    low: Lanes,
+    high: Lanes,
+    /// Where the instruction names global memory, the windows of other spaces are not mapped.
+    is_global: bool,
+    /// For each lane.
+    pub bytes: usize,
+    pub lanes: Mask,
+}
+
+impl Request {
+    #[inline(always)]
+    pub fn address(&self, lane: usize) -> u64 {
+        u64::join(self.low[lane], self.high[lane])
+    }
+}
+
+/// The lanes of a request that fall in one allocation.
+pub struct Batch {
+    pub space: Space,
+    /// Of the buffer, or of the block in its cluster.
+    index: usize,
+    /// The address, in its own space, of offset 0.
+    base: u64,
+    pub lanes: Mask,
+    /// Lanes that take no part repeat the last that does, so that every offset is valid.
+    pub offsets: Lanes,
+}
+
+impl Batch {
+    #[inline(always)]
+    pub fn offset(&self, lane: usize) -> usize {
+        self.offsets[lane] as usize
+    }
+
+    pub fn address(&self, offset: usize) -> u64 {
+        self.base.wrapping_add(offset as u64)
+    }
+
+    #[inline(always)]
+    pub fn is_uniform(&self) -> bool {
+        self.offsets.matches(|_| self.offsets[0])
+    }
+
+    /// Whether the whole warp takes part, and each lane follows on from the one before.
+    #[inline(always)]
+    pub fn is_contiguous(&self, bytes: usize) -> bool {
+        self.lanes == ALL && self.offsets.matches(|lane| self.offsets[0].wrapping_add((lane * bytes) as u32))
+    }
+
+    /// How many 32-byte sectors it touches.
+    #[inline(always)]
+    fn sectors(&self) -> u32 {
+        let sectors = Lanes::from_fn(|lane| self.offsets[lane].wrapping_add(self.base as u32) >> 5);
+        let mut next = sectors;
+        next.0[..WARP - 1].copy_from_slice(&sectors.0[1..]);
+        if ballot(|lane| next[lane] < sectors[lane]) == 0 {
+            return ballot(|lane| next[lane] != sectors[lane]).count_ones() + 1;
+        }
+        let (mut rest, mut count) = (self.lanes, 0);
+        while rest != 0 {
+            let sector = sectors[lanes::first(rest)];
+            rest &= ballot(|lane| sectors[lane] != sector);
+            count += 1;
+        }
+        count
+    }
+}
+
+/// What serving a batch needs, borrowed apart.
+pub struct Opened<'t> {
+    pub region: &'t mut Region,
+    /// Where races are looked for.
+    pub watch: Option<Watch<'t>>,
+    pub staging: &'t mut Staging,
+}
+
+impl Turn<'_, '_> {
+    #[inline(always)]
+    pub fn request(&mut self, site: u32, address: &Address, bytes: usize, lanes: Mask) -> Request {
+        if self.warp.taints.any() {
+            self.consume(address.base.low, lanes, self.run.program.sites[site as usize].pc);
+        }
+        let (low, high) =
+            (self.warp.registers.read(address.base.low), self.warp.registers.read(address.base.high));
+        let (offset_low, offset_high) = i64::split(address.offset);
+        let sum = Lanes::from_fn(|lane| low[lane].wrapping_add(offset_low));
+        let high = match address.space.and_then(window::of) {
+            Some(window) => Lanes::splat(window),
+            None => Lanes::from_fn(|lane| {
+                high[lane].wrapping_add(offset_high).wrapping_add((sum[lane] < low[lane]).into())
+            }),
+        };
+        Request { site, low: sum, high, is_global: address.space == Some(Space::Global), bytes, lanes }
+    }
+
+    /// Takes the next lanes off the request. Lanes that are stray or misaligned are reported and passed over.
+    #[inline(always)]
+    pub fn next_batch(&mut self, request: &mut Request) -> Option<Batch> {
+        while request.lanes != 0 {
+            let lane = lanes::first(request.lanes);
+            let (space, index, start, len) = self.allocation(request, lane);
+            let (start_low, start_high) = u64::split(start);
+            let offsets = Lanes::from_fn(|lane| request.low[lane].wrapping_sub(start_low));
+            let (last, alignment) = (len.saturating_sub(request.bytes) as u32, request.bytes as u32 - 1);
+            let fits = ballot(|lane| {
+                let high = start_high.wrapping_add((request.low[lane] < start_low).into());
+                (request.high[lane] == high) & (offsets[lane] <= last) & (request.low[lane] & alignment == 0)
+            });
+            let lanes = if len < request.bytes { 0 } else { request.lanes & fits };
+            if !lanes::has(lanes, lane) {
+                self.reject(request, space, lane);
+                continue;
+            }
+            request.lanes &= !lanes;
+            let mut batch = Batch { space, index, base: start, lanes, offsets };
+            if space != Space::Global {
+                batch.base = start_low.into();
+            }
+            if space == Space::Local {
+                let stride = self.run.program.local_stride();
+                batch.offsets =
+                    Lanes::from_fn(|lane| offsets[lane].wrapping_add((self.thread(lane) * stride) as u32));
+            }
+            if lanes != ALL {
+                let last = Lanes::splat(batch.offsets[lanes.ilog2() as usize]);
+                batch.offsets = Lanes::select(lanes, &batch.offsets, &last);
+            }
+            if space == Space::Global {
+                self.run.counts.global_sectors += u64::from(batch.sectors());
+            }
+            return Some(batch);
+        }
+        None
+    }
+
+    /// The space, index, generic address and length of the allocation that a lane aims at.
+    #[inline(always)]
+    fn allocation(&self, request: &Request, lane: usize) -> (Space, usize, u64, usize) {
+        let (low, high) = (request.low[lane], request.high[lane]);
+        let space = if request.is_global { Space::Global } else { window::space(high) };
+        let (index, start, len) = match space {
+            Space::Global => match self.run.memory.locate(request.address(lane), 1) {
+                Ok((index, _)) => {
+                    let buffer = &self.run.memory.buffers[index];
+                    (index, buffer.address, buffer.region.len)
+                }
+                Err(_) => (0, 0, 0),
+            },
+            Space::Shared => {
+                let rank =
+                    (low >> window::RANK_SHIFT).checked_sub(1).map_or(self.block.rank, |rank| rank as usize);
+                let len = self.shared.get(rank).map_or(0, |shared| shared.region.len);
+                (rank, u64::join((low & !window::OFFSET_MASK) + window::SHARED_START, high), len)
+            }
+            Space::Local => (0, u64::join(0, high), self.run.program.signature.local as usize),
+            Space::Param => (0, u64::join(0, high), self.run.params.len),
+        };
+        (space, index, start, len)
+    }
+
+    #[cold]
+    fn reject(&mut self, request: &mut Request, space: Space, lane: usize) {
+        request.lanes &= !(1 << lane);
+        let address = if space == Space::Global { request.address(lane) } else { request.low[lane].into() };
+        let is_aligned = address.is_multiple_of(request.bytes as u64);
+        let is_mapped = space != Space::Global || self.run.memory.buffer_at(address).is_some();
+        let kind = if is_mapped && !is_aligned { HazardKind::Misaligned } else { HazardKind::Stray };
+        self.hazard(kind, request.site, space, address, lane);
+    }
+
+    pub fn hazard(&mut self, kind: HazardKind, site: u32, space: Space, address: u64, lane: usize) {
+        let site = self.run.program.sites[site as usize];
+        let event = self.event(site.kind, site.pc, lane);
+        self.run.log.hazard(kind, space, address, event, None);
+    }
+
+    #[inline(always)]
+    pub fn open(&mut self, batch: &Batch, site: u32) -> Opened<'_> {
+        let (run, clock) = (&mut *self.run, &self.block.clock);
+        let (region, shadow) = match batch.space {
+            Space::Global => {
+                (&mut run.memory.buffers[batch.index].region, Some(&mut run.buffers[batch.index].shadow))
+            }
+            Space::Shared => {
+                let shared = &mut self.shared[batch.index];
+                (&mut shared.region, Some(&mut shared.shadow))
+            }
+            Space::Local => (&mut self.block.local, None),
+            Space::Param => (&mut run.params, None),
+        };
+        let watch = match shadow {
+            Some(shadow) if run.options.check => {
+                let stamp = clock.packing.stamp(
+                    clock.serial,
+                    clock.now,
+                    self.warp.index * WARP,
+                    self.is_diverged,
+                    site,
+                );
+                Some(run.detector.watch(
+                    shadow,
+                    clock,
+                    &run.program.sites,
+                    stamp,
+                    batch.space == Space::Shared,
+                ))
+            }
+            _ => None,
+        };
+        Opened { region, watch, staging: &mut run.staging }
+    }
+
+    /// After a batch has been served: reports its races.
+    #[inline(always)]
+    pub fn close(&mut self, batch: &Batch) {
+        while let Some(race) = self.run.detector.next_race() {
+            let [later, earlier] = [race.later, race.earlier].map(|stamp| {
+                let site = self.run.program.sites[stamp.site()];
+                let thread = self.run.thread(self.block.clock.packing.serial(stamp), stamp.thread());
+                Event { kind: site.kind, pc: site.pc, thread }
+            });
+            self.run.log.hazard(
+                HazardKind::Race,
+                batch.space,
+                batch.address(race.offset),
+                later,
+                Some(earlier),
+            );
+        }
+    }
+
+    /// Notes that a batch has written memory.
+    #[inline(always)]
+    pub fn wrote(&mut self, batch: &Batch, bytes: usize, may_have_changed: bool) {
+        self.run.progress += u64::from(may_have_changed);
+        if batch.space == Space::Global {
+            self.run.global_progress += u64::from(may_have_changed);
+            self.run.buffers[batch.index].is_stored_to = true;
+            self.run.counts.global_bytes_written += (bytes * batch.lanes.count_ones() as usize) as u64;
+        }
+    }
+
+    /// The name of a lane's address for synchronising through it, where other threads can reach it.
+    pub fn word(&self, batch: &Batch, lane: usize) -> Option<Word> {
+        let offset = batch.offset(lane);
+        match batch.space {
+            Space::Global => Some(Word { owner: None, address: batch.address(offset) }),
+            Space::Shared => Some(Word {
+                owner: Some(self.block.clock.cluster.start + batch.index as u32),
+                address: offset as u64,
+            }),
+            Space::Local | Space::Param => None,
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The inner loops of loads and stores, with a fast one for each common shape of access.
+
+use super::locate::Batch;
+use crate::check::Watch;
+use crate::lanes::{self, Lanes, WARP};
+use crate::memory::{Region, WRITTEN};
+
+/// Expands the call once for each usual vector of words, so that its loops have constant lengths.
+macro_rules! by_vector {
+    ($bytes:expr, $count:expr, $words:ident($($argument:expr),*), $otherwise:expr) => {
+        match ($bytes, $count) {
+            (4, 1) => $words::<1>($($argument),*),
+            (4, 2) => $words::<2>($($argument),*),
+            (4, 4) => $words::<4>($($argument),*),
+            _ => $otherwise,
+        }
+    };
+}
+
+/// Reads the batch into `pieces`, whose other lanes are lost unless it `merges`. Returns whether any of it
+/// may be unwritten, which is exact enough only under a watch.
+#[inline(always)]
+pub fn gather(
+    region: &Region,
+    watch: Option<Watch<'_>>,
+    batch: &Batch,
+    bytes: usize,
+    pieces: &mut [Lanes],
+    merges: bool,
+) -> bool {
+    let shape = if merges { 0 } else { bytes };
+    by_vector!(
+        shape,
+        pieces.len(),
+        gather_words(region, watch, batch, pieces),
+        gather_pieces(region, watch, batch, bytes, pieces)
+    )
+}
+
+#[inline(always)]
+fn gather_words<const N: usize>(
+    region: &Region,
+    watch: Option<Watch<'_>>,
+    batch: &Batch,
+    pieces: &mut [Lanes],
+) -> bool {
+    let (pieces, poison, start) = (&mut pieces[..N], region.poison, batch.offset(0) / 4);
+    let is_written = |word: usize, words: usize| {
+        region.flags[word..][..words].iter().fold(WRITTEN, |all, flags| all & flags) == WRITTEN
+    };
+    if batch.is_uniform() {
+        for (piece, word) in pieces.iter_mut().zip(&region.words[start..][..N]) {
+            *piece = Lanes::splat(word ^ poison);
+        }
+        if let Some(mut watch) = watch {
+            // Shadow memory keeps two readers, so the lanes between these would leave no trace.
+            watch.read(4 * start, 4, N, |_| lanes::first(batch.lanes));
+            watch.read(4 * start, 4, N, |_| batch.lanes.ilog2() as usize);
+        }
+        return !is_written(start, N);
+    }
+    if batch.is_contiguous(4 * N) {
+        let words = &region.words[start..][..N * WARP];
+        for (index, piece) in pieces.iter_mut().enumerate() {
+            *piece = Lanes::from_fn(|lane| words[lane * N + index] ^ poison);
+        }
+        if let Some(mut watch) = watch {
+            let head = Watch::room(4 * start, 4);
+            if head >= N * WARP {
+                watch.read(4 * start, 4, N * WARP, |word| word / N);
+            } else {
+                watch.read(4 * start, 4, head, |word| word / N);
+                watch.read(4 * (start + head), 4, N * WARP - head, |word| (head + word) / N);
+            }
+        }
+        return !is_written(start, N * WARP);
+    }
+    let mut all_written = true;
+    for lane in lanes::each(batch.lanes) {
+        let start = batch.offset(lane) / 4;
+        for (piece, word) in pieces.iter_mut().zip(&region.words[start..][..N]) {
+            piece[lane] = word ^ poison;
+        }
+    }
+    if let Some(mut watch) = watch {
+        for lane in lanes::each(batch.lanes) {
+            watch.read(batch.offset(lane), 4, N, |_| lane);
+            all_written &= is_written(batch.offset(lane) / 4, N);
+        }
+        return !all_written;
+    }
+    true
+}
+
+#[inline(always)]
+fn gather_pieces(
+    region: &Region,
+    mut watch: Option<Watch<'_>>,
+    batch: &Batch,
+    bytes: usize,
+    pieces: &mut [Lanes],
+) -> bool {
+    let mut any_blank = false;
+    for lane in lanes::each(batch.lanes) {
+        for (index, piece) in pieces.iter_mut().enumerate() {
+            let offset = batch.offset(lane) + index * bytes;
+            piece[lane] = region.get(offset, bytes);
+            any_blank |= region.is_blank(offset, bytes);
+        }
+        if let Some(watch) = &mut watch {
+            watch.read(batch.offset(lane), bytes, pieces.len(), |_| lane);
+        }
+    }
+    any_blank
+}
+
+/// Writes the batch from `pieces`. Of lanes with one address, the highest wins.
+#[inline(always)]
+pub fn scatter(
+    region: &mut Region,
+    watch: Option<Watch<'_>>,
+    batch: &Batch,
+    bytes: usize,
+    pieces: &[Lanes],
+    is_strong: bool,
+) {
+    let shape = if is_strong { 0 } else { bytes };
+    by_vector!(
+        shape,
+        pieces.len(),
+        scatter_words(region, watch, batch, pieces),
+        scatter_pieces(region, watch, batch, bytes, pieces, is_strong)
+    );
+}
+
+#[inline(always)]
+fn scatter_words<const N: usize>(
+    region: &mut Region,
+    mut watch: Option<Watch<'_>>,
+    batch: &Batch,
+    pieces: &[Lanes],
+) {
+    let (pieces, poison) = (&pieces[..N], region.poison);
+    if batch.is_contiguous(4 * N) {
+        let mut new = [[0; N]; WARP];
+        for (lane, vector) in new.iter_mut().enumerate() {
+            *vector = std::array::from_fn(|index| pieces[index][lane] ^ poison);
+        }
+        let (new, start) = (new.as_flattened(), batch.offset(0) / 4);
+        let (words, flags) = (&mut region.words[start..][..N * WARP], &mut region.flags[start..][..N * WARP]);
+        if let Some(watch) = &mut watch {
+            let changes = |word: usize| (words[word] != new[word]) | (flags[word] != WRITTEN);
+            let head = Watch::room(4 * start, 4);
+            if head >= N * WARP {
+                watch.write(4 * start, 4, N * WARP, |word| word / N, changes);
+            } else {
+                watch.write(4 * start, 4, head, |word| word / N, changes);
+                watch.write(
+                    4 * (start + head),
+                    4,
+                    N * WARP - head,
+                    |word| (head + word) / N,
+                    |word| changes(head + word),
+                );
+            }
+        }
+        words.copy_from_slice(new);
+        flags.fill(WRITTEN);
+        return;
+    }
+    for lane in lanes::each(batch.lanes) {
+        let new: [u32; N] = std::array::from_fn(|index| pieces[index][lane] ^ poison);
+        let start = batch.offset(lane) / 4;
+        let (words, flags) = (&mut region.words[start..][..N], &mut region.flags[start..][..N]);
+        if let Some(watch) = &mut watch {
+            watch.write(
+                4 * start,
+                4,
+                N,
+                |_| lane,
+                |word| (words[word] != new[word]) | (flags[word] != WRITTEN),
+            );
+        }
+        words.copy_from_slice(&new);
+        flags.fill(WRITTEN);
+    }
+}
+
+#[inline(always)]
+fn scatter_pieces(
+    region: &mut Region,
+    mut watch: Option<Watch<'_>>,
+    batch: &Batch,
+    bytes: usize,
+    pieces: &[Lanes],
+    is_strong: bool,
+) {
+    for lane in lanes::each(batch.lanes) {
+        for (index, piece) in pieces.iter().enumerate() {
+            let offset = batch.offset(lane) + index * bytes;
+            if let Some(watch) = &mut watch {
+                let changes = !region.holds(offset, bytes, piece[lane]);
+                if is_strong {
+                    watch.write_strongly(offset, bytes, lane, changes);
+                } else {
+                    watch.write(offset, bytes, 1, |_| lane, |_| changes);
+                }
+            }
+            region.set(offset, bytes, piece[lane]);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Atomics, and the order that strong accesses give.
+
+use super::locate::{Batch, Opened};
+use super::turn::Turn;
+use crate::check::{Publication, Taint};
+use crate::lanes::{self, Lanes, Mask};
+use crate::program::{Atomic, Semantics, Slot, Value};
+use crate::report::{AccessKind, Space};
+use crate::simd;
+
+impl Turn<'_, '_> {
+    /// Lanes take effect from the lowest. Returns whether this was a poll that found nothing new.
+    pub fn atomic(&mut self, atomic: &Atomic, active: Mask) -> bool {
+        let (pc, lane) = (self.run.program.sites[atomic.site as usize].pc, lanes::first(active));
+        atomic.operands.iter().for_each(|operand| self.consume(operand.low, active, pc));
+        self.run.counts.atomics += u64::from(active.count_ones());
+        self.run.staging.taints = Default::default();
+        let (mut old, mut changed) = ([Lanes::splat(self.run.memory.poison()); 2], false);
+        let address = simd::run(
+            #[inline(always)]
+            || {
+                let mut request = self.request(atomic.site, &atomic.address, atomic.bytes, active);
+                while let Some(mut batch) = self.next_batch(&mut request) {
+                    if self.drop_forbidden(&mut batch, &request) {
+                        changed |= self.update(atomic, &batch, &mut old);
+                    }
+                }
+                self.warp.registers.put::<u64>(atomic.result, &old, active);
+                request.address(lane)
+            },
+        );
+        for slot in [atomic.result.low, atomic.result.high] {
+            self.warp.taints.set(slot, self.run.staging.taints[0], active);
+        }
+        !changed
+            && atomic.result.low != Slot::SINK
+            && self.warp.polls.is_spinning([pc, address as u32, old[0][lane]])
+    }
+
+    /// Returns whether memory changed.
+    #[inline(always)]
+    fn update(&mut self, atomic: &Atomic, batch: &Batch, old: &mut [Lanes; 2]) -> bool {
+        let (check, is_global) = (self.run.options.check, batch.space == Space::Global);
+        let (bytes, count) = (atomic.bytes.min(4), atomic.bytes.div_ceil(4));
+        if check {
+            self.check_written(atomic, batch);
+            self.observe(batch, atomic.site);
+        }
+        let registers = &self.warp.registers;
+        let [a, b] =
+            atomic.operands.map(|operand| [*registers.read(operand.low), *registers.read(operand.high)]);
+        let Opened { region, mut watch, .. } = self.open(batch, atomic.site);
+        let mut changed = false;
+        for lane in lanes::each(batch.lanes) {
+            let offset = batch.offset(lane);
+            (old[0][lane], old[1][lane]) =
+                (region.get(offset, bytes), if count == 2 { region.get(offset + 4, 4) } else { 0 });
+            let value = |halves: &[Lanes; 2]| u64::join(halves[0][lane], halves[1][lane]);
+            let new = (atomic.update)(value(old), [value(&a), value(&b)], is_global);
+            for piece in 0..count {
+                let (offset, new) = (offset + 4 * piece, (new >> (32 * piece)) as u32);
+                let changes = !region.holds(offset, bytes, new);
+                if let Some(watch) = &mut watch {
+                    watch.write_strongly(offset, bytes, lane, changes);
+                }
+                region.set(offset, bytes, new);
+                changed |= changes;
+            }
+        }
+        self.close(batch);
+        self.wrote(batch, atomic.bytes, changed);
+        if check {
+            self.publish(batch, atomic.site);
+        }
+        changed
+    }
+
+    /// An update of unwritten memory uses it. An exchange only passes it on, as a load does.
+    #[inline(always)]
+    fn check_written(&mut self, atomic: &Atomic, batch: &Batch) {
+        let bytes = atomic.bytes.min(4);
+        let region = self.open(batch, atomic.site).region;
+        if lanes::each(batch.lanes).any(|lane| region.is_blank(batch.offset(lane), bytes)) {
+            self.taint_blanks(batch, atomic.site, bytes, 1);
+            if !atomic.is_exchange {
+                let taint = std::mem::replace(&mut self.run.staging.taints[0], Taint::NONE);
+                self.run.log.used_unwritten(taint.origin, self.run.program.sites[atomic.site as usize].pc);
+            }
+        }
+    }
+
+    fn semantics(&self, site: u32) -> Semantics {
+        self.run.program.sites[site as usize].strong.expect("the access is strong")
+    }
+
+    /// The lanes of a strong read learn what was released at their addresses.
+    #[inline(never)]
+    pub fn observe(&mut self, batch: &Batch, site: u32) {
+        if self.run.detector.history.published.is_empty() {
+            return;
+        }
+        for lane in lanes::each(batch.lanes) {
+            if let Some(word) = self.word(batch, lane) {
+                let (thread, semantics) = (self.thread(lane), self.semantics(site));
+                self.block.clock.observe(thread, word, semantics, &mut self.run.detector.history);
+            }
+        }
+    }
+
+    /// The lanes of a strong write release what its order, or an earlier fence, gives them.
+    #[inline(never)]
+    pub fn publish(&mut self, batch: &Batch, site: u32) {
+        let Semantics { order, scope } = self.semantics(site);
+        let (clock, history) = (&mut self.block.clock, &mut self.run.detector.history);
+        let released = order.release.then(|| clock.release(self.warp.index, batch.lanes, history));
+        if history.is_empty() {
+            return;
+        }
+        let continues = self.run.program.sites[site as usize].kind == AccessKind::Atomic;
+        for lane in lanes::each(batch.lanes) {
+            if let Some(word) = self.word(batch, lane) {
+                let write = Publication { scope, released, continues };
+                self.block.clock.publish(self.thread(lane), word, write, &mut self.run.detector.history);
+            }
+        }
+    }
+}
