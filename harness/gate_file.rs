@@ -44,6 +44,8 @@ pub struct GateFile {
     pub helpers: Vec<String>,
     pub block_still_failing: bool,
     pub waive_precision: bool,
+    #[serde(deserialize_with = "one_or_many")]
+    pub accept: Vec<String>,
     pub trace: bool,
     pub pins: Pins,
     pub semantics: SemanticsOverrides,
@@ -69,7 +71,7 @@ pub struct Pins {
     pub patches: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, serde::Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SemanticsOverrides {
     ties_k: Option<Ties>,
@@ -80,7 +82,28 @@ pub struct SemanticsOverrides {
     batch_invariant: Option<bool>,
 }
 
+/// A name under `accept`, as the verdict spells it.
+pub fn accepted_name(written: &str) -> String {
+    match written {
+        "min-p" => "min_p",
+        "draws" => "sample",
+        name => name,
+    }
+    .into()
+}
+
 impl SemanticsOverrides {
+    /// The keys that are set. To set one is to accept that the two samplers declare it differently.
+    pub fn keys(&self) -> Vec<String> {
+        let set = serde_json::to_value(self).unwrap_or_default();
+        set.as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+
     pub fn apply(&self, declared: Semantics) -> Semantics {
         Semantics {
             ties_k: self.ties_k.unwrap_or(declared.ties_k),

@@ -32,6 +32,12 @@ pub struct Job {
 }
 
 impl Job {
+    /// Each logits file, with the family of its cases.
+    pub fn labelled_logits(&self) -> impl Iterator<Item = (String, &Arc<Logits>)> {
+        let label = |index| if index == 0 { "logits".into() } else { format!("logits{}", index + 1) };
+        self.logits.iter().enumerate().map(move |(index, file)| (label(index), file))
+    }
+
     pub fn sources(&self) -> Pair<&Source> {
         Pair { baseline: self.baseline.as_ref(), candidate: &self.candidate }
     }

@@ -18,6 +18,11 @@ impl<T> Pair<T> {
         Pair { baseline: self.baseline.as_mut(), candidate: &mut self.candidate }
     }
 
+    /// The baseline first, if there is one.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.baseline.iter().chain([&self.candidate])
+    }
+
     pub fn map<U>(self, mut convert: impl FnMut(T) -> U) -> Pair<U> {
         Pair { baseline: self.baseline.map(&mut convert), candidate: convert(self.candidate) }
     }

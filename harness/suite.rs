@@ -34,6 +34,8 @@ pub enum Pace {
     Fast,
     /// Every draw filters the whole row again.
     PerDraw,
+    /// A kernel is compiled for each vocabulary size.
+    Specialised,
     /// Triton's interpreter: a tenth of a second or more for each row.
     Interpreted,
 }

@@ -33,8 +33,8 @@ pub fn contender(
             let mut trace =
                 sampler.call(Call { function, batch, draws: 1, options: &Default::default() })?.trace;
             // The plan is the harness's way to learn the launches, and no part of a call.
-            trace.launches.remove("plan");
-            launches.insert(filtering.name().to_owned(), trace.launches);
+            trace.activity.launches.remove("plan");
+            launches.insert(filtering.name().to_owned(), trace.activity.launches);
         }
     }
     let target = if let Execution::Gpu { architecture, .. } = &execution {

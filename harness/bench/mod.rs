@@ -66,9 +66,9 @@ pub fn run<T: Timer>(
         .map(|(source, timer)| inspect::contender(source, *timer, function, options, &mut warnings));
 
     // The stand-in driver goes through every step, and its times are thrown away.
-    let runs = profiles
-        .each_ref()
-        .map(|profile| !matches!(profile.execution, Execution::Emulated | Execution::Interpreted));
+    let runs = profiles.each_ref().map(|profile| {
+        matches!(profile.execution, Execution::Gpu { .. } | Execution::StandIn | Execution::Cpu)
+    });
     let is_real =
         profiles.each_ref().map(|profile| profile.execution.is_gpu() || profile.execution == Execution::Cpu);
     let on_device =

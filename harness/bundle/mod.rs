@@ -48,8 +48,13 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
     let findings = &run.results.findings;
     // A wheel has thousands of files. Those that ran, or that a patch touched, are enough to redo the patches.
     let touched = job.series.steps.iter().flat_map(|step| step.touched());
-    let wanted: BTreeSet<_> =
-        findings.files_run(true).into_iter().chain(findings.files_run(false)).chain(touched).collect();
+    let wanted: BTreeSet<_> = findings
+        .baseline
+        .iter()
+        .chain([&findings.candidate])
+        .flat_map(|sampler| &sampler.files_run)
+        .chain(touched)
+        .collect();
     let sources = job.sources().map(|source: &Source| -> Tree {
         let kept = source.tree.iter().filter(|(path, _)| **path == source.entry || wanted.contains(path));
         kept.map(|(path, bytes)| (path.clone(), bytes.clone())).collect()

@@ -2,8 +2,10 @@
 
 mod batch;
 
+use std::collections::BTreeSet;
+
 pub use batch::{Batch, PADDING};
-use evidence::{Check, Failure, FaultKind, Function, Options, Trace};
+use evidence::{Activity, Check, Failure, FaultKind, Function, Hazard, Options};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy)]
@@ -26,6 +28,41 @@ impl Answer {
         Self { output, trace: Trace::default() }
     }
 }
+
+/// What ran during a call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trace {
+    #[serde(flatten)]
+    pub activity: Activity,
+    /// The paths, in the sampler's source tree, of the files whose code ran.
+    pub files: BTreeSet<String>,
+    pub hazards: Vec<Hazard>,
+}
+
+impl Trace {
+    /// Adds what ran in another call. The first receipts stand, and the first example of each hazard.
+    pub fn absorb(&mut self, Self { activity, files, hazards }: Self) {
+        for (kernel, count) in activity.launches {
+            *self.activity.launches.entry(kernel).or_default() += count;
+        }
+        self.activity.routes.extend(activity.routes);
+        if self.activity.receipts.is_empty() {
+            self.activity.receipts = activity.receipts;
+        }
+        self.files.extend(files);
+        for hazard in hazards {
+            if !self.hazards.iter().any(|known| known.is_at_place_of(&hazard)) {
+                self.hazards.push(hazard);
+            }
+        }
+    }
+}
+
+/// The error of a call that says nothing of the sampler. Its case did not run, and the run goes on.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.detail)]
+pub struct NotRun(pub Fault);
 
 /// The same number of values for each row, row after row.
 #[derive(Clone, Debug)]
@@ -61,8 +98,9 @@ impl Output {
     }
 }
 
-/// A call that gave no usable output, through the sampler's own doing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A call that gave no usable output.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{detail}")]
 pub struct Fault {
     pub kind: FaultKind,
     /// The message or traceback. It names files by their path in the source tree.
@@ -85,7 +123,8 @@ impl From<&Fault> for Failure {
             FaultKind::Bounds => (Check::Bounds, "touches memory outside its buffers"),
             FaultKind::Parameters => (Check::Bounds, "overwrites its parameters"),
             FaultKind::Barrier => (Check::Barrier, "diverges at a barrier"),
+            FaultKind::Unmodelled | FaultKind::Machine => unreachable!("a worker turns these into `NotRun`"),
         };
-        Self::new(check, symptom, "an answer", &fault.detail, 1.0)
+        Self { is_fault: true, ..Self::new(check, symptom, "an answer", &fault.detail, 1.0) }
     }
 }

@@ -9,6 +9,7 @@ mod invariants;
 mod matrix;
 mod parameters;
 pub mod real;
+mod route;
 pub mod rows;
 pub mod shapes;
 mod sharp;
@@ -90,13 +91,20 @@ impl Size {
     pub fn of(suite: Suite, pace: Pace) -> Self {
         match pace {
             Pace::Interpreted => suite.pick(Self::InterpretedQuick, Self::Interpreted, Self::Interpreted),
-            Pace::Fast | Pace::PerDraw => suite.pick(Self::Quick, Self::Standard, Self::Full),
+            Pace::Fast | Pace::PerDraw | Pace::Specialised => {
+                suite.pick(Self::Quick, Self::Standard, Self::Full)
+            }
         }
     }
 
     pub fn is_interpreted(self) -> bool {
         self <= Self::Interpreted
     }
+}
+
+/// The length of a row that would be `wanted` tokens long, for a sampler of this pace.
+pub fn vocabulary(_size: Size, _pace: Pace, wanted: usize) -> usize {
+    wanted
 }
 
 pub struct Catalogue {

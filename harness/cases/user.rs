@@ -6,36 +6,26 @@ use anyhow::{Result, ensure};
 use rand::Rng;
 use samplegate_reference::Params;
 
+use super::Case;
 use super::aim::Filtering;
-use super::{Case, Size};
 use crate::call::Batch;
 use crate::digest::seeded_rng;
 use crate::limits;
 use crate::logits::Logits;
 
-/// How many rows of a file the plan takes.
-pub fn rows_taken(logits: &Logits, size: Size) -> usize {
-    logits.rows.min(match size {
-        Size::InterpretedQuick => 2,
-        Size::Interpreted => 16,
-        _ => usize::MAX,
-    })
-}
-
 /// Under the file's own filters, or else under each of the usual three.
-pub fn cases(logits: &Arc<Logits>, label: &str, size: Size) -> Result<Vec<Case>> {
+pub fn cases(logits: &Arc<Logits>, label: &str) -> Result<Vec<Case>> {
     let usual = Filtering::ALL.map(|filtering| (filtering.name(), filtering.usual()));
     let settings = if logits.has_filters() { &[("as-given", Params::OFF)][..] } else { &usual };
-    let taken = rows_taken(logits, size);
     let mut cases = Vec::new();
-    let batches = || logits.chunks(64, 1 << 21).take_while(|rows| rows.start < taken);
+    let batches = || logits.chunks(64, 1 << 21);
     ensure!(
         batches().nth(limits::BATCHES).is_none(),
         "{} makes over {} batches, which is the limit for a gate",
         logits.path.display(),
         limits::BATCHES
     );
-    for rows in batches().map(|rows| rows.start..rows.end.min(taken)) {
+    for rows in batches() {
         for &(setting, others) in settings {
             let (file, range) = (Arc::clone(logits), rows.clone());
             let build = move |case: &Case, seed| {

@@ -6,6 +6,7 @@ use evidence::{Check, Failure};
 use samplegate_reference::Ties;
 
 use super::scan::{count, highest, only, sum};
+use super::tolerance::{EPSILON, SCALED_LOGITS};
 use super::{Truth, ties};
 use crate::text::{figure, plural};
 
@@ -97,8 +98,16 @@ fn gather<'r>(truth: &Truth, row: &'r [f32]) -> Cow<'r, [f32]> {
 }
 
 fn values(truth: &Truth, input: &[f32], output: &[f32]) -> Option<Failure> {
-    let differs =
-        |divisor: f32| move |input: f32, output: f32| (output != MASKED) & (output != input / divisor);
+    let differs = |divisor: f32| {
+        // Division rounds, and a GPU may flush a subnormal result to zero.
+        let (share, least) =
+            if divisor == 1.0 { (0.0, 0.0) } else { ((SCALED_LOGITS * EPSILON) as f32, f32::MIN_POSITIVE) };
+        move |input: f32, output: f32| {
+            let due = input / divisor;
+            let is_near = due.is_finite() & ((output - due).abs() <= share * due.abs() + least);
+            (output != MASKED) & (output != due) & !is_near
+        }
+    };
     let mut wrong = (count(input, output, |input, output| (output != MASKED) & (output != input)), 1.0);
     let temperature = truth.given.temperature;
     if wrong.0 > 0 && temperature != 1.0 && temperature != 0.0 {

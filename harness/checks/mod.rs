@@ -4,6 +4,7 @@ pub mod drawn;
 pub mod harm;
 pub mod mask;
 pub mod peers;
+pub mod probabilities;
 mod scan;
 #[cfg(test)]
 mod tests;

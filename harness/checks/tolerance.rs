@@ -16,6 +16,12 @@ pub const MERGED_LOGITS: f64 = 16.0;
 /// Scaling by a temperature, or adding ln(min_p) to the maximum, rounds by this many ε|x|.
 pub const ROUNDED_LOGITS: f64 = 4.0;
 
+/// A kept logit may be this many ε|x| from x / T: a GPU's usual division is good to 2 ulp, as is x · (1 / T).
+pub const SCALED_LOGITS: f64 = 8.0;
+
+/// A probability may be off by ε(BAND_BASE + this · z) of itself, where z is the size of its exponent.
+pub const ROUNDED_EXPONENTS: f64 = 8.0;
+
 /// ln 2⁻¹²⁶, under which a float32 probability is not judged, and a hair for its own rounding.
 pub const LN_SMALLEST_PROBABILITY: f64 = -126.0 * std::f64::consts::LN_2 + 1e-3;
 
@@ -31,6 +37,8 @@ pub fn table() -> BTreeMap<String, f64> {
         ("band_base", BAND_BASE),
         ("merged_logits", MERGED_LOGITS),
         ("rounded_logits", ROUNDED_LOGITS),
+        ("scaled_logits", SCALED_LOGITS),
+        ("rounded_exponents", ROUNDED_EXPONENTS),
         ("ln_smallest_probability", LN_SMALLEST_PROBABILITY),
         ("precision_factor", PRECISION_FACTOR),
         ("surprise", SURPRISE),

@@ -3,7 +3,7 @@ use evidence::matches;
 
 use super::output::say;
 use crate::cases::{Size, catalogue};
-use crate::draws::battery;
+use crate::draws::{Scope, battery};
 use crate::exit::Exit;
 use crate::report::table::Table;
 use crate::suite::{Pace, Suite};
@@ -27,7 +27,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let pace = if args.interpreted { Pace::Interpreted } else { Pace::Fast };
     let masks = catalogue(Size::of(args.suite, pace), Default::default()).into_iter();
-    let draws = battery(args.suite, pace, Default::default(), Default::default(), 0, 2).into_iter();
+    let draws = battery(Scope { pace, shares: 2, ..Scope::new(args.suite, 0) }).into_iter();
     let rows = masks
         .map(|case| vec![case.name, format!("{} × {}", case.rows, case.vocab), case.purpose.into()])
         .chain(draws.map(|one| vec![one.name.clone(), format!("{} draws", one.draws()), one.purpose.into()]))

@@ -10,7 +10,7 @@ use evidence::Policy;
 use super::output::warn;
 use crate::bundle::Provenance;
 use crate::digest::sha256_file;
-use crate::gate_file::GateFile;
+use crate::gate_file::{self, GateFile};
 use crate::job::Job;
 use crate::logits::Logits;
 use crate::patch::list::{self, Donor, Listed};
@@ -243,6 +243,12 @@ fn finish(
         strict: settings.strict || gate.strict,
         block_still_failing: gate.block_still_failing,
         waive_precision: gate.waive_precision,
+        accept: gate
+            .accept
+            .iter()
+            .map(|name| gate_file::accepted_name(name))
+            .chain(gate.semantics.keys())
+            .collect(),
         max_slowdown: gate.speed.max_slowdown,
         max_peak_mib: gate.speed.max_peak_mib,
     };

@@ -121,7 +121,7 @@ pub fn main() -> ExitCode {
     let exit = ran.unwrap_or_else(|error| {
         let message = crate::text::printable(&format!("{error:#}"));
         output::note(format_args!("{} {message}", console::style("error:").for_stderr().red().bold()));
-        Exit::Error
+        if error.is::<crate::call::NotRun>() { Exit::Inconclusive } else { Exit::Error }
     });
     exit.into()
 }

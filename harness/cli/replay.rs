@@ -37,8 +37,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     let (mut saved, host) = (Saved::read(&args.example)?, args.machine.host(&GateFile::default())?);
     let (source, _) = load_patched(&args.sampler, &args.patches, &host)?;
     let mut worker = engines::open(&source, &host)?;
+    // Any sampler can replay an example from another's route.
+    let route = &mut saved.recipe.options.route;
+    route.take_if(|name| worker.profile().route(Some(name)).is_none());
     if args.own_semantics {
-        saved.rules.semantics = worker.profile().semantics;
+        saved.rules.semantics = worker.profile().on_route(route.as_deref()).unwrap_or_default().1;
     }
     saved.recipe.draws = saved.recipe.draws.max(1);
     let (outcome, observed) =

@@ -7,6 +7,7 @@ use super::statistics::{draws_for, honest_bound};
 use super::{Experiment, Settings, Test, routes, streams};
 use crate::cases::aim::at_rank;
 use crate::cases::rows::{Dice, MASKED, hide};
+use crate::cases::{Size, vocabulary};
 use crate::checks::tolerance::EPSILON;
 use crate::digest::seeded_rng;
 use crate::suite::{Pace, Suite};
@@ -16,14 +17,55 @@ const MOST_TESTS: usize = 220;
 /// A sampler that makes noise for each token of each draw holds this many numbers in a call.
 const CALL_CELLS: usize = 1 << 24;
 
+/// About how many experiments a small battery has, and so shares a budget among.
+const EXPERIMENTS: usize = 32;
+/// With fewer draws than this, an experiment shows too little to be worth its name.
+const FEWEST_DRAWS: usize = 1024;
+/// A draw on the executor costs about the same on any row up to this long.
+const SHORT_ROW: usize = 8192;
+
+/// What sizes a battery.
+#[derive(Clone, Copy)]
+pub struct Scope {
+    pub suite: Suite,
+    pub pace: Pace,
+    pub settings: Settings,
+    pub rules: Rules,
+    pub seed: u64,
+    /// How many batteries share α: one for each sampler and route.
+    pub shares: usize,
+    /// About how many draws the standard suite may make, where they are costly.
+    pub budget: Option<usize>,
+}
+
+impl Scope {
+    /// One fast sampler under the default rules.
+    pub fn new(suite: Suite, seed: u64) -> Self {
+        Self {
+            suite,
+            pace: Pace::Fast,
+            settings: Settings::default(),
+            rules: Rules::default(),
+            seed,
+            shares: 1,
+            budget: None,
+        }
+    }
+}
+
 pub(super) struct Battery {
-    seed: u64,
-    rules: Rules,
+    scope: Scope,
+    /// The most draws that one experiment can afford.
+    pub most_draws: usize,
     alpha: f64,
     experiments: Vec<Experiment>,
 }
 
 impl Battery {
+    fn affordable(&self, vocab: usize, draws: usize) -> usize {
+        draws.min((self.most_draws / vocab.div_ceil(SHORT_ROW)).max(FEWEST_DRAWS / 4))
+    }
+
     pub(super) fn add(
         &mut self,
         name: &str,
@@ -32,11 +74,15 @@ impl Battery {
         make: impl Fn(&mut Dice) -> (Vec<f32>, Params),
     ) -> &mut Experiment {
         const ROWS: usize = 4;
-        let name = format!("draws/{name}");
-        let mut dice = Dice::new(seeded_rng(self.seed, &name), vocab, self.rules.semantics);
-        let (row, params) = make(&mut dice);
-        let exact =
-            Distribution::new(&row, &params, &self.rules.semantics).expect("the battery's rows have answers");
+        let (name, draws) = (format!("draws/{name}"), self.affordable(vocab, draws));
+        let size = Size::of(self.scope.suite, self.scope.pace);
+        let mut dice = Dice::new(seeded_rng(self.scope.seed, &name), vocab, self.scope.rules.semantics);
+        let (mut row, params) = make(&mut dice);
+        // Masked tokens change no probability, and make the row one of the lengths that the sampler is compiled for.
+        row.resize(vocabulary(size, self.scope.pace, row.len()).max(row.len()), MASKED);
+        let vocab = row.len();
+        let exact = Distribution::new(&row, &params, &self.scope.rules.semantics)
+            .expect("the battery's rows have answers");
         let calls = draws.div_ceil((CALL_CELLS / vocab).min(1 << 20));
         self.experiments.push_mut(Experiment {
             calls: (0..calls).map(|_| (0..ROWS).map(|_| dice.seed()).collect()).collect(),
@@ -46,6 +92,7 @@ impl Battery {
             row,
             params,
             exact,
+            route: None,
             margin: None,
             alpha: self.alpha,
             tail: 0,
@@ -65,25 +112,18 @@ fn with_tail(dice: &mut Dice, count: usize, probability: f64, spread: f32) -> (V
     (dice.by_rank(logit), Params::OFF)
 }
 
-/// `samplers` is how many are tested, since they share α.
-pub fn battery(
-    suite: Suite,
-    pace: Pace,
-    settings: Settings,
-    rules: Rules,
-    seed: u64,
-    samplers: usize,
-) -> Vec<Experiment> {
-    let level =
-        if pace == Pace::Fast { suite } else { suite.pick(Suite::Quick, Suite::Quick, Suite::Standard) };
-    let alpha = settings.alpha / (MOST_TESTS * samplers) as f64;
-    let margin = settings.margin.unwrap_or(if pace == Pace::Interpreted {
-        0.1
-    } else {
-        level.pick(0.03, 0.01, 0.005)
-    });
+pub fn battery(scope @ Scope { suite, pace, settings, budget, .. }: Scope) -> Vec<Experiment> {
+    let is_cheap = pace == Pace::Fast && budget.is_none();
+    let level = if is_cheap { suite } else { suite.pick(Suite::Quick, Suite::Quick, Suite::Standard) };
+    let alpha = settings.alpha / (MOST_TESTS * scope.shares) as f64;
+    let most_draws = budget
+        .map_or(usize::MAX, |budget| (budget * suite.pick(1, 4, 16) / 4 / EXPERIMENTS).max(FEWEST_DRAWS));
+    let usual = if pace == Pace::Interpreted { 0.1 } else { level.pick(0.03, 0.01, 0.005) };
+    let margin =
+        settings.margin.unwrap_or((honest_bound(alpha) / (most_draws as f64 - 1.0).sqrt()).max(usual));
     let draws = settings.count.unwrap_or(draws_for(margin, alpha));
-    let mut battery = Battery { seed, rules, alpha, experiments: Vec::new() };
+    // What the gate file asks for is affordable.
+    let mut battery = Battery { scope, most_draws: most_draws.max(draws), alpha, experiments: Vec::new() };
 
     let mut filtered = |name, purpose, vocab, params: Params, aimed_rank: Option<usize>| {
         let make = |dice: &mut Dice| {
@@ -173,7 +213,7 @@ fn costly(battery: &mut Battery, level: Suite, margin: f64, draws: usize) {
     ];
     let purpose = "Draws from a capped number of tokens; ids or noise that only go wrong in a long row.";
     for (name, vocab, cells, make) in rows.into_iter().filter(|row| row.2 > 0) {
-        let fewer = draws.min(cells / vocab);
+        let fewer = battery.affordable(vocab, draws.min(cells / vocab));
         let needed = honest_bound(battery.alpha) / (fewer as f64).sqrt();
         battery.add(name, purpose, (vocab, fewer), make).claim(if fewer < draws {
             margin.max(needed)
@@ -198,7 +238,7 @@ fn costly(battery: &mut Battery, level: Suite, margin: f64, draws: usize) {
     battery.add("endpoints", purpose, (6, level.pick(1 << 20, 1 << 26, 1 << 28)), ends);
 
     // A serial float32 sum loses this tail, so only the strict band rules that out.
-    if level == Suite::Full && battery.rules.strict {
+    if level == Suite::Full && battery.scope.rules.strict {
         let (count, probability) = (32_768, libm::exp(-18.5));
         let deep = |dice: &mut Dice| with_tail(dice, count, probability, 0.01);
         let shape = (count + 1, (30.0 / (probability * count as f64)) as usize);
@@ -226,7 +266,12 @@ mod tests {
             let top_p_mass = if seed % 2 == 0 { TopPMass::Joint } else { TopPMass::Renormalised };
             let rules =
                 Rules { semantics: Semantics { top_p_mass, ..Semantics::default() }, strict: seed > 5 };
-            let battery = battery(suite, Pace::Fast, Settings::default(), rules, seed, 2);
+            let battery = battery(Scope {
+                rules,
+                shares: 2,
+                budget: (seed % 4 == 3).then_some(90_000),
+                ..Scope::new(suite, seed)
+            });
             assert!(battery.iter().map(|experiment| experiment.tests.len()).sum::<usize>() <= MOST_TESTS);
             for experiment in battery {
                 assert!(

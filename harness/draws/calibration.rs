@@ -1,18 +1,16 @@
 //! Measures the battery on samplers whose errors are known.
 
-use evidence::{Rules, Status, TestResult};
+use evidence::{Status, TestResult};
 use rand::Rng;
 use rayon::prelude::*;
 
-use super::{Experiment, Settings, Tally, Test, battery, evaluate};
+use super::{Experiment, Scope, Tally, Test, battery, evaluate};
 use crate::digest::seeded_rng;
-use crate::suite::{Pace, Suite};
+use crate::suite::Suite;
 
 /// All but the case whose many draws only look for one outside the support.
 fn experiments(suite: Suite, seed: u64) -> impl Iterator<Item = Experiment> {
-    battery(suite, Pace::Fast, Settings::default(), Rules::default(), seed, 1)
-        .into_iter()
-        .filter(|one| one.tests != [Test::Support])
+    battery(Scope::new(suite, seed)).into_iter().filter(|one| one.tests != [Test::Support])
 }
 
 /// Draws as a plain float32 sampler does, with a serial sum and 24-bit uniforms, from shares that `skew` has changed.

@@ -5,10 +5,13 @@ use samplegate_reference::{Distribution, Params};
 use super::{Partition, Test};
 use crate::call::Batch;
 use crate::checks::tolerance::EPSILON;
+use crate::route::{Route, is_filtered};
 
 pub struct Experiment {
     pub name: String,
     pub purpose: &'static str,
+    /// None for a sampler's first or only route.
+    pub route: Option<String>,
     pub row: Vec<f32>,
     pub params: Params,
     pub exact: Distribution,
@@ -37,6 +40,21 @@ impl Experiment {
         let mut batch = Batch::new(self.row.len(), 0);
         seeds.iter().for_each(|&seed| batch.push(&self.row, self.params, seed));
         batch
+    }
+
+    /// The same distribution on this route. None if the route cannot draw from it.
+    pub fn steered(mut self, route: &Route) -> Option<Self> {
+        let vocab = self.row.len();
+        self.params.top_k = self.params.top_k.min(vocab as u32);
+        if route.restricted(self.params, vocab) != self.params {
+            return None;
+        }
+        if route.needs_filter && !is_filtered(&self.params, vocab) {
+            // A top-k that drops nothing but a masked token.
+            self.row.extend((self.row[vocab - 1] != f32::NEG_INFINITY).then_some(f32::NEG_INFINITY));
+            self.params.top_k = self.row.len() as u32 - 1;
+        }
+        Some(self)
     }
 
     pub(super) fn claim(&mut self, margin: f64) -> &mut Self {

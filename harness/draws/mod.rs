@@ -11,7 +11,7 @@ pub mod statistics;
 mod streams;
 
 use anyhow::{Result, ensure};
-pub use battery::battery;
+pub use battery::{Scope, battery};
 use evidence::{Status, Subject, TestResult};
 pub use experiment::Experiment;
 pub use fit::Fit;

@@ -16,6 +16,7 @@ fn even(dice: &mut Dice) -> (Vec<f32>, Params) {
 }
 
 pub(super) fn add(battery: &mut Battery, level: Suite, pace: Pace) {
+    let most_draws = battery.most_draws;
     let streams = battery.add(
         "streams",
         "Streams that repeat, or that follow one another across rows and related seeds.",
@@ -27,8 +28,11 @@ pub(super) fn add(battery: &mut Battery, level: Suite, pace: Pace) {
     streams.calls = vec![
         std::iter::once(first).chain(RELATED_SEEDS.iter().map(|(_, relative)| relative(first))).collect(),
     ];
-    streams.draws_per_row =
-        if pace == Pace::Interpreted { 2048 } else { level.pick(1 << 13, 1 << 16, 1 << 18) };
+    streams.draws_per_row = if pace == Pace::Interpreted {
+        2048
+    } else {
+        level.pick(1 << 13, 1 << 16, 1 << 18).min(most_draws.max(2048))
+    };
     streams.tests.extend(
         (0..RELATED_SEEDS.len())
             .map(Test::Seeds)
@@ -44,8 +48,10 @@ pub(super) fn add(battery: &mut Battery, level: Suite, pace: Pace) {
     };
     let purpose = "A server draws once from each seed; small, close seeds give alike draws.";
     let firsts = battery.add("first-draws", purpose, (24, 1), filtered);
-    let (start, calls) =
-        (firsts.calls[0][0] % (1 << 20), if pace == Pace::Interpreted { 4 } else { level.pick(8, 64, 256) });
+    let (start, calls) = (
+        firsts.calls[0][0] % (1 << 20),
+        if pace == Pace::Interpreted { 4 } else { level.pick(8, 64, 256).min(most_draws as u64 / 128) },
+    );
     firsts.singly((calls, 128), |index| 1 + start + index).tests.push(Test::Neighbours);
     (firsts.calls[0][0], firsts.calls[1][0]) = (0, u64::MAX);
 
@@ -55,11 +61,13 @@ pub(super) fn add(battery: &mut Battery, level: Suite, pace: Pace) {
 }
 
 fn long(battery: &mut Battery, level: Suite) {
+    // The longest lag is 4,096.
+    let most_draws = battery.most_draws.max(1 << 13);
     let mut single =
         |name: &str, purpose, vocab, draws: usize, make: &dyn Fn(&mut Dice) -> _, tests: &[Test]| {
             let stream = battery.add(name, purpose, (vocab, 1), make);
             stream.calls[0].truncate(1);
-            stream.draws_per_row = draws + 999;
+            stream.draws_per_row = draws.min(most_draws) + 999;
             stream.tests.extend(tests);
         };
     let purpose = "A route's stream starts again with each launch, or its draws echo or avoid each other.";

@@ -26,8 +26,7 @@ impl Contract for Mask {
         if let Some(truth) = truth {
             let mask::Judged { kept, miss, failures } = mask::judge(truth, output);
             (judged.kept, judged.miss) = (Some(kept), miss);
-            judged.distance = (!failures.is_empty())
-                .then(|| harm::of_mask(truth.row, &truth.given, &truth.rules.semantics, output));
+            judged.distance = (!failures.is_empty()).then(|| harm::of_mask(truth, output));
             judged.failures.extend(failures);
         }
         judged

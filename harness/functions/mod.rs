@@ -2,6 +2,7 @@
 
 mod invariant;
 mod mask;
+mod probs;
 mod sample;
 
 use evidence::{Failure, Function, Variation};
@@ -11,11 +12,12 @@ use crate::checks::Truth;
 use crate::checks::harm::Distance;
 
 /// A wrong mask explains wrong draws, so masks come first.
-pub const ALL: [Function; 2] = [Function::Mask, Function::Sample];
+pub const ALL: [Function; 3] = [Function::Mask, Function::Probs, Function::Sample];
 
 pub fn of(function: Function) -> &'static dyn Contract {
     match function {
         Function::Mask => &mask::Mask,
+        Function::Probs => &probs::Probs,
         Function::Sample => &sample::Sample,
     }
 }

@@ -6,9 +6,9 @@ use anyhow::Result;
 use askama::Template;
 use evidence::{Benchmark, Findings, Label, Results};
 
-use super::summary::{self, Problem};
+use super::problems::{self, Problem};
 use super::table::Table;
-use super::{Change, Contents, plots, speed};
+use super::{Change, Contents, plots, speed, summary};
 use crate::text::{plural, printable, thousands};
 
 /// Lines of a patch that are shown. The whole of it is in the bundle.
@@ -129,7 +129,7 @@ pub fn render(Contents { results, identity, changes }: &Contents) -> Result<Stri
         tiles: summary::counts(results).into_iter().map(tile).collect(),
         diffs: changes.iter().map(diff).collect(),
         grid: grid(findings),
-        cards: summary::problems(findings)
+        cards: problems::problems(findings)
             .into_iter()
             .map(|problem| card(findings, problem))
             .collect::<Result<_>>()?,

@@ -12,6 +12,16 @@ fn status(mut status: TestCaseStatus, message: &str) -> TestCaseStatus {
     status
 }
 
+fn of_label(label: Label, must_pass: bool, message: &str) -> TestCaseStatus {
+    match label {
+        Label::Passing | Label::Fixed => TestCaseStatus::success(),
+        Label::StillFailing if !must_pass => status(TestCaseStatus::skipped(), message),
+        Label::StillFailing | Label::Regressed => {
+            status(TestCaseStatus::non_success(NonSuccessKind::Failure), message)
+        }
+    }
+}
+
 /// What went wrong first in a case.
 fn cause(findings: &Findings, name: &str, label: Label) -> Option<String> {
     let of_rows = findings.cases.iter().find(|case| case.name == name).and_then(|case| {
@@ -69,12 +79,17 @@ pub fn render(Contents { results, .. }: &Contents) -> Result<String> {
                 Label::Passing | Label::Fixed if is_unsettled => {
                     status(TestCaseStatus::skipped(), "a draw test lacks power")
                 }
-                Label::Passing | Label::Fixed => TestCaseStatus::success(),
-                Label::StillFailing if !must_pass => status(TestCaseStatus::skipped(), &message()),
-                Label::StillFailing | Label::Regressed => {
-                    status(TestCaseStatus::non_success(NonSuccessKind::Failure), &message())
-                }
+                _ => of_label(label, must_pass, &message()),
             },
+        );
+    }
+    for finding in &findings.hazards {
+        let Some(seen) = finding.sighting() else { continue };
+        let message = format!("{}: {}", summary::name(findings, finding.label), seen.hazard.detail);
+        let must_pass = findings.baseline.is_none() || findings.policy.block_still_failing;
+        add(
+            &printable(&format!("memory/{}, at {}", seen.hazard.what(), seen.hazard.place())),
+            of_label(finding.label, must_pass, &message),
         );
     }
     findings.not_run.iter().for_each(|name| add(name, status(TestCaseStatus::skipped(), "did not run")));

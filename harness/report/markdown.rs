@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::table::Table;
-use super::{Contents, speed, summary};
+use super::{Contents, problems, speed, summary};
 use crate::text::{printable, thousands};
 
 /// A comment on a pull request has a limit on its length.
@@ -59,14 +59,14 @@ pub fn render(Contents { results, identity, .. }: &Contents) -> Result<String> {
         .iter()
         .try_for_each(|(heading, fact)| writeln!(out, "- **{heading}:** {}", text(fact)))?;
 
-    let problems = summary::problems(findings);
+    let problems = problems::problems(findings);
     for problem in problems.iter().take(SHOWN) {
         writeln!(
             out,
             "\n**{}** · {} ({})\n",
             summary::name(findings, problem.label),
             text(&problem.title),
-            problem.extent
+            text(&problem.extent)
         )?;
         problem.details.iter().try_for_each(|(heading, detail)| {
             writeln!(out, "- {heading}: {}", text(&detail.chars().take(500).collect::<String>()))

@@ -4,6 +4,7 @@ mod html;
 mod junit;
 mod markdown;
 mod plots;
+mod problems;
 pub mod speed;
 pub mod summary;
 pub mod table;

@@ -1,6 +1,9 @@
 //! What every report says, in words.
 
-use evidence::{CaseRun, CutToken, DrawCase, Execution, Findings, Group, Label, PeerRules, Results, Status};
+use evidence::{
+    CaseRun, CutToken, DrawCase, Execution, Findings, Label, PeerRules, Results, RouteSummary, Status,
+    matches,
+};
 use samplegate_reference::Params;
 
 use super::table::Table;
@@ -45,6 +48,9 @@ pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
         plural(findings.draws.iter().map(|case| case.tests.len()).sum(), "draw test")
     );
     let mut facts = vec![("Ran on", findings.where_it_ran()), ("Suite", suite)];
+    facts.extend(routes(findings).map(|sentence| ("Routes", sentence)));
+    let off = &findings.candidate.features_off;
+    facts.extend((!off.is_empty()).then(|| ("Switched off", off.join(", "))));
     facts.extend(findings.scaled_down.iter().map(|sentence| ("Scaled down", sentence.clone())));
     facts.extend(band(findings).map(|sentence| ("Band", sentence)));
     facts.extend(draws(findings).map(|sentence| ("Draws", sentence)));
@@ -80,6 +86,17 @@ pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
     }));
     facts.extend(upstream_rule(findings).map(|sentence| ("Upstream's rule", sentence)));
     facts
+}
+
+/// Each route that had a case, and how many.
+fn routes(findings: &Findings) -> Option<String> {
+    let (first, others) = findings.candidate.routes.split_first()?;
+    let route_of = |case: &str| others.iter().find(|route| matches(&route.name, case)).unwrap_or(first);
+    let describe = |route: &RouteSummary| {
+        let cases = findings.case_labels().filter(|(case, _)| route_of(case).name == route.name).count();
+        format!("{} ({})", route.name, if cases == 0 { "did not run".into() } else { plural(cases, "case") })
+    };
+    Some(findings.candidate.routes.iter().map(describe).collect::<Vec<_>>().join(", "))
 }
 
 fn band(findings: &Findings) -> Option<String> {
@@ -151,9 +168,14 @@ pub fn limits(findings: &Findings) -> Vec<&'static str> {
             Some("That it behaves alike on another card or driver, or that no rare race remains.")
         }
         Execution::Cpu => None,
-        _ => Some("Anything about a GPU's rounding, memory fences or speed: no GPU ran this code."),
+        Execution::Executor { .. } => Some(
+            "Anything about a card's own rounding, its final compiler or its speed: no GPU ran this code.",
+        ),
+        _ => Some("Anything about races, a GPU's rounding, memory fences or speed: no GPU ran this code."),
     });
-    limits.push(match findings.candidate.abilities.sample {
+    let draws = findings.candidate.abilities.sample
+        || findings.candidate.routes.iter().any(|route| route.abilities.sample);
+    limits.push(match draws {
         true => "That draws match token by token: each bound is on total variation over at most 64 bins.",
         false => "Anything about draws: this sampler only masks, and what draws from its output was not run.",
     });
@@ -171,75 +193,6 @@ pub fn params(params: &Params, vocab: usize) -> String {
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
         .filter(|text| !text.is_empty())
         .unwrap_or("no filter".into())
-}
-
-/// A group of rows, or a case of the draw battery, that is not passing.
-pub struct Problem<'p> {
-    pub label: Label,
-    pub title: String,
-    pub extent: String,
-    pub details: Vec<(&'static str, String)>,
-    pub group: Option<&'p Group>,
-}
-
-/// The worst label comes first.
-pub fn problems(findings: &Findings) -> Vec<Problem<'_>> {
-    let mut problems: Vec<_> = findings.groups.iter().map(|group| of_group(findings, group)).collect();
-    for label in [Label::Regressed, Label::StillFailing, Label::Fixed] {
-        problems.extend(findings.draws.iter().filter_map(|case| of_draws(case, label)));
-    }
-    problems.sort_by_key(|problem| std::cmp::Reverse(problem.label));
-    problems
-}
-
-fn of_group<'p>(findings: &Findings, group: &'p Group) -> Problem<'p> {
-    let case = findings.cases.iter().find(|case| case.name == group.worst_case);
-    let row = case.and_then(|case| Some((case, case.rows.iter().find(|row| row.row == group.worst_row)?)));
-    let setting = row.map_or(String::new(), |(case, row)| {
-        let due = row
-            .expected_kept
-            .map_or(String::new(), |kept| format!("; the reference keeps {}", thousands(kept)));
-        format!(" ({} × {}, {}{due})", case.batch, thousands(case.vocab), params(&row.params, case.vocab))
-    });
-    let mut details = vec![
-        ("worst", format!("{}, row {}{setting}", group.worst_case, group.worst_row)),
-        ("expected", group.failure.expected.clone()),
-        ("observed", group.failure.observed.clone()),
-        ("harm", format!("total variation {}", figure(group.harm))),
-    ];
-    details.extend(group.example.as_ref().map(|example| {
-        ("example", format!("{} ({} × {})", example.file, example.batch, thousands(example.vocab)))
-    }));
-    let who = if group.label == Label::Fixed { "the baseline " } else { "" };
-    let extent = format!("{} in {}", plural(group.rows, "row"), plural(group.cases.len(), "case"));
-    Problem {
-        label: group.label,
-        title: format!("{}: {who}{}", group.check.name(), group.symptom),
-        extent,
-        details,
-        group: Some(group),
-    }
-}
-
-fn of_draws(case: &DrawCase, label: Label) -> Option<Problem<'_>> {
-    let tests: Vec<_> = case.tests.iter().filter(|test| test.label == Some(label)).collect();
-    let results = tests.iter().filter_map(|test| {
-        Some((&test.name, if label == Label::Fixed { test.baseline.as_ref()? } else { &test.candidate }))
-    });
-    let (name, worst) = results.max_by(|a, b| a.1.effect.total_cmp(&b.1.effect))?;
-    let chance = worst.p_value.map_or(String::new(), |p_value| format!(" (p = {})", figure(p_value)));
-    let details = vec![
-        ("tests", some_of(&tests.iter().map(|test| &test.name).collect::<Vec<_>>())),
-        ("observed", format!("{name}: {}{chance}", worst.detail)),
-        ("harm", format!("total variation {}", figure(worst.effect))),
-    ];
-    Some(Problem {
-        label,
-        title: format!("{}: rejected", case.name),
-        extent: plural(tests.len(), "test"),
-        details,
-        group: None,
-    })
 }
 
 pub fn draw_table(findings: &Findings) -> Table {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use console::Style;
 use evidence::{Label, Results, Verdict};
 
-use super::{speed, summary};
+use super::{problems, speed, summary};
 use crate::text::{plural, printable, thousands};
 
 /// Problems that are shown in full. The rest are in the report.
@@ -23,10 +23,10 @@ fn style(label: Label) -> Style {
 pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
     let (findings, mut out) = (&results.findings, String::new());
     writeln!(out, "{}\n", Style::new().bold().apply_to(printable(&summary::subject(findings))))?;
-    let problems = summary::problems(findings);
+    let problems = problems::problems(findings);
     for problem in problems.iter().take(SHOWN) {
         let label = style(problem.label).bold().apply_to(summary::name(findings, problem.label));
-        writeln!(out, "{label}  {} ({})", problem.title, problem.extent)?;
+        writeln!(out, "{label}  {} ({})", printable(&problem.title), printable(&problem.extent))?;
         for (heading, text) in &problem.details {
             writeln!(out, "    {heading:9} {}", printable(text).replace('\n', "\n              "))?;
         }

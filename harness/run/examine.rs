@@ -1,121 +1,142 @@
 //! One case: both samplers are observed, and each row is judged and labelled.
 
-use std::cell::OnceCell;
-
 use anyhow::Result;
-use evidence::verdict::label_rows;
+use evidence::verdict::{OldDefects, label_rows};
 use evidence::{
-    CaseFinding, CaseRun, Check, Execution, Failure, FaultKind, Function, PeerRules, Recipe, RowFinding,
-    RowOutcome, Rules,
+    CaseFinding, CaseRun, Execution, FaultKind, Function, Label, Recipe, RowFinding, RowOutcome, Rules,
 };
 use rayon::prelude::*;
 
-use super::observe::{Observation, Observed, OfFunction, observe};
-use super::plan::can_call;
+use super::judge::{self, Judgement, Shared};
+use super::leg::can_call;
+use super::observe::{Observed, observe};
+use super::record::Record;
 use crate::call::Batch;
 use crate::cases::Case;
 use crate::checks::tolerance::PRECISION_FACTOR;
-use crate::checks::{Truth, peers};
 use crate::functions;
 use crate::pair::Pair;
 use crate::sampler::Sampler;
 
-/// One sampler on one row.
-#[derive(Default)]
-struct Judgement {
-    outcome: RowOutcome,
-    band: f64,
-    strict_band: f64,
-    peer_rules: PeerRules,
-}
-
-/// What is worked out once for a row, whichever sampler asks first.
-#[derive(Default)]
-struct Shared<'r> {
-    /// For a sampler that leaves the temperature to the harness, and for one that takes it.
-    truths: [OnceCell<Option<Truth<'r>>>; 2],
-    comparator: OnceCell<Option<usize>>,
-}
-
 fn due_functions(sampler: &dyn Sampler, recipe: &Recipe, batch: &Batch) -> Vec<Function> {
     let needs_min_p = batch.params.iter().any(|params| params.min_p > 0.0);
-    let is_due = |function: &Function| {
-        can_call(sampler.profile().abilities, *function, needs_min_p)
-            && (recipe.draws > 0 || !functions::of(*function).takes_draws())
+    let abilities = sampler.profile().abilities_on(recipe.options.route.as_deref());
+    let is_due = |&function: &Function| {
+        can_call(abilities, function, needs_min_p)
+            && (recipe.draws > 0 || !functions::of(function).takes_draws())
     };
     functions::ALL.into_iter().filter(is_due).collect()
 }
 
+fn observe_both<'b, S: Sampler + Send>(
+    samplers: &mut Pair<&mut S>,
+    batch: &'b Batch,
+    recipe: &Recipe,
+) -> Result<Pair<Observed<'b>>> {
+    let due = due_functions(samplers.candidate, recipe, batch);
+    let observe_one = |sampler: &mut S| {
+        let own: Vec<_> =
+            due_functions(sampler, recipe, batch).into_iter().filter(|one| due.contains(one)).collect();
+        observe(sampler, batch, recipe, &own)
+    };
+    let mut observed = samplers.as_mut().in_parallel(|sampler| observe_one(sampler))?;
+    // A fault of the baseline alone could excuse the candidate or count as fixed, so it must come again.
+    if let Some((baseline, first)) = samplers.baseline.as_mut().zip(observed.baseline.as_mut())
+        && first.faults().any(|fault| observed.candidate.faults().all(|other| other != fault))
+    {
+        baseline.restart();
+        *first = observe_one(baseline)?;
+    }
+    Ok(observed)
+}
+
+/// Code on a CPU may refuse a row with no answer by raising. Only a candidate that starts to do so has regressed.
+fn refuses(sampler: &dyn Sampler, observed: &Observed) -> bool {
+    let plain = || observed.faults().filter(|(_, variation, _)| variation.is_none());
+    sampler.profile().execution == Execution::Cpu
+        && plain().count() > 0
+        && plain().all(|(.., kind)| kind == FaultKind::Exception)
+}
+
 pub fn case<S: Sampler + Send>(
     mut samplers: Pair<&mut S>,
+    mut records: Pair<&mut Record>,
     case: &Case,
     seed: u64,
     rules: Rules,
 ) -> Result<CaseFinding> {
-    let whole = case.batch(seed)?;
-    let due = due_functions(samplers.candidate, &case.recipe, &whole);
-    let mut observe_both = |batch| {
-        samplers.as_mut().in_parallel(|sampler| {
-            let own: Vec<_> = due_functions(*sampler, &case.recipe, batch)
-                .into_iter()
-                .filter(|function| due.contains(function))
-                .collect();
-            Ok((observe(*sampler, batch, &case.recipe, &own)?, sampler.profile().execution == Execution::Cpu))
-        })
-    };
-    let (mut observed, mut rows, defined) =
-        (observe_both(&whole)?, (0..whole.rows()).collect::<Vec<_>>(), OnceCell::new());
-
-    // Code on a CPU may refuse a row with no answer by raising. Only a candidate that starts to do so has regressed.
-    let raises = |(observed, on_cpu): &(Observed, bool)| {
-        let faults = || observed.functions.iter().filter_map(|one| one.observations[0].output.as_ref().err());
-        *on_cpu && faults().count() > 0 && faults().all(|fault| fault.kind == FaultKind::Exception)
-    };
-    let refused = raises(&observed.candidate) && observed.baseline.as_ref().is_none_or(raises) && {
+    let (whole, defined) = (case.batch(seed)?, std::cell::OnceCell::new());
+    let (mut observed, mut rows) =
+        (observe_both(&mut samplers, &whole, &case.recipe)?, (0..whole.rows()).collect::<Vec<_>>());
+    if samplers
+        .as_ref()
+        .zip(observed.as_ref())
+        .iter()
+        .all(|(sampler, observed)| refuses(&***sampler, observed))
+    {
         let healthy: Vec<_> = rows.iter().copied().filter(|&row| whole.is_defined(row)).collect();
-        (1..whole.rows()).contains(&healthy.len()) && {
+        if (1..whole.rows()).contains(&healthy.len()) {
             rows = healthy;
-            observed = observe_both(defined.get_or_init(|| whole.select(rows.iter().copied())))?;
-            true
+            observed = observe_both(
+                &mut samplers,
+                defined.get_or_init(|| whole.select(rows.iter().copied())),
+                &case.recipe,
+            )?;
         }
-    };
-    let (batch, observed) = (defined.get().unwrap_or(&whole), observed.map(|(observed, _)| observed));
+    }
+    let batch = defined.get().unwrap_or(&whole);
 
     let judge = |slot| {
         let shared = Shared::default();
-        observed.as_ref().map(|observed| judge_row(observed, slot, rules, &shared))
+        let row = observed.as_ref().map(|observed| judge::row(observed, slot, rules, &shared));
+        let both_fail = row.baseline.is_some() && row.iter().all(|one| !one.outcome.failures.is_empty());
+        (row, if both_fail { shared.rounding() } else { 0.0 })
     };
     let judged: Vec<_> = (0..batch.rows()).into_par_iter().map(judge).collect();
-    let mut runs = observed.map(|Observed { trace, outputs_sha256, .. }| CaseRun {
-        outputs_sha256,
-        trace,
-        ..CaseRun::default()
+    let mut runs = observed.as_ref().zip(records.as_mut()).map(|(observed, record)| {
+        record.add(&case.name, &observed.trace);
+        CaseRun {
+            outputs_sha256: observed.outputs_sha256.clone(),
+            activity: observed.trace.activity.clone(),
+            ..CaseRun::default()
+        }
     });
+    let called = observed
+        .as_ref()
+        .map(|observed| observed.functions.iter().map(|one| one.function).collect::<Vec<_>>());
+    let not_called: Vec<_> = called
+        .candidate
+        .into_iter()
+        .filter(|one| called.baseline.as_ref().is_some_and(|old| !old.contains(one)))
+        .collect();
     let mut findings = Vec::new();
-    for (slot, row) in judged.into_iter().enumerate() {
-        let both_pass =
-            row.baseline.iter().chain([&row.candidate]).all(|one| one.outcome.failures.is_empty());
-        runs.as_mut().zip(row.as_ref()).map(|(run, judgement)| tally(run, judgement, both_pass));
+    for (slot, (row, rounding)) in judged.into_iter().enumerate() {
+        let both_pass = row.iter().all(|one| one.outcome.failures.is_empty());
+        runs.as_mut().zip(records.as_mut()).zip(row.as_ref()).map(|((run, record), judgement)| {
+            tally(run, judgement, both_pass);
+            judgement
+                .effect
+                .iter()
+                .for_each(|(hazards, failure)| record.add_effect(hazards, &case.name, rows[slot], failure));
+        });
         if !both_pass {
+            let exact = samplegate_reference::cut(batch.row(slot), &batch.params[slot], &rules.semantics);
             findings.push(RowFinding {
                 row: rows[slot],
-                label: evidence::Label::Passing,
+                label: Label::Passing,
                 marginal: false,
                 params: batch.params[slot],
-                expected_kept: samplegate_reference::cut(
-                    batch.row(slot),
-                    &batch.params[slot],
-                    &rules.semantics,
-                )
-                .ok()
-                .map(|cut| cut.kept()),
+                expected_kept: exact.ok().map(|cut| cut.kept()),
                 band: row.candidate.band,
-                baseline: row.baseline.map(|judgement| judgement.outcome),
+                rounding,
+                baseline: row
+                    .baseline
+                    .map(|old| RowOutcome { not_called: not_called.clone(), ..old.outcome }),
                 candidate: row.candidate.outcome,
             });
         }
     }
-    label_rows(&mut findings, &[]);
+    label_rows(&mut findings, &OldDefects::default());
     Ok(CaseFinding {
         name: case.name.clone(),
         batch: batch.rows(),
@@ -123,7 +144,7 @@ pub fn case<S: Sampler + Send>(
         inputs_sha256: whole.sha256(),
         baseline: runs.baseline,
         candidate: runs.candidate,
-        refused,
+        refused: defined.get().is_some(),
         rows: findings,
     })
 }
@@ -141,12 +162,15 @@ pub fn row(
         .into_iter()
         .filter(|one| function.is_none_or(|only| only == *one))
         .collect();
-    anyhow::ensure!(!due.is_empty(), "the sampler cannot take this example, which needs min-p");
+    anyhow::ensure!(
+        !due.is_empty(),
+        "the sampler cannot take this example, which needs min-p or another function"
+    );
     let observed = observe(sampler, batch, recipe, &due)?;
     let plain = observed.functions[0].observations[0].output.as_ref().ok();
     let survivors =
         plain.map(|output| functions::of(due[0]).survivors(batch.vocab, output.row(row, batch.rows())));
-    Ok((judge_row(&observed, row, rules, &Shared::default()).outcome, survivors))
+    Ok((judge::row(&observed, row, rules, &Shared::default()).outcome, survivors))
 }
 
 fn tally(run: &mut CaseRun, judgement: &Judgement, both_pass: bool) {
@@ -159,91 +183,4 @@ fn tally(run: &mut CaseRun, judgement: &Judgement, both_pass: bool) {
             run.worst_imprecise_miss = run.worst_imprecise_miss.max(miss);
         }
     }
-}
-
-fn judge_row<'r>(observed: &'r Observed, row: usize, rules: Rules, shared: &Shared<'r>) -> Judgement {
-    let mut judgement = Judgement::default();
-    for called in &observed.functions {
-        let OfFunction { sent, takes_temperature, function, observations } = called;
-        let truth = shared.truths[usize::from(*takes_temperature)]
-            .get_or_init(|| Truth::new(sent.row(row), sent.params[row], *takes_temperature, rules));
-        for call in observations {
-            for slot in (0..call.rows.len()).filter(|&slot| call.rows[slot] == row) {
-                for mut failure in judge_slot(called, call, slot, truth.as_ref(), shared, &mut judgement) {
-                    failure.function = *function;
-                    failure.observed =
-                        call.variation.map_or(String::new(), |way| format!("{}, ", way.phrase()))
-                            + &failure.observed;
-                    let outcome = &mut judgement.outcome;
-                    if outcome
-                        .failures
-                        .iter()
-                        .all(|known| (known.function, known.check) != (failure.function, failure.check))
-                    {
-                        let is_share =
-                            matches!(failure.check, Check::Range | Check::Support | Check::Frequency)
-                                && outcome.kept.is_none();
-                        outcome.harm = outcome.harm.max(if failure.check.is_total() {
-                            1.0
-                        } else if is_share {
-                            failure.excess
-                        } else {
-                            0.0
-                        });
-                        outcome.failures.push(failure);
-                    }
-                }
-            }
-        }
-    }
-    judgement
-}
-
-fn judge_slot(
-    called: &OfFunction,
-    call: &Observation,
-    slot: usize,
-    truth: Option<&Truth>,
-    shared: &Shared,
-    judgement: &mut Judgement,
-) -> Vec<Failure> {
-    let (batch, contract) = (&called.sent, functions::of(called.function));
-    let answer = match &call.output {
-        Ok(output) => output.row(slot, call.rows.len()),
-        Err(fault) => {
-            judgement.peer_rules = match call.variation {
-                None => PeerRules {
-                    kept_count: usize::from(!contract.takes_draws()),
-                    cosine: 1,
-                    total_variation: 1,
-                },
-                Some(_) => PeerRules::default(),
-            };
-            return vec![fault.into()];
-        }
-    };
-    if let (Some(variation), Ok(plain)) = (call.variation, &called.observations[0].output) {
-        let plain = plain.row(call.rows[slot], batch.rows());
-        if answer == plain {
-            return Vec::new();
-        }
-        let mut failures = contract.judge(truth, batch.vocab, answer).failures;
-        failures.extend(truth.and_then(|truth| contract.compare(truth, variation, plain, answer)));
-        return failures;
-    }
-    let judged = contract.judge(truth, batch.vocab, answer);
-    if let Some((truth, kept)) = truth.zip(judged.kept) {
-        (judgement.outcome.kept, judgement.outcome.miss) = (Some(kept), judged.miss);
-        (judgement.band, judgement.strict_band) = (truth.band, truth.strict_band);
-        let comparator =
-            shared.comparator.get_or_init(|| peers::comparator_count(truth.row, &truth.given).ok().flatten());
-        judgement
-            .peer_rules
-            .add(comparator.map(|comparator| peers::by_count(kept, comparator)).unwrap_or_default());
-    }
-    if let Some(distance) = judged.distance {
-        judgement.outcome.harm = distance.total_variation;
-        judgement.peer_rules.add(peers::by_distance(distance));
-    }
-    judged.failures
 }

@@ -18,7 +18,9 @@ use crate::logits::Logits;
 use crate::tree::read_limited;
 
 /// The key of the header in the file's metadata, which is also its version.
-const KEY: &str = "samplegate.example/v1";
+const KEY: &str = "samplegate.example/v2";
+/// Its header lacks only what has a default.
+const KEY_OF_VERSION_1: &str = "samplegate.example/v1";
 
 pub struct Saved {
     pub batch: Batch,
@@ -84,7 +86,7 @@ impl Saved {
             let header = metadata
                 .metadata()
                 .as_ref()
-                .and_then(|entries| entries.get(KEY))
+                .and_then(|entries| entries.get(KEY).or(entries.get(KEY_OF_VERSION_1)))
                 .context("it has no example's header")?;
             let Header { row, padding, stride, recipe, rules } = serde_json::from_str(header)?;
             let seeds: Vec<u64> =

@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use evidence::verdict::label_tests;
-use evidence::{DrawCase, DrawRun, DrawTest, Function, Options, PeerRules, TestResult, Trace};
+use evidence::{DrawCase, DrawRun, DrawTest, Function, Options, PeerRules, TestResult};
 
+use super::leg::can_call;
 use super::observe::prepared;
-use super::plan::can_call;
-use crate::call::{Call, Fault, Output};
+use super::record::Record;
+use crate::call::{Call, Fault, Output, Trace};
 use crate::checks::{harm, peers};
 use crate::digest::Hasher;
 use crate::draws::{Experiment, Fit, Partition, Tally, evaluate};
@@ -21,18 +22,31 @@ struct Drawing<'s, S> {
     fault: Option<Fault>,
 }
 
-impl<S: Sampler> Drawing<'_, S> {
+impl<'s, S: Sampler> Drawing<'s, S> {
+    fn new(sampler: &'s mut S, experiment: &Experiment) -> Self {
+        Self {
+            sampler,
+            tally: Tally::new(experiment),
+            hasher: Hasher::default(),
+            trace: Trace::default(),
+            fault: None,
+        }
+    }
+
     fn draw(&mut self, experiment: &Experiment, seeds: &[u64]) -> Result<Vec<i64>> {
         if self.fault.is_some() {
             return Ok(Vec::new());
         }
         let batch = experiment.batch(seeds);
-        let sent = prepared(&batch, self.sampler.profile().abilities.sample_takes_temperature);
+        let sent = prepared(
+            &batch,
+            self.sampler.profile().abilities_on(experiment.route.as_deref()).sample_takes_temperature,
+        );
         let answer = self.sampler.call(Call {
             function: Function::Sample,
             batch: &sent,
             draws: experiment.draws_per_row,
-            options: &Options::default(),
+            options: &Options { route: experiment.route.clone(), ..Options::default() },
         })?;
         self.trace.absorb(answer.trace);
         let ids =
@@ -42,8 +56,13 @@ impl<S: Sampler> Drawing<'_, S> {
         Ok(ids)
     }
 
-    fn finish(self, experiment: &Experiment) -> (DrawRun, Vec<TestResult>) {
-        let mut run = DrawRun { outputs_sha256: self.hasher.hex(), trace: self.trace, ..DrawRun::default() };
+    fn finish(self, experiment: &Experiment, record: &mut Record) -> (DrawRun, Vec<TestResult>) {
+        record.add(&experiment.name, &self.trace);
+        let mut run = DrawRun {
+            outputs_sha256: self.hasher.hex(),
+            activity: self.trace.activity,
+            ..DrawRun::default()
+        };
         if let Some(fault) = self.fault {
             run.fault = Some(fault.kind);
             run.peer_rules = PeerRules { kept_count: 0, cosine: 1, total_variation: 1 };
@@ -60,18 +79,20 @@ impl<S: Sampler> Drawing<'_, S> {
     }
 }
 
-pub fn run<S: Sampler + Send>(mut samplers: Pair<&mut S>, experiment: &Experiment) -> Result<DrawCase> {
+pub fn run<S: Sampler + Send>(
+    mut samplers: Pair<&mut S>,
+    records: Pair<&mut Record>,
+    experiment: &Experiment,
+) -> Result<DrawCase> {
     let is_gate = samplers.baseline.is_some();
     samplers.baseline.take_if(|baseline| {
-        !can_call(baseline.profile().abilities, Function::Sample, experiment.params.min_p > 0.0)
+        !can_call(
+            baseline.profile().abilities_on(experiment.route.as_deref()),
+            Function::Sample,
+            experiment.params.min_p > 0.0,
+        )
     });
-    let mut drawings = samplers.map(|sampler| Drawing {
-        sampler,
-        tally: Tally::new(experiment),
-        hasher: Hasher::default(),
-        trace: Trace::default(),
-        fault: None,
-    });
+    let mut drawings = samplers.map(|sampler| Drawing::new(sampler, experiment));
     let mut changed = 0;
     for seeds in &experiment.calls {
         let ids = drawings.as_mut().in_parallel(|drawing| drawing.draw(experiment, seeds))?;
@@ -79,8 +100,16 @@ pub fn run<S: Sampler + Send>(mut samplers: Pair<&mut S>, experiment: &Experimen
     }
     let both_drew = drawings.baseline.as_ref().is_some_and(|baseline| baseline.fault.is_none())
         && drawings.candidate.fault.is_none();
+    // A fault of the baseline alone could excuse the candidate or count as fixed, so it must come again.
+    if let Some(first) =
+        drawings.baseline.take_if(|old| old.fault.is_some() && drawings.candidate.fault.is_none())
+    {
+        first.sampler.restart();
+        let again = drawings.baseline.insert(Drawing::new(first.sampler, experiment));
+        experiment.calls.iter().try_for_each(|seeds| again.draw(experiment, seeds).map(drop))?;
+    }
     let Pair { baseline, candidate: (candidate, results) } =
-        drawings.map(|drawing| drawing.finish(experiment));
+        drawings.zip(records).map(|(drawing, record)| drawing.finish(experiment, record));
     let test = |(index, result): (usize, TestResult)| {
         let old = baseline.as_ref().map(|(_, results)| results[index].clone());
         let test = experiment.tests[index];

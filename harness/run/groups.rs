@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use evidence::verdict::worsened;
-use evidence::{CaseFinding, Check, Group, Label, RowFinding, matches};
+use evidence::verdict::{OldDefects, worsened};
+use evidence::{Findings, Group, Label, RowFinding, matches};
 
 fn filters(row: &RowFinding, vocab: usize) -> &'static str {
     let params = row.params;
@@ -17,30 +17,33 @@ fn filters(row: &RowFinding, vocab: usize) -> &'static str {
 }
 
 /// The worst label comes first, and then the gravest check.
-pub fn of(cases: &[CaseFinding], must_fix: &[String]) -> Vec<Group> {
+pub fn of(Findings { cases, policy, candidate, .. }: &Findings) -> Vec<Group> {
     // Of rows that do equal harm, one that the patch claims to fix says the most.
-    let weight =
-        |group: &Group| (group.harm, must_fix.iter().any(|pattern| matches(pattern, &group.worst_case)));
-    let mut groups: Vec<Group> = Vec::new();
+    let weight = |group: &Group| {
+        (group.harm, policy.must_fix.iter().any(|pattern| matches(pattern, &group.worst_case)))
+    };
+    let (mut groups, defects) = (Vec::<Group>::new(), OldDefects::of(cases));
     for (case, row) in cases.iter().flat_map(|case| case.rows.iter().map(move |row| (case, row))) {
         let outcome = match (row.label, &row.baseline) {
             (Label::Passing, _) => continue,
             (Label::Fixed, Some(baseline)) => baseline,
             _ => &row.candidate,
         };
-        let is_new = |failure: &&_| row.label != Label::Regressed || worsened(row, failure, false);
+        let is_new = |failure: &&_| row.label != Label::Regressed || worsened(row, failure, &defects);
         // A wrong mask explains wrong draws.
         let gravest = outcome
             .failures
             .iter()
             .filter(is_new)
-            .min_by_key(|failure| (failure.function as u8, failure.check));
+            .min_by_key(|failure| (failure.function, failure.check, failure.variation.is_some()));
         let Some(failure) = gravest.or(outcome.failures.first()) else { continue };
         // A call fails as a whole, whatever each row's filters are.
+        let route = candidate.routes.iter().skip(1).find(|route| matches(&route.name, &case.name));
+        let on_route = route.map_or(String::new(), |route| format!(", on the route {}", route.name));
         let symptom = format!(
-            "{}{}",
+            "{}{}{on_route}",
             failure.symptom,
-            if failure.check < Check::Empty { "" } else { filters(row, case.vocab) }
+            if failure.check.ends_the_call() { "" } else { filters(row, case.vocab) }
         );
         let member = Group {
             label: row.label,

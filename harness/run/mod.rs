@@ -4,18 +4,26 @@ pub mod examine;
 pub mod example;
 pub mod experiment;
 mod groups;
+mod judge;
+mod leg;
 mod observe;
+mod places;
 pub mod plan;
 mod reach;
+mod record;
 mod shrink;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use evidence::{
-    CaseFinding, Check, Execution, FaultKind, Findings, Label, Plan, RESULTS_SCHEMA, Results, SamplerSummary,
-    verdict,
+    Check, Execution, Failure, FaultKind, Findings, Label, Plan, RESULTS_SCHEMA, Results, RowFinding,
+    SamplerSummary, verdict,
 };
 use plan::{Task, Work};
+use record::Record;
 
+use crate::call::{Fault, NotRun};
 use crate::job::Job;
 use crate::pair::Pair;
 use crate::progress::Progress;
@@ -25,8 +33,10 @@ use crate::source::Source;
 use crate::tree::Tree;
 use crate::{bench, digest, engines};
 
-/// Each hang costs a whole time limit, so a run gives up after this many.
-const MOST_HANGS: usize = 24;
+/// A hang costs a whole time limit, and a fault of the machine several workers, so a run gives up after this many.
+const MOST_STALLS: usize = 24;
+/// How many causes of cases that did not run are reported.
+const MOST_OBSTACLES: usize = 5;
 
 /// Loaded samplers and a fixed plan. No kernel has run yet.
 pub struct Session<'j> {
@@ -58,92 +68,172 @@ impl<'j> Session<'j> {
     }
 
     pub fn run(mut self, progress: Progress) -> Result<Run> {
-        let (job, work) = (self.job, &self.work);
-        let profiles = self.workers.as_ref().map(|worker| worker.profile().clone());
-        let steps = work.cases.len() + work.experiments.len();
+        let job = self.job;
+        let mut findings = self.blank_findings()?;
+        let mut records = job.sources().map(|_| Record::default());
+        let is_complete = self.perform_all(&mut findings, &mut records, progress)?;
+
+        let ran: BTreeSet<_> = findings.case_labels().map(|(name, _)| name.to_owned()).collect();
+        findings.not_run = self
+            .plan
+            .names()
+            .filter(|name| !ran.contains(*name))
+            .chain(&self.plan.cannot_run)
+            .cloned()
+            .collect();
+        findings.hazards = places::matched(job.sources(), records.as_ref());
+        let summaries = Pair { baseline: findings.baseline.as_mut(), candidate: &mut findings.candidate };
+        summaries.zip(records).map(|(summary, record)| summary.files_run = record.files);
+        verdict::label(&mut findings);
+
+        let (count, mut examples) = (self.plan.names().count(), Tree::new());
+        progress(count, count, "examples");
+        findings.groups = groups::of(&findings);
+        shrink::add_examples(&mut findings.groups, &mut examples, self.workers.as_mut(), &self.work, job)?;
+        let wants_speed = is_complete && job.policy.max_slowdown.or(job.policy.max_peak_mib).is_some();
+        if let Some(baseline) =
+            job.baseline.as_ref().zip(self.workers.baseline.as_mut()).filter(|_| wants_speed)
+        {
+            let contenders = [baseline, (&job.candidate, &mut self.workers.candidate)];
+            findings.speed = Some(bench::run(contenders, &bench::Setup::of(job), progress)?);
+        }
+        let profiles = self.workers.as_mut().map(|worker| {
+            worker.refresh_build();
+            worker.profile().clone()
+        });
+        findings.reach = reach::of(job, profiles.as_ref(), &findings);
+        let results = Results { schema: RESULTS_SCHEMA.into(), ruling: verdict::decide(&findings), findings };
+        Ok(Run { results, profiles, examples })
+    }
+
+    /// Returns false if the run stopped early.
+    fn perform_all(
+        &mut self,
+        findings: &mut Findings,
+        records: &mut Pair<Record>,
+        progress: Progress,
+    ) -> Result<bool> {
+        let (job, tasks) = (self.job, self.work.tasks());
         let blocks =
             |label| label == Label::Regressed || label == Label::StillFailing && job.baseline.is_none();
-        let (mut cases, mut draws) = (Vec::new(), Vec::new());
-        let (mut hangs, mut has_failed, mut stopped) = (0, false, false);
-        for (done, step) in work.tasks().enumerate() {
-            let (hung, decided) = match step {
+        let (mut stalls, mut has_failed, mut sightings) = (0, false, 0);
+        for (done, task) in tasks.iter().enumerate() {
+            progress(done, tasks.len(), task.name());
+            let (workers, own) = (self.workers.as_mut(), records.as_mut());
+            let performed = match task {
                 Task::Case(case) => {
-                    progress(done, steps, &case.name);
-                    let finding =
-                        cases.push_mut(examine::case(self.workers.as_mut(), case, job.seed, work.rules)?);
-                    (has_hang(finding), finding.rows.iter().any(|row| blocks(row.label)))
+                    examine::case(workers, own, case, job.seed, self.work.rules(case)).map(|case| {
+                        let rows = &findings.cases.push_mut(case).rows;
+                        (
+                            rows.iter().any(has_hang),
+                            rows.iter().any(|row| blocks(row.label) && !may_be_excused(row)),
+                        )
+                    })
                 }
-                Task::Draws(experiment) => {
-                    progress(done, steps, &experiment.name);
-                    let finding = draws.push_mut(experiment::run(self.workers.as_mut(), experiment)?);
-                    let mut runs = finding.baseline.iter().chain([&finding.candidate]);
-                    (
-                        runs.any(|run| run.fault == Some(FaultKind::Hang)),
-                        finding.tests.iter().filter_map(|test| test.label).any(blocks),
-                    )
-                }
+                Task::Draws(experiment) => experiment::run(workers, own, experiment).map(|case| {
+                    let case = findings.draws.push_mut(case);
+                    let hung = case
+                        .baseline
+                        .iter()
+                        .chain([&case.candidate])
+                        .any(|run| run.fault == Some(FaultKind::Hang));
+                    (hung, case.tests.iter().filter_map(|test| test.label).any(blocks))
+                }),
             };
-            (hangs, has_failed) = (hangs + usize::from(hung), has_failed || decided);
-            stopped = has_failed && (job.fail_fast || hung) || hangs == MOST_HANGS;
-            if stopped {
-                break;
+            let (stalled, failed) = match performed.map_err(anyhow::Error::downcast::<NotRun>) {
+                Ok(seen) => seen,
+                Err(Ok(NotRun(fault))) => {
+                    note_obstacle(&mut findings.obstacles, &fault);
+                    (fault.kind == FaultKind::Machine, false)
+                }
+                Err(Err(error)) => return Err(error),
+            };
+            if job.fail_fast
+                && std::mem::replace(&mut sightings, records.candidate.sightings.len()) < sightings
+            {
+                has_failed |=
+                    places::matched(job.sources(), records.as_ref()).iter().any(|one| blocks(one.label));
+            }
+            (stalls, has_failed) = (stalls + usize::from(stalled), has_failed || failed);
+            if has_failed && (job.fail_fast || stalled) || stalls == MOST_STALLS {
+                return Ok(false);
             }
         }
+        Ok(true)
+    }
 
-        verdict::label(&mut cases, &mut draws, job.baseline.is_some());
-        progress(steps, steps, "examples");
-        let (mut groups, mut examples) = (groups::of(&cases, &job.policy.must_fix), Tree::new());
-        shrink::add_examples(&mut groups, &mut examples, self.workers.as_mut(), work, job)?;
-        let wants_speed = job.policy.max_slowdown.or(job.policy.max_peak_mib).is_some();
-        let speed = match (&job.baseline, &mut self.workers.baseline) {
-            (Some(baseline), Some(worker)) if wants_speed && !stopped => {
-                let contenders = [(baseline, worker), (&job.candidate, &mut self.workers.candidate)];
-                Some(bench::run(contenders, &bench::Setup::of(job), progress)?)
-            }
-            _ => None,
-        };
-
-        let skipped = self.plan.cases[cases.len()..].iter().map(|case| &case.name);
-        let skipped = skipped.chain(self.plan.draws[draws.len()..].iter().map(|case| &case.name));
-        let summary = |source: &Source, profile: &Profile| SamplerSummary {
-            name: source.name.clone(),
-            kind: source.engine.into(),
-            sha256: source.entry_sha256(),
-            execution: profile.execution.clone(),
-            abilities: profile.abilities,
-            semantics: profile.semantics,
-        };
-        let mut findings = Findings {
+    fn blank_findings(&self) -> Result<Findings> {
+        let job = self.job;
+        let samplers = job
+            .sources()
+            .zip(self.workers.as_ref())
+            .map(|(source, worker)| summary(source, worker.profile()));
+        Ok(Findings {
             suite: job.suite.stored(),
             seed: job.seed.to_string(),
             selection: job.selection.clone(),
             plan_sha256: digest::sha256(crate::json::pretty(&self.plan)?),
             policy: job.policy.clone(),
-            semantics: work.rules.semantics,
-            baseline: job
-                .baseline
-                .as_ref()
-                .zip(profiles.baseline.as_ref())
-                .map(|(source, profile)| summary(source, profile)),
-            candidate: summary(&job.candidate, &profiles.candidate),
+            semantics: self.plan.rules.semantics,
+            baseline: samplers.baseline,
+            candidate: samplers.candidate,
             reach: Default::default(),
             scaled_down: self.plan.scaled_down.clone(),
-            not_run: skipped.chain(&self.plan.cannot_run).cloned().collect(),
-            groups,
-            draws,
-            speed,
-            cases,
-        };
-        findings.reach = reach::of(job, profiles.as_ref(), &findings);
-        Ok(Run {
-            results: Results { schema: RESULTS_SCHEMA.into(), ruling: verdict::decide(&findings), findings },
-            profiles,
-            examples,
+            not_run: Vec::new(),
+            obstacles: Vec::new(),
+            hazards: Vec::new(),
+            groups: Vec::new(),
+            draws: Vec::new(),
+            speed: None,
+            cases: Vec::new(),
         })
     }
 }
 
-fn has_hang(case: &CaseFinding) -> bool {
-    let outcomes = case.rows.iter().flat_map(|row| row.baseline.iter().chain([&row.candidate]));
+fn summary(source: &Source, profile: &Profile) -> SamplerSummary {
+    let (abilities, semantics) = profile.on_route(None).unwrap_or_default();
+    SamplerSummary {
+        name: source.name.clone(),
+        kind: source.engine.into(),
+        sha256: source.entry_sha256(),
+        execution: profile.execution.clone(),
+        abilities,
+        semantics,
+        routes: profile.routes.iter().map(|route| route.declared.clone()).collect(),
+        left_out: profile.left_out.clone(),
+        features_off: profile.features_off.clone(),
+        files_run: BTreeSet::new(),
+    }
+}
+
+fn note_obstacle(obstacles: &mut Vec<String>, fault: &Fault) {
+    let sentence = match fault.kind {
+        FaultKind::Unmodelled => {
+            format!("The executor cannot run a kernel: {}", fault.detail.trim_end_matches('.'))
+        }
+        // A traceback ends in its cause, and a report of a death starts with it.
+        _ => {
+            let mut lines = fault.detail.lines();
+            let cause = if fault.detail.starts_with("Traceback") { lines.next_back() } else { lines.next() };
+            format!(
+                "The machine failed a call in one worker after another: {}",
+                cause.unwrap_or_default().trim_end_matches('.')
+            )
+        }
+    } + ".";
+    if obstacles.len() < MOST_OBSTACLES && !obstacles.contains(&sentence) {
+        obstacles.push(sentence);
+    }
+}
+
+fn has_hang(row: &RowFinding) -> bool {
+    let outcomes = row.baseline.iter().chain([&row.candidate]);
     outcomes.flat_map(|outcome| &outcome.failures).any(|failure| failure.check == Check::Hang)
+}
+
+/// Where the baseline gave no answer, a later case may yet show that it has the candidate's defect.
+fn may_be_excused(row: &RowFinding) -> bool {
+    row.baseline
+        .as_ref()
+        .is_some_and(|old| !old.not_called.is_empty() || old.failures.iter().any(Failure::leaves_no_answer))
 }

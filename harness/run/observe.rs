@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use anyhow::Result;
-use evidence::{FaultKind, Function, Options, Recipe, Trace, Variation};
+use evidence::{FaultKind, Function, Hazard, HazardKind, Options, Recipe, Variation};
 
-use crate::call::{Batch, Call, Fault, Output};
+use crate::call::{Batch, Call, Fault, Output, Trace};
 use crate::digest::Hasher;
 use crate::functions;
 use crate::sampler::Sampler;
@@ -34,6 +34,21 @@ pub struct Observation {
     /// Which row of the batch each slot held.
     pub rows: Vec<usize>,
     pub output: Result<Output, Fault>,
+    /// Under a hostile schedule, the hazards of this call. What went wrong in it is then their effect.
+    pub hazards: Vec<Hazard>,
+}
+
+impl Observed<'_> {
+    /// Each fault, with the function and the variation that it came under.
+    pub fn faults(&self) -> impl Iterator<Item = (Function, Option<Variation>, FaultKind)> {
+        let calls = self
+            .functions
+            .iter()
+            .flat_map(|called| called.observations.iter().map(|one| (called.function, one)));
+        calls
+            .filter(|(_, one)| one.hazards.is_empty())
+            .filter_map(|(function, one)| Some((function, one.variation, one.output.as_ref().err()?.kind)))
+    }
 }
 
 /// Divides by the temperature for a sampler that does not.
@@ -62,7 +77,8 @@ pub fn observe<'b>(
             break;
         }
         let draws = if functions::of(function).takes_draws() { recipe.draws } else { 0 };
-        let takes_temperature = sampler.profile().abilities.takes_temperature(function);
+        let takes_temperature =
+            sampler.profile().abilities_on(recipe.options.route.as_deref()).takes_temperature(function);
         let (sent, mut observations) = (prepared(batch, takes_temperature), Vec::new());
         let variations = std::iter::once(None).chain(recipe.variations.iter().copied().map(Some));
         let each_call = |way| slots(way, batch.rows()).into_iter().map(move |rows| (way, rows));
@@ -72,8 +88,12 @@ pub fn observe<'b>(
             } else {
                 Cow::Owned(sent.select(rows.iter().copied()))
             };
-            let mut options =
-                Options { receipts: recipe.options.receipts && variation.is_none(), ..recipe.options };
+            let is_hostile = matches!(variation, Some(Variation::Threads(_)));
+            let mut options = Options {
+                receipts: recipe.options.receipts && variation.is_none(),
+                checkers: recipe.options.checkers && (variation.is_none() || is_hostile),
+                ..recipe.options.clone()
+            };
             match variation {
                 Some(Variation::Threads(order)) => options.thread_order = order,
                 Some(Variation::Queued(count)) => options.queued = count,
@@ -84,11 +104,17 @@ pub fn observe<'b>(
                 _ => {}
             }
             let answer = sampler.call(Call { function, batch: &varied, draws, options: &options })?;
+            let explains = |hazard: &&Hazard| is_hostile && hazard.kind != HazardKind::Stray;
+            let hazards = answer.trace.hazards.iter().filter(explains).cloned().collect();
             trace.absorb(answer.trace);
             if variation.is_none() {
                 hasher.update(answer.output.as_ref().map_or(&[][..], Output::bytes));
             }
-            if observations.push_mut(Observation { variation, rows, output: answer.output }).output.is_err() {
+            if observations
+                .push_mut(Observation { variation, rows, output: answer.output, hazards })
+                .output
+                .is_err()
+            {
                 break;
             }
         }

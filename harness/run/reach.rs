@@ -13,10 +13,17 @@ pub fn of(job: &Job, profiles: Pair<&Profile>, findings: &Findings) -> Reach {
     let (Some(baseline), Some(old)) = (&job.baseline, profiles.baseline) else { return Reach::default() };
     let comparable = renamed(&baseline.tree, &baseline.entry, &job.candidate.entry);
     let changed_files = changed_paths(&comparable, &job.candidate.tree);
-    let (mut files, mut kernels) = (findings.files_run(false), BTreeSet::new());
+    let (mut files, mut kernels) =
+        (findings.candidate.files_run.iter().collect::<BTreeSet<_>>(), BTreeSet::new());
     // A file that the patch removes mattered if the baseline ran it.
-    files.extend(findings.files_run(true).into_iter().filter(|file| !job.candidate.tree.contains_key(*file)));
-    findings.traces(false).for_each(|trace| kernels.extend(trace.launches.keys()));
+    files.extend(
+        findings
+            .baseline
+            .iter()
+            .flat_map(|old| &old.files_run)
+            .filter(|file| !job.candidate.tree.contains_key(*file)),
+    );
+    findings.activity().for_each(|activity| kernels.extend(activity.launches.keys()));
 
     let differs = |(name, hash): &(&String, &String)| old.kernels.get(*name) != Some(hash);
     let changed_kernels: Vec<_> =

@@ -6,7 +6,7 @@ use evidence::{Check, Example, Failure, Group, Label};
 use super::examine;
 use super::example::{Saved, tokens_around_cut};
 use super::plan::Work;
-use crate::call::Batch;
+use crate::call::{Batch, NotRun};
 use crate::job::Job;
 use crate::pair::Pair;
 use crate::sampler::Sampler;
@@ -45,18 +45,19 @@ pub fn add_examples<S: Sampler>(
             // Each try would wait out the time limit.
             _ if group.check == Check::Hang => 0,
             Pace::Interpreted => job.suite.pick(3, 16, 40),
-            _ if job.suite == Suite::Quick || group.check < Check::Exception => 24,
+            _ if job.suite == Suite::Quick || group.check == Check::Crash => 24,
             _ => 64,
         };
         let saved = Saved {
             batch: case.batch(job.seed)?,
             row: group.worst_row,
             recipe: case.recipe.clone(),
-            rules: work.rules,
+            rules: work.rules(case),
         };
         let mut shrinker =
             Shrinker { sampler, saved, failure: group.failure.clone(), observed: None, tries_left };
-        shrinker.shrink()?;
+        // What has been shrunk so far stands if the machine fails a call.
+        shrinker.shrink().or_else(|error| error.downcast::<NotRun>().map(drop))?;
         let Shrinker { saved, failure, observed, .. } = shrinker;
         if saved.batch.logits.len() <= LARGEST_STORED {
             let file =
@@ -121,14 +122,7 @@ impl Shrinker<'_> {
     }
 
     fn shrink(&mut self) -> Result<()> {
-        let needs_variation = self
-            .saved
-            .recipe
-            .variations
-            .iter()
-            .copied()
-            .find(|way| self.failure.observed.starts_with(way.phrase()));
-        self.saved.recipe.variations = needs_variation.into_iter().collect();
+        self.saved.recipe.variations = self.failure.variation.into_iter().collect();
         self.saved.recipe.options.receipts = false;
         if !self.with_rows(|_| false)? {
             // A failure that does not come back stays as it was first seen.

@@ -7,6 +7,7 @@ use evidence::{Abilities, Execution};
 use samplegate_reference::Semantics;
 use serde::{Deserialize, Serialize};
 
+use crate::route::Route;
 use crate::suite::Pace;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,19 +21,47 @@ pub struct Profile {
     pub kernels: BTreeMap<String, String>,
     #[serde(default)]
     pub build: Build,
+    /// Empty for a sampler with one way through it.
+    #[serde(default)]
+    pub routes: Vec<Route>,
+    /// The parts of the engine that cannot run here, a sentence each.
+    #[serde(default)]
+    pub left_out: Vec<String>,
+    #[serde(default)]
+    pub features_off: Vec<String>,
 }
 
 impl Profile {
-    /// Of a sampler that is compiled into samplegate.
-    pub fn on_cpu(semantics: Semantics, abilities: Abilities, pace: Pace) -> Self {
+    pub fn new(semantics: Semantics, abilities: Abilities, pace: Pace, execution: Execution) -> Self {
+        let (kernels, build) = (BTreeMap::new(), Build::default());
         Self {
             semantics,
             abilities,
             pace,
-            execution: Execution::Cpu,
-            kernels: BTreeMap::new(),
-            build: Build::default(),
+            execution,
+            kernels,
+            build,
+            routes: Vec::new(),
+            left_out: Vec::new(),
+            features_off: Vec::new(),
         }
+    }
+
+    /// None names the first route, which stands for the sampler as a whole.
+    pub fn route(&self, name: Option<&str>) -> Option<&Route> {
+        self.routes.iter().find(|route| name.is_none_or(|name| route.name() == name))
+    }
+
+    /// What it can do and declares on a route. None if it has no such route.
+    pub fn on_route(&self, name: Option<&str>) -> Option<(Abilities, Semantics)> {
+        match self.route(name) {
+            Some(route) => Some((route.declared.abilities, route.declared.semantics)),
+            None => name.is_none().then_some((self.abilities, self.semantics)),
+        }
+    }
+
+    pub fn abilities_on(&self, route: Option<&str>) -> Abilities {
+        self.on_route(route).unwrap_or_default().0
     }
 }
 
@@ -53,4 +82,19 @@ pub struct Build {
     pub rebuilt: BTreeMap<String, String>,
     /// Name to SHA-256 of samplegate's own code that stood between the harness and the sampler.
     pub adapters: BTreeMap<String, String>,
+}
+
+impl Build {
+    /// Adds what a worker has compiled and loaded since. An object that this run compiled was not reused.
+    pub fn absorb(&mut self, later: Self) {
+        self.toolchain.extend(later.toolchain);
+        self.modules.extend(later.modules);
+        self.compiler_files.extend(later.compiler_files);
+        self.rebuilt.extend(later.rebuilt);
+        self.reused.extend(later.reused);
+        self.reused.retain(|key, _| !self.rebuilt.contains_key(key));
+        if !later.flags.is_empty() {
+            self.flags = later.flags;
+        }
+    }
 }

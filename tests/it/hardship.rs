@@ -43,9 +43,9 @@ fn under_nohup_a_hang_up_is_ignored() {
 }
 
 #[test]
-fn a_killed_worker_is_a_finding() {
+fn a_worker_that_is_killed_again_and_again_leaves_the_run_inconclusive() {
     let desk = stuck("");
-    desk.sh(1, "samplegate audit stuck.py --cases top-k/1 --call-timeout 30 & run=$!; while kill -0 $run 2>/dev/null; do kill -KILL $(cat pids) 2>/dev/null || true; sleep 0.1; done; wait $run").says("SIGKILL");
+    desk.sh(3, "samplegate audit stuck.py --cases top-k/1 --call-timeout 30 & run=$!; while kill -0 $run 2>/dev/null; do kill -KILL $(cat pids) 2>/dev/null || true; sleep 0.1; done; wait $run").says("SIGKILL");
 }
 
 #[test]

@@ -15,5 +15,6 @@ mod python;
 mod report;
 mod signing;
 mod support;
+mod unearned;
 mod versions;
 mod vllm;

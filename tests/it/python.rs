@@ -140,7 +140,7 @@ fn a_pull_request_may_change_imports_and_docs_and_may_not_remove_what_is_importe
 fn nothing_passes_for_want_of_being_tried() {
     let desk = Desk::new();
     desk.edit("sort.py", "masks.py", "def sample(", "def unused(");
-    desk.run(3, &format!("gate --baseline sort.py --candidate masks.py {SMALL}")).says("did not run");
+    desk.run(3, &format!("gate --baseline sort.py --candidate masks.py {SMALL}")).says("no longer draws");
     with_line(&desk, "broken.py", "raise ValueError");
     desk.edit("broken.py", "also.py", "ValueError", "KeyError");
     desk.run(3, &format!("gate --baseline broken.py --candidate also.py {SMALL}")).says("no usable answer");

@@ -40,7 +40,7 @@ impl Default for Processor {
     fn default() -> Self {
         let semantics = Semantics { top_p_mass: TopPMass::Joint, ..Semantics::default() };
         let abilities = Abilities { sample: true, sample_takes_temperature: true, ..Abilities::default() };
-        Self(Profile::on_cpu(semantics, abilities, Pace::PerDraw))
+        Self(Profile::new(semantics, abilities, Pace::PerDraw, evidence::Execution::Cpu))
     }
 }
 

@@ -1,32 +1,11 @@
 //! What a device must do to run a CUDA sampler. The GPU and the emulator both do it.
 
-use evidence::{Cache, FaultKind, ThreadOrder};
+use evidence::{Cache, ThreadOrder};
 
 use super::abi::{Address, Arguments, Launch};
 use crate::call::Fault;
 
-/// Why a call stopped.
-pub enum Trouble {
-    /// The sampler's doing: a finding.
-    Fault(Fault),
-    /// The machine's: the run ends.
-    Setup(anyhow::Error),
-}
-
-impl Trouble {
-    pub fn fault(kind: FaultKind, detail: impl Into<String>) -> Self {
-        Self::Fault(Fault::new(kind, detail))
-    }
-
-    pub fn into_error(self) -> anyhow::Error {
-        match self {
-            Self::Fault(fault) => anyhow::Error::msg(fault.detail),
-            Self::Setup(error) => error,
-        }
-    }
-}
-
-pub type Attempt<T = ()> = Result<T, Trouble>;
+pub type Attempt<T = ()> = Result<T, Fault>;
 
 /// Device memory, with margins that belong to nothing and so must never change.
 #[derive(Clone, Copy)]

@@ -1,14 +1,14 @@
 //! A loaded CUDA sampler: each call is staged, planned and launched on its device.
 
 use anyhow::{Context, Result};
-use evidence::{Cache, Dispatch, Execution, FaultKind, Function, Options, Trace};
+use evidence::{Cache, Dispatch, Execution, FaultKind, Function, Options};
 
 use super::abi::{Address, Arguments, RECEIPT_FIELDS, RECEIPT_ROWS};
-use super::backend::{Attempt, Backend, Trouble};
+use super::backend::{Attempt, Backend};
 use super::directives::Directives;
 use super::staging::{self, Staging};
 use super::{Program, emulator, gpu};
-use crate::call::{Answer, Batch, Call, Output};
+use crate::call::{Answer, Batch, Call, Fault, Output, Trace};
 use crate::sampler::{Host, Profile, Sampler, Staged, Timer, card};
 use crate::source::Source;
 use crate::suite::Pace;
@@ -38,26 +38,27 @@ impl CudaSampler {
         };
         let Directives { semantics, abilities, .. } = program.directives;
         let kernels = program.kernels.clone();
-        let profile = Profile { semantics, abilities, pace: Pace::Fast, execution, kernels, build };
+        let profile = Profile { kernels, build, ..Profile::new(semantics, abilities, Pace::Fast, execution) };
         Ok(Self { program, profile, device, timed: None })
     }
 
     fn prepare(&mut self, batch: &Batch, draws: usize, options: &Options) -> Attempt<Staging> {
         self.timed = None;
         let receipts = options.receipts && !self.program.directives.receipts.is_empty();
-        let staging = Staging::new(&mut *self.device, batch, draws, &Options { receipts, ..*options })?;
+        let staging =
+            Staging::new(&mut *self.device, batch, draws, &Options { receipts, ..options.clone() })?;
         match staging.launches.iter().find(|launch| !self.program.kernels.contains_key(&launch.kernel())) {
             None => Ok(staging),
             Some(launch) => {
                 let detail = format!("the plan launches `{}`, and there is no such kernel", launch.kernel());
-                Err(Trouble::fault(FaultKind::Exception, detail))
+                Err(Fault::new(FaultKind::Exception, detail))
             }
         }
     }
 
     fn run(&mut self, batch: &Batch, draws: usize, options: &Options, trace: &mut Trace) -> Attempt<Staging> {
         trace.files.insert(self.program.name.clone());
-        trace.launches.insert("plan".into(), 1);
+        trace.activity.launches.insert("plan".into(), 1);
         let staging = self.prepare(batch, draws, options)?;
         let device = &mut *self.device;
         let pristine = if options.queued > 0 { staging.keep_pristine(device)? } else { 0 };
@@ -66,7 +67,7 @@ impl CudaSampler {
                 device.copy(staging.logits.address, pristine, staging.logits.bytes)?;
             }
             for launch in &staging.launches {
-                *trace.launches.entry(launch.kernel()).or_default() += 1;
+                *trace.activity.launches.entry(launch.kernel()).or_default() += 1;
                 device.launch(
                     launch,
                     Arguments { step: launch.step, ..staging.call },
@@ -84,7 +85,7 @@ impl CudaSampler {
                     self.program.directives.receipts.iter().zip(row).filter(|(_, value)| **value != -1);
                 fields.map(|(name, &value)| (name.clone(), value.into())).collect()
             };
-            trace.receipts = numbers.chunks(RECEIPT_FIELDS).map(receipt).collect();
+            trace.activity.receipts = numbers.chunks(RECEIPT_FIELDS).map(receipt).collect();
         }
         Ok(staging)
     }
@@ -100,11 +101,7 @@ impl Sampler for CudaSampler {
         let ran = self.run(batch, draws, options, &mut trace);
         let output = ran.and_then(|staging| staging.read_output(&mut *self.device, batch));
         self.device.release();
-        match output {
-            Ok(output) => Ok(Answer { output: Ok(output), trace }),
-            Err(Trouble::Fault(fault)) => Ok(Answer { output: Err(fault), trace }),
-            Err(Trouble::Setup(error)) => Err(error),
-        }
+        Ok(Answer { output, trace })
     }
 }
 
@@ -114,11 +111,11 @@ const NOT_STAGED: &str = "no batch is staged";
 impl Timer for CudaSampler {
     fn stage(&mut self, batch: &Batch, function: Function) -> Result<Staged> {
         let draws = usize::from(function == Function::Sample);
-        let staging = self.prepare(batch, draws, &Options::default()).map_err(Trouble::into_error)?;
-        let pristine = staging.keep_pristine(&mut *self.device).map_err(Trouble::into_error)?;
+        let staging = self.prepare(batch, draws, &Options::default())?;
+        let pristine = staging.keep_pristine(&mut *self.device)?;
         let stopwatch = self.device.stopwatch().context(NO_STOPWATCH)?;
-        stopwatch.record(&staging.launches, staging.call).map_err(Trouble::into_error)?;
-        let bandwidth = Some(stopwatch.bandwidth().map_err(Trouble::into_error)?);
+        stopwatch.record(&staging.launches, staging.call)?;
+        let bandwidth = Some(stopwatch.bandwidth()?);
         let peak_bytes = Some(staging.logits.bytes as u64 + staging.scratch_bytes);
         self.timed = Some(Timed { batch: batch.clone(), staging, pristine });
         Ok(Staged { graph: true, peak_bytes, bandwidth })
@@ -127,7 +124,7 @@ impl Timer for CudaSampler {
     fn time(&mut self, cache: Cache) -> Result<f64> {
         let timed = self.timed.as_ref().context(NOT_STAGED)?;
         let stopwatch = self.device.stopwatch().context(NO_STOPWATCH)?;
-        stopwatch.replay(timed.staging.logits, timed.pristine, cache).map_err(Trouble::into_error)
+        Ok(stopwatch.replay(timed.staging.logits, timed.pristine, cache)?)
     }
 
     fn timed_output(&mut self) -> Result<Output> {
@@ -135,6 +132,6 @@ impl Timer for CudaSampler {
         let device = &mut *self.device;
         let output = staging.check_untouched(device).and_then(|()| staging.read_output(device, &batch));
         device.release();
-        output.map_err(Trouble::into_error)
+        Ok(output?)
     }
 }

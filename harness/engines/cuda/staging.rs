@@ -5,8 +5,8 @@ use evidence::{FaultKind, Options};
 use samplegate_reference::Params;
 
 use super::abi::{Address, Arguments, Launch, LaunchPlan, RECEIPT_FIELDS, RECEIPT_ROWS};
-use super::backend::{Attempt, Backend, Buffer, Trouble, poison};
-use crate::call::{Batch, Output};
+use super::backend::{Attempt, Backend, Buffer, poison};
+use crate::call::{Batch, Fault, Output};
 use crate::limits;
 
 /// As a float it is huge, so a kernel that reads a margin gives itself away too.
@@ -75,7 +75,7 @@ impl Staging {
     }
 
     fn plan(&mut self, device: &mut dyn Backend, options: &Options) -> Attempt {
-        let refuse = |detail: String| Trouble::fault(FaultKind::Exception, detail);
+        let refuse = |detail: String| Fault::new(FaultKind::Exception, detail);
         let address = self.filled(device, "plan", size_of::<LaunchPlan>(), 0)?;
         device.launch(&Launch::of_plan(), self.call, address, options.thread_order)?;
         let mut plan = LaunchPlan::zeroed();
@@ -135,13 +135,13 @@ impl Staging {
         for &(name, buffer) in &self.buffers {
             for (side, address, bytes) in margins(buffer) {
                 if read::<u8>(device, address, bytes)?.iter().any(|&byte| byte != CANARY) {
-                    return Err(Trouble::fault(FaultKind::Bounds, format!("a write {side} of `{name}`")));
+                    return Err(Fault::new(FaultKind::Bounds, format!("a write {side} of `{name}`")));
                 }
             }
         }
         for (name, address, bytes) in &self.read_only {
             if read::<u8>(device, *address, bytes.len())? != *bytes {
-                return Err(Trouble::fault(FaultKind::Parameters, format!("`{name}` was overwritten")));
+                return Err(Fault::new(FaultKind::Parameters, format!("`{name}` was overwritten")));
             }
         }
         Ok(())

@@ -50,9 +50,9 @@ impl Default for Exact {
             mask_takes_min_p: true,
             sample_takes_temperature: true,
             sample_takes_min_p: true,
-            receipts: false,
+            ..Abilities::default()
         };
-        Self(Profile::on_cpu(semantics, abilities, Pace::Fast))
+        Self(Profile::new(semantics, abilities, Pace::Fast, evidence::Execution::Cpu))
     }
 }
 
@@ -64,6 +64,7 @@ impl Sampler for Exact {
     fn call(&mut self, Call { function, batch, draws, .. }: Call) -> Result<Answer> {
         Ok(Answer::untraced(Ok(match function {
             Function::Mask => Output::Floats(self.mask(batch)?),
+            Function::Probs => anyhow::bail!("the reference is not called for probabilities"),
             Function::Sample => Output::Ids(self.sample(batch, draws)?),
         })))
     }

@@ -4,12 +4,13 @@
 //! verdict `verify` must derive again. The crate's root exports the version that is written today.
 
 pub mod v1;
+pub mod v2;
 mod version;
 pub mod words;
 
 use serde::de::DeserializeOwned;
 
-pub use v1::*;
+pub use v2::*;
 pub use version::{NEWEST, ensure_known, version_of};
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +49,7 @@ pub fn rederive(results: &[u8], plan: &[u8]) -> Result<Rederived, Error> {
     const FILE: &str = "results.json";
     match version_of(FILE, results)? {
         Some(1) => v1::rederive::rederive(results, plan),
+        Some(2) => v2::rederive::rederive(results, plan),
         _ => Err(Error::Unknown { file: FILE.into() }),
     }
 }

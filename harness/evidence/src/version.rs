@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::Error;
 
 /// The newest version that this release reads.
-pub const NEWEST: u32 = 1;
+pub const NEWEST: u32 = 2;
 
 /// None for a file that is not one of samplegate's documents. A version from a later release is an error.
 pub fn version_of(file: &str, stored: &[u8]) -> Result<Option<u32>, Error> {

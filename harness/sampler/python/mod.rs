@@ -25,7 +25,7 @@ const WORKER: Files = embedded!("samplegate_worker":
     "__init__.py",
     "arrays.py",
     "interpreter.py",
-    "kernels.py",
+    "kernels.py", "machine.py",
     "module_target.py",
     "serve.py",
     "timing.py",

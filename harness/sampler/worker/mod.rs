@@ -1,5 +1,6 @@
 //! A sampler in a process of its own, so that a crash or a hang is a finding and the run goes on.
 
+mod allowance;
 mod process;
 pub mod protocol;
 mod serve;
@@ -11,21 +12,25 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use evidence::{Cache, Function, Trace};
+use evidence::{Cache, Execution, FaultKind, Function, Options};
 use process::Process;
-use protocol::{Open, Reply, Request, read_header, write_batch, write_header};
+use protocol::{Open, Reply, Request, write_batch, write_header};
 pub use serve::serve;
 
 use super::{Host, Profile, Sampler, Staged, Timer};
-use crate::call::{Answer, Batch, Call, Output};
+use crate::call::{Answer, Batch, Call, Fault, NotRun, Output, Trace};
 use crate::cleanup::Scratch;
 use crate::functions;
 use crate::source::Source;
 use crate::suite::Pace;
+use crate::text::without_paths;
 use crate::tree::write_tree;
 
 /// Importing torch, or compiling a large file, on a busy machine.
 const OPEN_LIMIT: Duration = Duration::from_secs(300);
+
+/// A fault of the machine may pass, so a call gets this many workers before it counts as not run.
+const TRIES: usize = 3;
 
 /// Builds the command that starts a worker. It is called again after a crash.
 pub type Spawn = Box<dyn Fn() -> Command + Send>;
@@ -91,12 +96,25 @@ impl Worker {
         self
     }
 
+    /// Learns what the worker has compiled since it started. One that has died has nothing to tell.
+    pub fn refresh_build(&mut self) {
+        if self.process.is_some()
+            && let Ok(Reply::Ready { profile }) = self.exchange(&Request::Profile, None, &mut [], OPEN_LIMIT)
+        {
+            self.profile.build.absorb(profile.build);
+        }
+    }
+
     /// Far above what an honest sampler needs on a busy machine, since a false hang is a false alarm.
     fn time_limit(&self, Call { batch, draws, options, .. }: Call) -> Duration {
         let (rows, logits) = (batch.rows() as f64, (batch.rows() * batch.vocab) as f64);
         let (start, work) = match self.profile.pace {
             Pace::Interpreted => (60.0, 30.0 * rows + 1e-3 * logits),
-            Pace::Fast | Pace::PerDraw => {
+            // The executor counts instructions to find a hang, so this only bounds the code around it.
+            _ if matches!(self.profile.execution, Execution::Executor { .. }) => {
+                (120.0, 0.1 * rows + 1e-4 * logits + draws as f64 * (1e-2 * rows + 1e-6 * logits))
+            }
+            Pace::Fast | Pace::PerDraw | Pace::Specialised => {
                 // The first call of each shape may compile kernels.
                 let start = if self.profile.execution.is_gpu() { 120.0 } else { 20.0 };
                 (start, 0.01 * rows + 1e-5 * logits + draws as f64 * (1e-4 * rows + 1e-7 * logits))
@@ -115,13 +133,21 @@ impl Worker {
     ) -> Result<Reply> {
         let mut process = match self.process.take() {
             Some(process) => process,
-            None => connect(&self.spawn, &self.open).context("cannot restart the worker")?.0,
+            // It loaded before, so only the machine can keep it from loading now.
+            None => match connect(&self.spawn, &self.open) {
+                Ok((process, _)) => process,
+                Err(error) => {
+                    let detail =
+                        without_paths(&format!("cannot restart the worker: {error:#}"), &self.open.root);
+                    bail!(NotRun(Fault::new(FaultKind::Machine, detail)))
+                }
+            },
         };
         process.begin_call(limit);
         let mut exchange = || -> io::Result<Reply> {
             write_header(&mut process, request)?;
             batch.map_or(Ok(()), |batch| write_batch(&mut process, batch))?;
-            let reply = read_header(&mut process)?;
+            let reply = process.reply()?;
             if matches!(reply, Reply::Done { .. }) {
                 process.read_exact(output)?;
             }
@@ -129,7 +155,10 @@ impl Worker {
         };
         let mut reply = match exchange() {
             Ok(Reply::Error { message }) => bail!(message),
-            Ok(reply @ Reply::Fault { restart: true, .. }) => reply,
+            Ok(
+                reply @ (Reply::Fault { restart: true, .. }
+                | Reply::Fault { fault: Fault { kind: FaultKind::Machine, .. }, .. }),
+            ) => reply,
             Ok(reply) => {
                 self.process = Some(process);
                 reply
@@ -139,7 +168,7 @@ impl Worker {
             }
         };
         if let Reply::Fault { fault, .. } = &mut reply {
-            fault.detail = crate::text::without_paths(&fault.detail, &self.open.root);
+            fault.detail = without_paths(&fault.detail, &self.open.root);
         }
         Ok(reply)
     }
@@ -196,11 +225,30 @@ impl Sampler for Worker {
     }
 
     fn call(&mut self, call @ Call { function, batch, draws, options }: Call) -> Result<Answer> {
-        let request = Request::Call { function, layout: batch.into(), options: *options, draws };
-        self.answer(&request, Some(batch), functions::of(function).blank(batch, draws), self.time_limit(call))
+        let route = self.profile.route(options.route.as_deref()).map(|route| route.name().to_owned());
+        let request = Request::Call {
+            function,
+            layout: batch.into(),
+            options: Options { route, ..options.clone() },
+            draws,
+        };
+        let mut tries_left = TRIES;
+        loop {
+            tries_left -= 1;
+            let blank = functions::of(function).blank(batch, draws);
+            let answer = self.answer(&request, Some(batch), blank, self.time_limit(call))?;
+            match answer.output {
+                Err(Fault { kind: FaultKind::Machine, .. }) if tries_left > 0 => {}
+                Err(fault @ Fault { kind: FaultKind::Machine | FaultKind::Unmodelled, .. }) => {
+                    bail!(NotRun(fault))
+                }
+                _ => return Ok(answer),
+            }
+        }
     }
 
     fn restart(&mut self) {
+        self.refresh_build();
         self.process = None;
     }
 }
@@ -235,15 +283,25 @@ impl Timer for Worker {
 }
 
 fn connect(spawn: &Spawn, open: &Open) -> Result<(Process, Profile)> {
+    let is_machines = |error: &anyhow::Error| {
+        error.downcast_ref::<Fault>().is_some_and(|fault| fault.kind == FaultKind::Machine)
+    };
+    (1..TRIES).fold(connect_once(spawn, open), |last, _| match last {
+        Err(error) if is_machines(&error) => connect_once(spawn, open),
+        settled => settled,
+    })
+}
+
+fn connect_once(spawn: &Spawn, open: &Open) -> Result<(Process, Profile)> {
     let command = spawn();
     let program = command.get_program().display().to_string();
     let mut process = Process::spawn(command).with_context(|| format!("cannot start {program}"))?;
     process.begin_call(OPEN_LIMIT);
-    match write_header(&mut process, &Request::Open(open.clone())).and_then(|()| read_header(&mut process)) {
+    match write_header(&mut process, &Request::Open(open.clone())).and_then(|()| process.reply()) {
         Ok(Reply::Ready { profile }) => Ok((process, *profile)),
         Ok(reply) => bail!(unexpected(reply).to_string().replace(&format!("{}/", open.root.display()), "")),
         // The only part of the reply that is not ours.
         Err(error) if error.kind() == io::ErrorKind::InvalidData => bail!("SEMANTICS is not valid: {error}"),
-        Err(error) => Err(anyhow!(process.into_fault(&error).detail)),
+        Err(error) => Err(process.into_fault(&error).into()),
     }
 }

@@ -8,17 +8,24 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use evidence::FaultKind;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGXCPU};
 
-use super::protocol::{EXIT_BARRIER, EXIT_BOUNDS};
+use super::allowance::Allowance;
+use super::protocol::{EXIT_BARRIER, EXIT_BOUNDS, Reply, read_header};
 use crate::call::Fault;
 use crate::cleanup::Supervised;
+use crate::clock::{AwakeClock, TICK};
 use crate::limits;
 
-const POLL: Duration = Duration::from_millis(100);
+/// What programs print as they die for want of memory: Rust, C++, OpenBLAS, the loader and CPython.
+const OUT_OF_MEMORY: [&str; 5] =
+    ["memory allocation of", "std::bad_alloc", "Memory allocation", "annot allocate memory", "MemoryError"];
+/// Signals that no sampler gets through a fault of its own.
+const FROM_OUTSIDE: [i32; 6] = [SIGKILL, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXCPU];
 /// How much of what a worker last printed goes into a finding.
 const TAIL_BYTES: usize = 4096;
 
@@ -33,15 +40,14 @@ pub struct Process {
     worker: Supervised,
     socket: UnixStream,
     printed: Arc<Mutex<Printed>>,
-    started: Instant,
-    limit: Duration,
+    allowance: Allowance,
 }
 
 impl Process {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(POLL))?;
-        socket.set_write_timeout(Some(POLL))?;
+        socket.set_read_timeout(Some(TICK))?;
+        socket.set_write_timeout(Some(TICK))?;
         let (output, their_output) = io::pipe()?;
         command.stdin(OwnedFd::from(theirs)).stdout(their_output.try_clone()?).stderr(their_output);
         let worker = Supervised::spawn(command)?;
@@ -50,15 +56,28 @@ impl Process {
             let printed = Arc::clone(&printed);
             move || keep_tail(output, &printed)
         });
-        Ok(Self { worker, socket, printed, started: Instant::now(), limit: Duration::ZERO })
+        let allowance = Allowance::start(worker.child.id(), Duration::ZERO);
+        Ok(Self { worker, socket, printed, allowance })
     }
 
     /// Starts the clock, and the count of printed bytes, for one call.
     pub fn begin_call(&mut self, limit: Duration) {
-        (self.started, self.limit) = (Instant::now(), limit);
+        self.allowance = Allowance::start(self.worker.child.id(), limit);
         let mut printed = lock(&self.printed);
         printed.tail.clear();
         printed.bytes = 0;
+    }
+
+    /// The next reply, past any that only say that the worker is compiling.
+    pub fn reply(&mut self) -> io::Result<Reply> {
+        loop {
+            match read_header(self)? {
+                Reply::Working => {
+                    self.allowance = Allowance::start(self.worker.child.id(), self.allowance.limit)
+                }
+                reply => return Ok(reply),
+            }
+        }
     }
 
     /// Ends the worker after `error` broke a call, and says what became of it.
@@ -67,16 +86,22 @@ impl Process {
             io::ErrorKind::TimedOut => {
                 // Python's fault handler answers this signal with a traceback.
                 let _ = kill_process(self.pid(), Signal::USR1);
-                Some((FaultKind::Hang, format!("no answer within {:.0} s", self.limit.as_secs_f64())))
+                Some((
+                    FaultKind::Hang,
+                    format!("no answer within {:.0} s", self.allowance.limit.as_secs_f64()),
+                ))
             }
             io::ErrorKind::QuotaExceeded => {
                 lock(&self.printed).tail.clear();
                 return Fault::new(FaultKind::Hang, error.to_string());
             }
+            io::ErrorKind::ResourceBusy => Some((FaultKind::Machine, error.to_string())),
             io::ErrorKind::InvalidData => Some((FaultKind::Crash, format!("an unreadable reply: {error}"))),
             _ => None,
         };
         wait_briefly(|| self.has_ended());
+        // A worker that closed its socket and lives on is killed here, and not from outside.
+        let has_ended = self.has_ended();
         let status = self.worker.stop();
         wait_briefly(|| lock(&self.printed).closed);
         let caught = match status.and_then(|status| status.code()) {
@@ -95,14 +120,22 @@ impl Process {
                 }
                 _ => "ended".to_owned(),
             };
-            (FaultKind::Crash, format!("the worker {how}"))
+            let from_outside = has_ended
+                && status
+                    .and_then(|status| status.signal())
+                    .is_some_and(|signal| FROM_OUTSIDE.contains(&signal));
+            (if from_outside { FaultKind::Machine } else { FaultKind::Crash }, format!("the worker {how}"))
         });
         let mut printed = lock(&self.printed);
         let is_cut = printed.bytes > printed.tail.len() as u64;
         let tail = String::from_utf8_lossy(printed.tail.make_contiguous());
         // The end of a path that was cut in two would not be known for one.
         let tail = if is_cut { tail.split_once(char::is_whitespace).unwrap_or_default().1 } else { &tail };
-        Fault::new(kind, format!("{cause}\n{}", tail.trim()).trim())
+        let ran_out = kind == FaultKind::Crash && OUT_OF_MEMORY.iter().any(|words| tail.contains(words));
+        Fault::new(
+            if ran_out { FaultKind::Machine } else { kind },
+            format!("{cause}\n{}", tail.trim()).trim(),
+        )
     }
 
     fn pid(&self) -> Pid {
@@ -132,9 +165,7 @@ impl Process {
                 let message = format!("printed more than {} MiB in one call", limits::PRINTED_BYTES >> 20);
                 return Err(io::Error::new(io::ErrorKind::QuotaExceeded, message));
             }
-            if self.started.elapsed() > self.limit {
-                return Err(io::ErrorKind::TimedOut.into());
-            }
+            self.allowance.check()?;
         }
     }
 }
@@ -171,9 +202,10 @@ fn keep_tail(mut output: PipeReader, printed: &Mutex<Printed>) {
     lock(printed).closed = true;
 }
 
+/// A process that has closed its files can take a while to free its memory and end.
 fn wait_briefly(done: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !done() && started.elapsed() < 5 * POLL {
-        thread::sleep(POLL / 20);
+    let mut clock = AwakeClock::start();
+    while !done() && clock.elapsed() < 10 * TICK {
+        thread::sleep(TICK / 20);
     }
 }

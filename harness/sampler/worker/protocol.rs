@@ -7,6 +7,7 @@
 //! |---|---|---|---|
 //! | `open`   | | `ready` | |
 //! | `call`   | the batch | `done` | the function's output: f32 `rows × (vocab + padding)`, or i64 `rows × draws` |
+//! | `profile` | | `ready`, with what has been compiled since | |
 //! | `stage`  | the batch | `staged` | |
 //! | `time`   | | `timed` | |
 //! | `timed_output` | | `done` | as for `call`, with one draw |
@@ -17,12 +18,12 @@
 use std::io::{self, Read, Write};
 
 use bytemuck::Pod;
-use evidence::{Cache, Function, Options, Trace};
+use evidence::{Cache, Function, Options};
 use samplegate_reference::Params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Batch, Fault};
+use crate::call::{Batch, Fault, Trace};
 use crate::limits;
 use crate::sampler::{Device, Profile, Staged};
 
@@ -38,6 +39,7 @@ pub enum Request {
     Stage { layout: Layout, function: Function },
     Time { cache: Cache },
     TimedOutput,
+    Profile,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,6 +74,8 @@ pub enum Reply {
     Ready {
         profile: Box<Profile>,
     },
+    /// The worker is compiling. The time limit starts again, and the real reply is still to come.
+    Working,
     Done {
         trace: Trace,
     },

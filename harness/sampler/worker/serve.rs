@@ -39,6 +39,9 @@ fn answer_requests(socket: &mut UnixStream, load: Load) -> Result<()> {
                 write_header(socket, &Reply::Timed { microseconds: sampler.time(cache)? })?
             }
             Ok(Request::TimedOutput) => reply(socket, Answer::untraced(Ok(sampler.timed_output()?)))?,
+            Ok(Request::Profile) => {
+                write_header(socket, &Reply::Ready { profile: Box::new(sampler.profile().clone()) })?
+            }
             Ok(Request::Open(_)) => bail!("the sampler is open already"),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return Err(error.into()),

@@ -12,15 +12,16 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 pub use compile::compiler;
-use evidence::ThreadOrder;
+use evidence::{FaultKind, ThreadOrder};
 use libloading::Library;
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, munmap};
 
 use super::Program;
 use super::abi::{Address, Arguments, Launch};
-use super::backend::{Attempt, Backend, Buffer, Stopwatch, Trouble, poison};
+use super::backend::{Attempt, Backend, Buffer, Stopwatch, poison};
+use crate::call::Fault;
 use crate::sampler::Build;
 
 const DEFAULT_MULTIPROCESSORS: u32 = 16;
@@ -60,7 +61,9 @@ impl Backend for Emulator {
         let aligned = bytes.next_multiple_of(16);
         let inner = aligned.next_multiple_of(rustix::param::page_size());
         let length = inner + 2 * GUARD_BYTES;
-        let no_memory = |error| Trouble::Setup(anyhow!("cannot map {bytes} bytes for the emulator: {error}"));
+        let no_memory = |error| {
+            Fault::new(FaultKind::Machine, format!("cannot map {bytes} bytes for the emulator: {error}"))
+        };
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: a new mapping at an address of the system's choice overlaps nothing.
         let start = unsafe { mmap_anonymous(std::ptr::null_mut(), length, ProtFlags::empty(), flags) }

@@ -17,7 +17,8 @@ use evidence::{Execution, FaultKind, ThreadOrder};
 
 use super::Program;
 use super::abi::{Address, Arguments, Launch};
-use super::backend::{Attempt, Backend, Buffer, Stopwatch, Trouble};
+use super::backend::{Attempt, Backend, Buffer, Stopwatch};
+use crate::call::Fault;
 use crate::sampler::card::find_card;
 use crate::sampler::{Build, Host};
 
@@ -34,15 +35,19 @@ pub struct Gpu {
     bench: Option<stopwatch::Bench>,
 }
 
-impl From<DriverError> for Trouble {
+impl From<DriverError> for Fault {
     fn from(DriverError(code): DriverError) -> Self {
-        match code {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Self::Setup(anyhow!("the GPU is out of memory")),
-            CUresult::CUDA_ERROR_ILLEGAL_ADDRESS | CUresult::CUDA_ERROR_MISALIGNED_ADDRESS => {
-                Self::fault(FaultKind::Bounds, format!("{code:?}"))
-            }
-            _ => Self::fault(FaultKind::Exception, format!("{code:?}")),
-        }
+        use CUresult::*;
+        let kind = match code {
+            CUDA_ERROR_OUT_OF_MEMORY
+            | CUDA_ERROR_DEVICE_UNAVAILABLE
+            | CUDA_ERROR_ECC_UNCORRECTABLE
+            | CUDA_ERROR_NO_DEVICE
+            | CUDA_ERROR_DEINITIALIZED => FaultKind::Machine,
+            CUDA_ERROR_ILLEGAL_ADDRESS | CUDA_ERROR_MISALIGNED_ADDRESS => FaultKind::Bounds,
+            _ => FaultKind::Exception,
+        };
+        Self::new(kind, format!("{code:?}"))
     }
 }
 

@@ -5,7 +5,7 @@ use evidence::{Cache, ThreadOrder};
 
 use super::Gpu;
 use crate::engines::cuda::abi::{Address, Arguments, Launch};
-use crate::engines::cuda::backend::{Attempt, Backend, Buffer, Stopwatch, Trouble};
+use crate::engines::cuda::backend::{Attempt, Backend, Buffer, Stopwatch};
 
 pub struct Bench {
     graph: sys::CUgraphExec,
@@ -17,7 +17,9 @@ pub struct Bench {
 
 impl Gpu {
     fn bench(&self) -> Attempt<&Bench> {
-        self.bench.as_ref().ok_or_else(|| Trouble::Setup(anyhow::anyhow!("no graph is recorded")))
+        self.bench
+            .as_ref()
+            .ok_or_else(|| crate::call::Fault::new(evidence::FaultKind::Exception, "no graph is recorded"))
     }
 
     fn microseconds(&mut self, work: impl FnOnce(&mut Self) -> Attempt) -> Attempt<f64> {

@@ -12,6 +12,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from .machine import is_machines_fault
 from .wire import FaultError, Message, SetupError, Wire
 
 PACKAGES = {"triton": "triton==3.8.0", "flashinfer": "flashinfer-python"}
@@ -127,7 +128,10 @@ class Server:
             kind = "bounds" if spoiled and "illegal memory access" in str(error) else "exception"
             reply = {
                 "status": "fault",
-                "fault": {"kind": kind, "detail": _traceback(error)},
+                "fault": {
+                    "kind": "machine" if is_machines_fault(error) else kind,
+                    "detail": _traceback(error),
+                },
                 "restart": spoiled,
             }
         trace = {"launches": kernels.launches, "files": kernels.loaded_files(self._root)}
@@ -137,6 +141,8 @@ class Server:
         from .arrays import Arrays, Batch
         from .timing import DeviceClock, WallClock
 
+        if request["op"] == "profile":
+            return {"status": "ready", "profile": self.profile()}, None
         if request["op"] == "time":
             return {"status": "timed", "microseconds": self._staged[1].microseconds(request["cache"])}, None
         if request["op"] == "timed_output":

@@ -1,0 +1,42 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Activity, Bin, DrawTest, FaultKind, PeerRules};
+
+/// Many draws from one row, and the tests on them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DrawCase {
+    pub name: String,
+    pub vocab: usize,
+    pub draws: usize,
+    /// What the bound on total variation must stay under. None where the case makes no such claim.
+    pub margin: Option<f64>,
+    /// The level of each test: its share of the run's α.
+    pub alpha: f64,
+    pub baseline: Option<DrawRun>,
+    pub candidate: DrawRun,
+    /// How many draws differ between the two samplers under the same seeds.
+    pub changed_draws: Option<usize>,
+    pub tests: Vec<DrawTest>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DrawRun {
+    pub outputs_sha256: String,
+    #[serde(flatten)]
+    pub activity: Activity,
+    /// What cut the draws short, and so rejects every test.
+    pub fault: Option<FaultKind>,
+    /// The partition by rank, likeliest first.
+    pub bins: Vec<Bin>,
+    pub peer_rules: PeerRules,
+}
+
+impl DrawCase {
+    /// The largest bound on each sampler's distance from the reference: the baseline's, then the candidate's.
+    pub fn bounds(&self) -> (Option<f64>, Option<f64>) {
+        let largest =
+            |pick: fn(&DrawTest) -> Option<f64>| self.tests.iter().filter_map(pick).reduce(f64::max);
+        (largest(|test| test.baseline.as_ref()?.bound), largest(|test| test.candidate.bound))
+    }
+}

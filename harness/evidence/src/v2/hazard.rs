@@ -1,0 +1,94 @@
+//! Races and misuse of memory. Each is a finding about a place in the source, and not about a row.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Label;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HazardKind {
+    Race,
+    /// A value that nothing wrote is used.
+    Unwritten,
+    /// An access outside every buffer, or a misaligned one.
+    Stray,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct SourceLine {
+    /// In the sampler's source tree.
+    pub file: String,
+    pub line: u32,
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hazard {
+    pub kind: HazardKind,
+    /// The state space: `shared`, `global` and so on.
+    pub space: String,
+    pub kernel: String,
+    /// One or two. None where the compiler gave no line.
+    pub lines: Vec<SourceLine>,
+    /// One example, with its threads.
+    pub detail: String,
+}
+
+impl Hazard {
+    /// As in "a race in shared memory".
+    pub fn what(&self) -> String {
+        match self.kind {
+            HazardKind::Race => format!("a race in {} memory", self.space),
+            HazardKind::Unwritten => format!("a read of {} memory that nothing wrote", self.space),
+            HazardKind::Stray => format!("a stray access to {} memory", self.space),
+        }
+    }
+
+    pub fn is_at_place_of(&self, other: &Self) -> bool {
+        let is_same = self.lines == other.lines || self.lines.iter().rev().eq(&other.lines);
+        (self.kind, &self.space) == (other.kind, &other.space)
+            && is_same
+            && (!self.lines.is_empty() || self.kernel == other.kernel)
+    }
+
+    pub fn place(&self) -> String {
+        match &self.lines[..] {
+            [] => format!("the kernel {}", self.kernel),
+            lines => lines.iter().map(SourceLine::to_string).collect::<Vec<_>>().join(" and "),
+        }
+    }
+}
+
+/// A hazard in one sampler.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sighting {
+    #[serde(flatten)]
+    pub hazard: Hazard,
+    /// The first case that showed it.
+    pub case: String,
+    /// What went wrong under a hostile schedule, in a call that had this hazard.
+    pub effect: Option<String>,
+}
+
+/// One place, matched through the diff.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HazardFinding {
+    pub label: Label,
+    pub baseline: Option<Sighting>,
+    pub candidate: Option<Sighting>,
+}
+
+impl HazardFinding {
+    /// The candidate's, if it has the hazard.
+    pub fn sighting(&self) -> Option<&Sighting> {
+        self.candidate.as_ref().or(self.baseline.as_ref())
+    }
+}

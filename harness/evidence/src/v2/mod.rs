@@ -1,0 +1,29 @@
+//! Version 2. What is the same as in version 1 is taken from there.
+
+mod case;
+mod check;
+mod draws;
+mod hazard;
+mod plan;
+mod recipe;
+pub(crate) mod rederive;
+mod results;
+mod sampler;
+mod speed;
+pub mod verdict;
+
+pub use case::*;
+pub use check::*;
+pub use draws::*;
+pub use hazard::*;
+pub use plan::*;
+pub use recipe::*;
+pub use results::*;
+pub use sampler::*;
+pub use speed::*;
+
+pub use crate::v1::{
+    Bin, Cache, CardState, Counts, CutToken, Dispatch, DrawTest, Label, PeerRules, PlannedDraws, Ratio,
+    Reach, Resources, Rules, Ruling, Speed, Status, Subject, Suite, TestResult, ThreadOrder, Timing,
+    Variation, Verdict, Workload, build, identity, kernel, manifest, matches, review, seal, statistics,
+};

@@ -1,0 +1,39 @@
+//! A stored verdict, derived again from its findings.
+
+use std::collections::BTreeSet;
+
+use super::seal::sha256;
+use super::{DrawCase, Plan, Results, verdict};
+use crate::{Error, Rederived, parse};
+
+pub fn rederive(stored_results: &[u8], stored_plan: &[u8]) -> Result<Rederived, Error> {
+    let Results { ruling, findings, .. } = parse("results.json", stored_results)?;
+    let plan: Plan = parse("plan.json", stored_plan)?;
+    let ran: BTreeSet<_> = findings.case_labels().map(|(name, _)| name).collect();
+    let not_run: BTreeSet<_> = findings.not_run.iter().collect();
+    let has_its_tests = |case: &DrawCase| {
+        plan.draws.iter().any(|planned| {
+            planned.name == case.name && case.tests.iter().map(|test| &test.name).eq(&planned.tests)
+        })
+    };
+    let mut again = findings.clone();
+    verdict::label(&mut again);
+    let derived = verdict::decide(&again);
+    Ok(Rederived {
+        version: 2,
+        stored: ruling.verdict,
+        derived: derived.verdict,
+        follows: again == findings
+            && (derived.verdict, derived.counts, derived.case_counts)
+                == (ruling.verdict, ruling.counts, ruling.case_counts),
+        is_of_plan: findings.plan_sha256 == sha256(stored_plan)
+            && findings.policy == plan.policy
+            && findings.semantics == plan.rules.semantics,
+        covers_plan: plan.names().all(|name| ran.contains(name.as_str()) || not_run.contains(name))
+            && plan.cannot_run.iter().all(|name| not_run.contains(name))
+            && findings.draws.iter().all(has_its_tests),
+        where_it_ran: findings.where_it_ran(),
+        baseline_sha256: findings.baseline.and_then(|baseline| baseline.sha256),
+        candidate_sha256: findings.candidate.sha256,
+    })
+}

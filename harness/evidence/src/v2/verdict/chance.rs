@@ -1,0 +1,90 @@
+//! Draws show a small defect only by luck. Two samplers that share one, and draw from different streams, each fail
+//! where the other passes, and that is no regression.
+
+use crate::v2::statistics::{binomial, slack};
+use crate::v2::{
+    CaseFinding, Check, DrawCase, DrawTest, Function, Label, RowOutcome, Status, Subject, TestResult,
+};
+
+/// For the cases that claim no equivalence.
+const USUAL_MARGIN: f64 = 0.01;
+/// Draws outside the support are a matter of luck if their share is under this.
+const RARE: f64 = 1e-3;
+/// The level at which the two fail on such different numbers of rows that their defects must differ.
+const OTHER_ROWS: f64 = 1e-3;
+
+/// The checks that a few draws may fail or pass by luck.
+pub const BY_CHANCE: [Check; 3] = [Check::Range, Check::Support, Check::Frequency];
+
+/// Those that the baseline narrowly fails somewhere in the run, and the candidate about as often.
+pub fn shared_checks(cases: &[CaseFinding]) -> Vec<Check> {
+    let rows = || cases.iter().flat_map(|case| &case.rows);
+    let is_shared = |&check: &Check| {
+        let narrowly = |outcome: &&RowOutcome| {
+            // Draws from a wrong mask, or that are mostly wrong, are no matter of luck.
+            outcome.failures.iter().all(|one| one.function == Function::Sample)
+                && outcome
+                    .failures
+                    .iter()
+                    .any(|one| one.check == check && one.excess <= one.tolerance.min(0.25))
+        };
+        let old = rows().flat_map(|row| &row.baseline).filter(narrowly).count() as u64;
+        let new = rows().map(|row| &row.candidate).filter(narrowly).count() as u64;
+        old > 0 && binomial(new, old + new, 0.5) > OTHER_ROWS
+    };
+    BY_CHANCE.into_iter().filter(is_shared).collect()
+}
+
+/// A test keeps no label where it could not settle the candidate.
+pub fn label_tests(cases: &mut [DrawCase], is_gate: bool) {
+    let drew = |case: &DrawCase| case.baseline.as_ref().is_some_and(|run| run.fault.is_none());
+    let rejection = |test: &DrawTest| {
+        Some((test.subject, test.baseline.clone().filter(|old| old.status == Status::Reject)?))
+    };
+    let rejections: Vec<_> =
+        cases.iter().filter(|case| drew(case)).flat_map(|case| &case.tests).filter_map(rejection).collect();
+    let has_small_defect = |subject| {
+        let is_small = |old: &TestResult| {
+            if subject == Subject::Support { old.effect < RARE } else { old.p_value.is_some() }
+        };
+        rejections.iter().any(|(other, old)| *other == subject && is_small(old))
+    };
+    for case in cases {
+        let (baseline_drew, draws, alpha) = (drew(case), case.draws, case.alpha);
+        let (old_fault, new_fault) = (case.baseline.as_ref().and_then(|run| run.fault), case.candidate.fault);
+        let allowed = case.margin.unwrap_or(USUAL_MARGIN.max(std::f64::consts::SQRT_2 * slack(draws, alpha)));
+        for test in &mut case.tests {
+            let (new, was_rejected) =
+                (&test.candidate, test.baseline.as_ref().is_some_and(|old| old.status == Status::Reject));
+            let is_within = |old: &TestResult| new.effect - old.effect <= allowed;
+            let is_no_worse = match test.baseline.as_ref().filter(|_| baseline_drew) {
+                _ if new_fault.is_some() => new_fault == old_fault,
+                Some(old) => {
+                    is_within(old)
+                        && (was_rejected
+                            || has_small_defect(test.subject) && could_be_luck(test, old, draws, alpha))
+                }
+                // No draws are no licence, so only a defect that the baseline shows elsewhere is excused.
+                None => rejections.iter().any(|(subject, old)| *subject == test.subject && is_within(old)),
+            };
+            test.label = match new.status {
+                Status::Unsettled => None,
+                Status::Pass => Some(if was_rejected { Label::Fixed } else { Label::Passing }),
+                Status::Reject if !is_gate || is_no_worse => Some(Label::StillFailing),
+                Status::Reject => Some(Label::Regressed),
+            };
+        }
+    }
+}
+
+/// Whether one sampler could give both the baseline's pass and the candidate's rejection, at level `alpha`.
+fn could_be_luck(test: &DrawTest, old: &TestResult, draws: usize, alpha: f64) -> bool {
+    // About how many standard errors a p-value lies out.
+    let distance = |p_value: f64| (-2.0 * libm::log(p_value)).sqrt();
+    match old.p_value.zip(test.candidate.p_value) {
+        Some((old, new)) => distance(new) - distance(old) <= std::f64::consts::SQRT_2 * distance(alpha),
+        // Each stray draw was as likely to be the baseline's.
+        None if test.subject == Subject::Support => libm::exp2(-test.candidate.effect * draws as f64) > alpha,
+        None => true,
+    }
+}

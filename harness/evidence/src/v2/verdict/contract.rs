@@ -1,0 +1,107 @@
+//! What the baseline offers and the candidate does not: a function, a parameter, a route, or its semantics.
+
+use samplegate_reference::Semantics;
+
+use super::Objections;
+use crate::v2::{Abilities, Findings, Function, SamplerSummary};
+
+/// The names that a gate file can accept, besides those of routes.
+pub const ACCEPTABLE: [&str; 11] = [
+    "mask",
+    "sample",
+    "probs",
+    "temperature",
+    "min_p",
+    "ties_k",
+    "ties_p",
+    "top_p_mass",
+    "ranks_by",
+    "order",
+    "batch_invariant",
+];
+
+pub struct Change {
+    /// What a gate file accepts it by.
+    pub name: String,
+    /// As in "no longer takes the temperature".
+    pub what: String,
+}
+
+pub fn changes(baseline: &SamplerSummary, candidate: &SamplerSummary) -> Vec<Change> {
+    // The reference is a yardstick. No server runs it, so nothing is lost with it.
+    if baseline.kind == "reference" {
+        return Vec::new();
+    }
+    let mut changes =
+        between((baseline.abilities, baseline.semantics), (candidate.abilities, candidate.semantics));
+    for old in baseline.routes.iter().skip(1) {
+        match candidate.routes.iter().find(|new| new.name == old.name) {
+            Some(new) => {
+                let on_route = |change: Change| Change {
+                    what: format!("{} on the route {}", change.what, old.name),
+                    ..change
+                };
+                changes.extend(
+                    between((old.abilities, old.semantics), (new.abilities, new.semantics))
+                        .into_iter()
+                        .map(on_route),
+                );
+            }
+            None => changes.push(Change {
+                name: old.name.clone(),
+                what: format!("no longer has the route {}", old.name),
+            }),
+        }
+    }
+    changes
+}
+
+fn between((old, declared): (Abilities, Semantics), (new, now): (Abilities, Semantics)) -> Vec<Change> {
+    let functions = [
+        (Function::Mask, "mask", "masks"),
+        (Function::Probs, "probs", "gives probabilities"),
+        (Function::Sample, "sample", "draws"),
+    ];
+    let drops = |takes: fn(Abilities, Function) -> bool| {
+        functions.iter().any(|&(one, ..)| old.has(one) && new.has(one) && takes(old, one) && !takes(new, one))
+    };
+    let parameters = [
+        (drops(Abilities::takes_temperature), "temperature", "takes the temperature"),
+        (drops(Abilities::takes_min_p), "min_p", "takes min-p"),
+    ];
+    let dropped = functions
+        .iter()
+        .map(|&(one, name, verb)| (old.has(one) && !new.has(one), name, verb))
+        .chain(parameters);
+    let mut changes: Vec<_> = dropped
+        .filter(|(is_dropped, ..)| *is_dropped)
+        .map(|(_, name, verb)| Change { name: name.into(), what: format!("no longer {verb}") })
+        .collect();
+    let [declared, now] =
+        [declared, now].map(|semantics| serde_json::to_value(semantics).unwrap_or_default());
+    for (key, value) in declared.as_object().into_iter().flatten().filter(|(key, value)| now[key] != **value)
+    {
+        changes.push(Change {
+            name: key.clone(),
+            what: format!("declares {key} = {} in place of {value}", now[key]),
+        });
+    }
+    changes
+}
+
+/// Objects to each change that the gate file does not accept, and returns a sentence for each that it does.
+pub(super) fn judge(findings: &Findings, objections: &mut Objections) -> Vec<String> {
+    let mut accepted = Vec::new();
+    for Change { name, what } in
+        findings.baseline.iter().flat_map(|baseline| changes(baseline, &findings.candidate))
+    {
+        if findings.policy.accept.contains(&name) {
+            accepted.push(format!("Accepted by the gate file: the candidate {what}."));
+        } else {
+            objections.inconclusive.push(format!(
+                "The candidate {what}. If that is meant, put `accept = [\"{name}\"]` in the gate file."
+            ));
+        }
+    }
+    accepted
+}

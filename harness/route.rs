@@ -1,0 +1,91 @@
+//! One way through an engine, as its adapter declares it: what it takes, and how much of the suite it can afford.
+
+use evidence::{RouteSummary, matches};
+use samplegate_reference::Params;
+use serde::{Deserialize, Serialize};
+
+use crate::call::Batch;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    #[serde(flatten)]
+    pub declared: RouteSummary,
+    #[serde(default)]
+    pub top_k: Use,
+    #[serde(default)]
+    pub top_p: Use,
+    #[serde(default)]
+    pub greedy: Use,
+    /// The engine takes it only for a batch in which some row has top-k or top-p.
+    #[serde(default)]
+    pub needs_filter: bool,
+    #[serde(default)]
+    pub scale: Scale,
+    /// Patterns of the cases that it gets. Empty for all.
+    #[serde(default)]
+    pub only: Vec<String>,
+    #[serde(default)]
+    pub skip: Vec<String>,
+    /// The most draws for a row of the catalogue.
+    pub draws_per_row: Option<usize>,
+    /// About how many draws the standard battery may make. 0 leaves the battery out.
+    pub battery_draws: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Use {
+    Never,
+    #[default]
+    Optional,
+    Always,
+}
+
+/// The size of its catalogue, against the suite's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scale {
+    #[default]
+    Whole,
+    Reduced,
+    Minimal,
+}
+
+impl Route {
+    pub fn name(&self) -> &str {
+        &self.declared.name
+    }
+
+    pub fn takes_case(&self, name: &str) -> bool {
+        let any = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, name));
+        (self.only.is_empty() || any(&self.only)) && !any(&self.skip)
+    }
+
+    /// A row's parameters without what would take it off this route.
+    pub fn restricted(&self, mut params: Params, vocab: usize) -> Params {
+        if self.top_k == Use::Never {
+            params.top_k = vocab as u32;
+        }
+        if self.top_p == Use::Never {
+            params.top_p = 1.0;
+        }
+        params.temperature = match self.greedy {
+            Use::Always => 0.0,
+            Use::Never if params.temperature == 0.0 => 1.0,
+            _ => params.temperature,
+        };
+        params
+    }
+
+    /// Changes the batch's parameters so that the engine takes this route.
+    pub fn steer(&self, batch: &mut Batch) {
+        batch.params.iter_mut().for_each(|params| *params = self.restricted(*params, batch.vocab));
+        if self.needs_filter && !batch.params.iter().any(|params| is_filtered(params, batch.vocab)) {
+            batch.params[0].top_p = 0.95;
+        }
+    }
+}
+
+pub fn is_filtered(params: &Params, vocab: usize) -> bool {
+    (params.top_k as usize) < vocab || params.top_p < 1.0
+}

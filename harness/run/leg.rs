@@ -1,0 +1,183 @@
+//! The part of a plan that runs on one route.
+
+use anyhow::Result;
+use evidence::{Abilities, Execution, Function, Rules, ThreadOrder, Variation, matches};
+use samplegate_reference::Semantics;
+
+use crate::cases::{self, Case, Size};
+use crate::draws::{self, Experiment};
+use crate::job::Job;
+use crate::pair::Pair;
+use crate::route::{Route, Scale};
+use crate::sampler::Profile;
+use crate::suite::{Pace, Suite};
+use crate::{engines, functions};
+
+pub struct Leg<'l> {
+    job: &'l Job,
+    profiles: Pair<&'l Profile>,
+    pace: Pace,
+    /// None for the first or only route, whose cases have no prefix.
+    pub route: Option<&'l str>,
+    pub rules: Rules,
+    pub cases: Vec<Case>,
+    pub experiments: Vec<Experiment>,
+    /// Cases that are required, and that the selection leaves out or the candidate cannot take.
+    pub cannot_run: Vec<String>,
+    /// How many cases were left out since the candidate takes no min-p.
+    pub needing_min_p: usize,
+}
+
+pub fn can_call(abilities: Abilities, function: Function, needs_min_p: bool) -> bool {
+    abilities.has(function) && (!needs_min_p || abilities.takes_min_p(function))
+}
+
+impl<'l> Leg<'l> {
+    /// With every case of the suite.
+    pub fn new(
+        job: &'l Job,
+        profiles: Pair<&'l Profile>,
+        pace: Pace,
+        route: Option<&'l str>,
+    ) -> Result<Self> {
+        let rules = Rules { semantics: held_semantics(job, profiles, route), strict: job.policy.strict };
+        let own = profiles.candidate.route(route);
+        let size = Size::of(job.suite, pace).scaled(own.map_or(Scale::Whole, |own| own.scale));
+        let mut cases = cases::catalogue(size, rules.semantics);
+        cases.retain(|case| own.is_none_or(|own| own.takes_case(&case.name)));
+        for (label, file) in job.labelled_logits() {
+            cases.extend(cases::user::cases(file, &label)?);
+        }
+
+        let batteries = profiles.candidate.routes.iter().filter(|route| has_battery(route)).count().max(1);
+        let scope = draws::Scope {
+            pace,
+            rules,
+            settings: job.draws,
+            shares: batteries * (1 + usize::from(job.baseline.is_some())),
+            budget: own
+                .or(profiles.baseline.and_then(|old| old.route(route)))
+                .and_then(|route| route.battery_draws)
+                .filter(|&draws| draws > 0),
+            ..draws::Scope::new(job.suite, job.seed)
+        };
+        let mut experiments = if own.is_none_or(has_battery) { draws::battery(scope) } else { Vec::new() };
+        experiments.retain(|experiment| {
+            own.is_none_or(|own| !own.skip.iter().any(|pattern| matches(pattern, &experiment.name)))
+        });
+        for steering in own.into_iter().chain(profiles.baseline.and_then(|old| old.route(route))) {
+            cases = cases.into_iter().map(|case| case.steered(steering)).collect();
+            experiments = experiments.into_iter().filter_map(|one| one.steered(steering)).collect();
+        }
+        if let Some(route) = route {
+            for case in &mut cases {
+                (case.name, case.recipe.options.route) =
+                    (format!("{route}/{}", case.name), Some(route.into()));
+            }
+            for one in &mut experiments {
+                (one.name, one.route) = (format!("{route}/{}", one.name), Some(route.into()));
+            }
+        }
+        Ok(Self {
+            job,
+            profiles,
+            pace,
+            route,
+            rules,
+            cases,
+            experiments,
+            cannot_run: Vec::new(),
+            needing_min_p: 0,
+        })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.cases
+            .iter()
+            .map(|case| case.name.as_str())
+            .chain(self.experiments.iter().map(|one| one.name.as_str()))
+    }
+
+    pub fn is_reduced(&self) -> bool {
+        self.profiles.candidate.route(self.route).is_some_and(|route| {
+            route.scale != Scale::Whole
+                || route.battery_draws.is_some()
+                || !route.only.is_empty()
+                || !route.skip.is_empty()
+        })
+    }
+
+    /// Keeps the cases that are asked for and that the candidate can take, and completes their recipes.
+    pub fn select(&mut self) {
+        let (mut cases, mut experiments) =
+            (std::mem::take(&mut self.cases), std::mem::take(&mut self.experiments));
+        cases.retain(|case| self.admits(&case.name, &functions::ALL, case.needs_min_p));
+        experiments.retain(|one| self.admits(&one.name, &[Function::Sample], one.params.min_p > 0.0));
+        cases.iter_mut().enumerate().for_each(|(index, case)| self.complete_recipe(case, index));
+        (self.cases, self.experiments) = (cases, experiments);
+    }
+
+    fn admits(&mut self, name: &str, functions: &[Function], needs_min_p: bool) -> bool {
+        let (job, abilities) = (self.job, self.profiles.candidate.abilities_on(self.route));
+        let any = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, name));
+        let selected = job.selection.is_empty() || any(&job.selection);
+        let runs = selected && functions.iter().any(|&function| can_call(abilities, function, needs_min_p));
+        // Only the first route must take all of the user's rows. Another may lack min-p, which they can have.
+        let required =
+            any(&job.policy.must_fix) || selected && self.route.is_none() && name.starts_with("logits");
+        self.cannot_run.extend((required && !runs).then(|| name.to_owned()));
+        self.needing_min_p +=
+            usize::from(selected && !runs && functions.iter().any(|&function| abilities.has(function)));
+        runs
+    }
+
+    fn complete_recipe(&self, case: &mut Case, index: usize) {
+        let (job, profile, logits) = (self.job, self.profiles.candidate, case.rows * case.vocab);
+        let masks = profile.abilities_on(self.route).mask;
+        // Draws are all that can be seen of a sampler with no mask, so it gets more of them.
+        let cells =
+            if masks || self.pace != Pace::Fast { 1 << 17 } else { 1 << 19 } / job.suite.pick(4, 1, 1);
+        let usual = match masks && logits > 1 << 21 {
+            true => 0,
+            false => {
+                (cells / case.vocab).clamp(4, if masks { 256 } else { 2048 }).min((1 << 23) / logits).max(1)
+            }
+        };
+        let most = profile.route(self.route).and_then(|route| route.draws_per_row).unwrap_or(usize::MAX);
+        case.recipe.draws = case.recipe.draws.max(usual).min(most);
+        case.recipe.options.receipts = job.trace;
+
+        let is_executed = |profile: &Profile| matches!(profile.execution, Execution::Executor { .. });
+        case.recipe.options.checkers =
+            is_executed(profile) && logits <= job.suite.pick(1 << 19, 1 << 20, usize::MAX);
+        let has_threads = is_executed(profile) || engines::of(&job.candidate).varies_threads();
+        let is_due =
+            job.suite > Suite::Quick || index.is_multiple_of(5) || !case.recipe.variations.is_empty();
+        if has_threads && is_due && logits <= job.suite.pick(1 << 14, 1 << 17, 1 << 20) {
+            let orders = [ThreadOrder::Reversed, ThreadOrder::Shuffled(index as u32)].map(Variation::Threads);
+            let both = job.suite == Suite::Full || !case.recipe.variations.is_empty();
+            case.recipe.variations.extend(if both { &orders[..] } else { &orders[index % 2..][..1] });
+        }
+    }
+}
+
+fn has_battery(route: &Route) -> bool {
+    route.declared.abilities.sample && route.battery_draws != Some(0)
+}
+
+/// What the baseline declares, but for the keys that the gate file sets, or accepts from the candidate.
+fn held_semantics(job: &Job, profiles: Pair<&Profile>, route: Option<&str>) -> Semantics {
+    let declared = |profile: &Profile| profile.on_route(route).map(|(_, semantics)| semantics);
+    let new = declared(profiles.candidate).unwrap_or_default();
+    let old = profiles.baseline.and_then(declared).unwrap_or(new);
+    let by = |key: &str| if job.policy.accept.iter().any(|name| name == key) { new } else { old };
+    let semantics = Semantics {
+        ties_k: by("ties_k").ties_k,
+        ties_p: by("ties_p").ties_p,
+        top_p_mass: by("top_p_mass").top_p_mass,
+        ranks_by: by("ranks_by").ranks_by,
+        order: by("order").order,
+        batch_invariant: by("batch_invariant").batch_invariant,
+    };
+    if route.is_none() { job.semantics.apply(semantics) } else { semantics }
+}

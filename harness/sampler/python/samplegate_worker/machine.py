@@ -1,0 +1,25 @@
+"""Errors that say nothing of a sampler."""
+
+import errno
+import sys
+
+# torch raises a plain RuntimeError for these.
+TORCH_MESSAGES = (
+    "DefaultCPUAllocator: can't allocate memory",
+    "CUDA error: out of memory",
+    "is/are busy or unavailable",
+    "uncorrectable ECC error",
+)
+
+
+def is_machines_fault(error: BaseException) -> bool:
+    """Exhausted memory, a full disk, an unusable card or an interrupt, or an error raised from one."""
+    out_of_device_memory = getattr(sys.modules.get("torch"), "__dict__", {}).get(
+        "OutOfMemoryError", MemoryError
+    )
+    return (
+        isinstance(error, (MemoryError, KeyboardInterrupt, out_of_device_memory))
+        or (isinstance(error, OSError) and error.errno in (errno.ENOMEM, errno.ENOSPC))
+        or (isinstance(error, RuntimeError) and any(words in str(error) for words in TORCH_MESSAGES))
+        or (error.__cause__ not in (None, error) and is_machines_fault(error.__cause__ or error))
+    )
