@@ -40,6 +40,7 @@ pub struct GateFile {
     pub tensor: Option<String>,
     pub device: Option<Device>,
     pub python: Option<PathBuf>,
+    pub flashinfer: Option<String>,
     #[serde(deserialize_with = "one_or_many")]
     pub helpers: Vec<String>,
     pub block_still_failing: bool,

@@ -21,6 +21,9 @@ pub struct Route {
     pub needs_filter: bool,
     #[serde(default)]
     pub scale: Scale,
+    /// Its kernels serve every vocabulary size, though another route's are compiled for each.
+    #[serde(default)]
+    pub any_size: bool,
     /// Patterns of the cases that it gets. Empty for all.
     #[serde(default)]
     pub only: Vec<String>,

@@ -1,5 +1,6 @@
 //! The exact bytes of a sampler that will run.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::digest::sha256;
@@ -16,17 +17,26 @@ pub struct Source {
     pub entry: String,
     /// The folder that `tree` came from, whose other files a Python sampler may open.
     pub home: Option<PathBuf>,
+    /// What its engine learnt in loading it, for the engine's adapter.
+    pub notes: BTreeMap<String, String>,
 }
 
 impl Source {
     pub fn single_file(engine: &'static str, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
         let tree = Tree::from([(name.to_owned(), bytes.into())]);
-        Self { engine, name: name.to_owned(), tree, entry: name.to_owned(), home: None }
+        Self { name: name.to_owned(), tree, entry: name.to_owned(), ..Self::compiled_in(engine) }
     }
 
     /// A sampler that is part of samplegate, and has no files.
     pub fn compiled_in(engine: &'static str) -> Self {
-        Self { engine, name: engine.into(), tree: Tree::new(), entry: String::new(), home: None }
+        Self {
+            engine,
+            name: engine.into(),
+            tree: Tree::new(),
+            entry: String::new(),
+            home: None,
+            notes: BTreeMap::new(),
+        }
     }
 
     /// None for a sampler that is compiled into samplegate.

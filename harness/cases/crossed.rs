@@ -106,14 +106,16 @@ fn crowded_candidates(cases: &mut Catalogue) {
         (70_001, 500),
         (140_009, 120),
     ];
-    for &(vocab, k) in cases.pick([&[][..], &all[2..3], &all[2..3], &all]) {
-        cases.add(format!("position/crowded/v{vocab}-k{k}"), purpose, (2, vocab), move |dice, row| {
-            let (mut logits, step) = (map(dice.normal(0.0, 1.0), |logit| logit - 9.0), [1, 256][row]);
-            for (rank, logit) in logits.iter_mut().skip(1030).step_by(step).take(2 * k).enumerate() {
-                *logit = -1e-3 * rank as f32;
-            }
-            (logits, Params::OFF.with_top_k(k as u32))
-        });
+    for &(vocab, k) in cases.pick_sizes([&[][..], &all[2..3], &all[2..3], &all]) {
+        cases
+            .add(format!("position/crowded/v{vocab}-k{k}"), purpose, (2, vocab), move |dice, row| {
+                let (mut logits, step) = (map(dice.normal(0.0, 1.0), |logit| logit - 9.0), [1, 256][row]);
+                for (rank, logit) in logits.iter_mut().skip(1030).step_by(step).take(2 * k).enumerate() {
+                    *logit = -1e-3 * rank as f32;
+                }
+                (logits, Params::OFF.with_top_k(k as u32))
+            })
+            .at_its_size();
     }
 }
 
@@ -168,12 +170,13 @@ fn last_of_k_dropped(cases: &mut Catalogue) {
 fn every_shape_at_length(cases: &mut Catalogue) {
     let purpose =
         "A guess that only long rows get, such as a shortlist for a peaked row, is wrong for some shape.";
+    let vocab = if cases.few_sizes { 65_537 } else { 66_001 };
     for filtering in Filtering::ALL {
         let make = move |dice: &mut Dice, row: usize| (SHAPES[row].2(dice), filtering.usual());
         cases.add(
-            format!("vocab/66001/every-shape-{}", filtering.name()),
+            format!("vocab/{vocab}/every-shape-{}", filtering.name()),
             purpose,
-            (SHAPES.len(), 66_001),
+            (SHAPES.len(), vocab),
             make,
         );
     }

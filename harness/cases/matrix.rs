@@ -14,14 +14,14 @@ const SEEDS: [u64; 2] = [58_231, 42];
 pub fn add(cases: &mut Catalogue) {
     let whole: Vec<_> = [4, 64].into_iter().flat_map(|batch| ROWS.map(|row| (batch, row))).collect();
     let small = [(1, (1024, 13)), (4, (1024, 1010))];
-    let forced = cases.pick([
+    let forced = cases.pick_sizes([
         vec![(1, ROWS[0]), small[1]],
         vec![(1, ROWS[0]), (1, ROWS[1]), small[1]],
         whole.clone(),
         whole.clone(),
     ]);
     for (batch, (vocab, token)) in forced {
-        for (name, logit) in FORCED.into_iter().take(cases.pick([1, 2, 2, 2])) {
+        for (name, logit) in FORCED.into_iter().take(cases.pick_sizes([1, 2, 2, 2])) {
             let purpose =
                 "A token forced with a huge logit: a pivot rounds up to it, and the whole row is masked.";
             cases.add(format!("forced/b{batch}-v{vocab}-{name}"), purpose, (batch, vocab), move |dice, _| {
@@ -32,7 +32,7 @@ pub fn add(cases: &mut Catalogue) {
         }
     }
     for (batch, (vocab, _)) in
-        cases.pick([vec![small[0]], vec![(1, ROWS[1]), small[1]], whole[..2].to_vec(), whole])
+        cases.pick_sizes([vec![small[0]], vec![(1, ROWS[1]), small[1]], whole[..2].to_vec(), whole])
     {
         for seed in SEEDS {
             let purpose = "Flat full-size rows, where sums are longest and the cut is deepest.";

@@ -14,6 +14,7 @@ pub mod rows;
 pub mod shapes;
 mod sharp;
 mod sizes;
+pub mod specialised;
 mod undefined;
 pub mod user;
 
@@ -39,6 +40,8 @@ pub struct Case {
     pub stride: Option<usize>,
     pub needs_min_p: bool,
     pub recipe: Recipe,
+    /// Its vocabulary size is its point, and stays even where sizes are few.
+    keeps_its_size: bool,
     build: Build,
 }
 
@@ -53,6 +56,7 @@ impl Case {
             stride: None,
             needs_min_p: false,
             recipe: Recipe::default(),
+            keeps_its_size: false,
             build,
         }
     }
@@ -63,6 +67,11 @@ impl Case {
 
     fn padded(&mut self, padding: usize) -> &mut Self {
         self.padding = padding;
+        self
+    }
+
+    fn at_its_size(&mut self) -> &mut Self {
+        self.keeps_its_size = true;
         self
     }
 
@@ -102,13 +111,10 @@ impl Size {
     }
 }
 
-/// The length of a row that would be `wanted` tokens long, for a sampler of this pace.
-pub fn vocabulary(_size: Size, _pace: Pace, wanted: usize) -> usize {
-    wanted
-}
-
 pub struct Catalogue {
     size: Size,
+    /// Each vocabulary size costs the sampler a compilation.
+    few_sizes: bool,
     /// What sharp cases aim p by.
     semantics: Semantics,
     cases: Vec<Case>,
@@ -122,6 +128,16 @@ impl Catalogue {
             Size::Interpreted => interpreted,
             Size::Quick => quick,
             Size::Standard | Size::Full => standard,
+        }
+    }
+
+    /// As [`Self::pick`], for a choice that adds vocabulary sizes. Where those are few, it takes less.
+    fn pick_sizes<T>(&self, [least, fewer, quick, standard]: [T; 4]) -> T {
+        match self.size {
+            _ if !self.few_sizes => self.pick([least, fewer, quick, standard]),
+            Size::Full => quick,
+            Size::Standard => fewer,
+            _ => least,
         }
     }
 
@@ -157,7 +173,18 @@ impl Catalogue {
 
 /// Small cases come first, so that a run which stops at its first finding stops early.
 pub fn catalogue(size: Size, semantics: Semantics) -> Vec<Case> {
-    let mut catalogue = Catalogue { size, semantics, cases: Vec::new() };
+    gather(size, semantics, false)
+}
+
+pub fn for_pace(size: Size, pace: Pace, semantics: Semantics) -> Vec<Case> {
+    match pace {
+        Pace::Specialised => specialised::specialised(size, semantics),
+        _ => catalogue(size, semantics),
+    }
+}
+
+fn gather(size: Size, semantics: Semantics, few_sizes: bool) -> Vec<Case> {
+    let mut catalogue = Catalogue { size, few_sizes, semantics, cases: Vec::new() };
     for family in [
         sharp::add,
         parameters::add,

@@ -28,24 +28,26 @@ pub fn models() -> [(&'static str, Vec<Vec<f32>>); 2] {
 }
 
 pub fn add(cases: &mut Catalogue) {
-    for (model, rows) in models().into_iter().take(cases.pick([1, 2, 2, 2])) {
-        for filtering in Filtering::ALL.into_iter().skip(cases.pick([2, 0, 0, 0])) {
+    for (model, rows) in models().into_iter().take(cases.pick_sizes([1, 2, 2, 2])) {
+        for filtering in Filtering::ALL.into_iter().skip(cases.pick_sizes([2, 0, 0, 0])) {
             let (rows, count) = (rows.clone(), cases.pick([1, 2, rows.len(), 3 * rows.len()]));
             let shape = (count, rows[0].len());
-            cases.add(
-                format!("real/{model}/{}", filtering.name()),
-                "What a model really gives.",
-                shape,
-                move |dice, row| {
-                    let logits = rows[row % rows.len()].clone();
-                    let params = match row / rows.len() {
-                        0 => filtering.usual(),
-                        1 => filtering.usual().with_temperature(0.6),
-                        _ => filtering.setting(dice, &logits, row),
-                    };
-                    (logits, params)
-                },
-            );
+            cases
+                .add(
+                    format!("real/{model}/{}", filtering.name()),
+                    "What a model really gives.",
+                    shape,
+                    move |dice, row| {
+                        let logits = rows[row % rows.len()].clone();
+                        let params = match row / rows.len() {
+                            0 => filtering.usual(),
+                            1 => filtering.usual().with_temperature(0.6),
+                            _ => filtering.setting(dice, &logits, row),
+                        };
+                        (logits, params)
+                    },
+                )
+                .at_its_size();
         }
     }
 }

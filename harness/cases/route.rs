@@ -16,8 +16,8 @@ impl Size {
         match self {
             Self::Full => Self::Standard,
             Self::Standard => Self::Quick,
-            Self::Quick => Self::Interpreted,
-            Self::Interpreted | Self::InterpretedQuick => Self::InterpretedQuick,
+            // The interpreter's standard size has more cases than the quick one.
+            Self::Quick | Self::Interpreted | Self::InterpretedQuick => Self::InterpretedQuick,
         }
     }
 }

@@ -42,7 +42,7 @@ pub fn add(cases: &mut Catalogue) {
         (logits, params)
     });
 
-    if cases.size > super::Size::InterpretedQuick {
+    if cases.pick_sizes([false, true, true, true]) {
         let purpose = "The cut is off by one token in a row as long as a real one.";
         cases.add("sharp/full-size", purpose, (cases.pick([1, 1, 2, 4]), 154_856), |dice, row| {
             let logits =

@@ -42,16 +42,17 @@ fn vocabularies(cases: &mut Catalogue) {
     ];
     let purpose =
         "The ragged end of a row is skipped or overrun; a size is assumed, or an id is held in 16 bits.";
-    let sizes = cases.pick([
-        &[1, 33][..],
-        &[1, 2, 3, 33, 257, 2049, 8193, 32_000],
-        &[1, 2, 3, 33, 257, 2049, 32_000, 65_537, 262_144],
-        &all,
-    ]);
+    let quick = [1, 2, 3, 33, 257, 2049, 32_000, 65_537, 262_144];
+    let sizes = cases.pick_sizes(match cases.few_sizes {
+        true => [&[33][..], &[1, 33, 2049, 8193, 65_537], &quick, &all],
+        false => [&[1, 33][..], &[1, 2, 3, 33, 257, 2049, 8193, 32_000], &quick, &all],
+    });
     let huge = (cases.size == Size::Full).then_some((1 << 20) + 1);
     for vocab in sizes.iter().copied().chain(huge) {
         for ((name, filter), rows) in FILTERS.into_iter().zip(cases.pick([[1, 1], [2, 3], [2, 3], [2, 5]])) {
-            cases.add(format!("vocab/{vocab}/{name}"), purpose, (rows, vocab), telling_ends(filter));
+            cases
+                .add(format!("vocab/{vocab}/{name}"), purpose, (rows, vocab), telling_ends(filter))
+                .at_its_size();
         }
     }
 }
@@ -74,6 +75,8 @@ fn batches(cases: &mut Catalogue) {
     }
     let purpose = "A large batch of long rows, which takes a route of its own.";
     let large: &[_] = match cases.size {
+        Size::Standard if cases.few_sizes => &[(72, 10_007)],
+        Size::Full if cases.few_sizes => &[(72, 10_007), (256, 154_856)],
         Size::Standard => &[(72, 33_001)],
         Size::Full => &[(72, 33_001), (256, 154_856), (70_000, 40)],
         _ => &[],
@@ -81,17 +84,19 @@ fn batches(cases: &mut Catalogue) {
     for (&(rows, vocab), (name, filter)) in
         large.iter().flat_map(|shape| FILTERS.map(|filter| (shape, filter)))
     {
-        cases.add(format!("batch/{rows}-v{vocab}/{name}"), purpose, (rows, vocab), telling_ends(filter));
+        cases
+            .add(format!("batch/{rows}-v{vocab}/{name}"), purpose, (rows, vocab), telling_ends(filter))
+            .at_its_size();
     }
 }
 
 fn padding(cases: &mut Catalogue) {
     let purpose = "Rows are taken to be contiguous or aligned; the padding is read or written.";
     let all = [(3, 1001, 23), (3, 1024, 1), (4, 4099, 2), (2, 50_257, 47), (67, 300, 20), (1, 999, 25)];
-    for &(rows, vocab, padding) in &all[..cases.pick([1, 2, 5, 6])] {
+    for &(rows, vocab, padding) in &all[..cases.pick_sizes([1, 2, 5, 6])] {
         for (name, filter) in FILTERS {
             let name = format!("padding/b{rows}-v{vocab}+{padding}/{name}");
-            cases.add(name, purpose, (rows, vocab), telling_ends(filter)).padded(padding);
+            cases.add(name, purpose, (rows, vocab), telling_ends(filter)).padded(padding).at_its_size();
         }
     }
     for (name, filter) in FILTERS.into_iter().filter(|_| cases.size == Size::Full).collect::<Vec<_>>() {
@@ -106,19 +111,19 @@ fn padding(cases: &mut Catalogue) {
 fn slices(cases: &mut Catalogue) {
     let purpose = "The number of slices of a row, which follows from the card, changes the answer.";
     let all = [(1, 1), (4, 1), (5, 2), (48, 3), (188, 1), (188, 5)];
-    for &(multiprocessors, rows) in &all[..cases.pick([2, 3, 5, 6])] {
+    for &(multiprocessors, rows) in &all[..cases.pick_sizes([2, if cases.few_sizes { 5 } else { 3 }, 5, 6])] {
         let shape = (rows, cases.pick([3001, 20_011, 40_009, 40_009]));
         let name = format!("slices/{multiprocessors}-sms-b{rows}");
         cases.add(name, purpose, shape, telling_ends(FILTERS[0].1)).multiprocessors(multiprocessors);
     }
     let purpose = "Equal tokens are counted afresh in each tile of a slice, or in each slice.";
-    for (index, rank) in [2, 4, 6].into_iter().take(cases.pick([1, 3, 3, 3])).enumerate() {
+    for (index, rank) in [2, 4, 6].into_iter().take(cases.pick_sizes([1, 3, 3, 3])).enumerate() {
         let case =
             cases.add(format!("slices/long-ties-{}", rank + 1), purpose, (1, 32_768), move |dice, _| {
                 let logits = spread_ties(dice);
                 let params = at_rank(&logits, Params::OFF, dice.semantics, rank);
                 (logits, params)
             });
-        case.multiprocessors(2 << index);
+        case.multiprocessors(2 << index).at_its_size();
     }
 }

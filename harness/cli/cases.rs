@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use evidence::matches;
 
 use super::output::say;
-use crate::cases::{Size, catalogue};
+use crate::cases::{Size, for_pace};
 use crate::draws::{Scope, battery};
 use crate::exit::Exit;
 use crate::report::table::Table;
@@ -22,11 +22,18 @@ pub struct Args {
     /// The smaller plan of a sampler in Triton's interpreter
     #[arg(long)]
     interpreted: bool,
+    /// The plan of vLLM's first route, and of other Triton samplers: the usual cases on few vocabulary sizes
+    #[arg(long, conflicts_with = "interpreted")]
+    specialised: bool,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let pace = if args.interpreted { Pace::Interpreted } else { Pace::Fast };
-    let masks = catalogue(Size::of(args.suite, pace), Default::default()).into_iter();
+    let pace = match (args.interpreted, args.specialised) {
+        (true, _) => Pace::Interpreted,
+        (_, true) => Pace::Specialised,
+        _ => Pace::Fast,
+    };
+    let masks = for_pace(Size::of(args.suite, pace), pace, Default::default()).into_iter();
     let draws = battery(Scope { pace, shares: 2, ..Scope::new(args.suite, 0) }).into_iter();
     let rows = masks
         .map(|case| vec![case.name, format!("{} × {}", case.rows, case.vocab), case.purpose.into()])

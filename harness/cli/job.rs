@@ -48,6 +48,9 @@ pub struct Machine {
     /// The Python that runs Python samplers [default: python3, and for vLLM and FlashInfer that of `setup`]
     #[arg(long, value_name = "EXE")]
     python: Option<PathBuf>,
+    /// The FlashInfer that vLLM draws with, named as a sampler is [default: the one that it pins]
+    #[arg(long, value_name = "SAMPLER")]
+    flashinfer: Option<String>,
     /// Seconds after which a call counts as a hang [default: 20 or more, by its size]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     call_timeout: Option<u32>,
@@ -61,7 +64,13 @@ impl Machine {
         };
         let python = self.python.clone().or(gate.python.as_ref().map(in_gate));
         let call_timeout = self.call_timeout.map(|seconds| Duration::from_secs(seconds.into()));
-        Ok(Host { call_timeout, ..Host::new(self.device.or(gate.device).unwrap_or_default(), python)? })
+        let in_flag = self.flashinfer.clone().map(|text| (text, PathBuf::new()));
+        let flashinfer = in_flag.or(gate.flashinfer.clone().map(|text| (text, gate.folder.clone())));
+        Ok(Host {
+            call_timeout,
+            flashinfer,
+            ..Host::new(self.device.or(gate.device).unwrap_or_default(), python)?
+        })
     }
 }
 

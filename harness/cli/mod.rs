@@ -75,6 +75,8 @@ enum Verb {
     },
     #[command(hide = true)]
     Worker,
+    #[command(hide = true)]
+    Executor,
 }
 
 fn dispatch(verb: Verb) -> Result<Exit> {
@@ -100,6 +102,7 @@ fn dispatch(verb: Verb) -> Result<Exit> {
             clap_complete::generate(shell, &mut Cli::command(), "samplegate", &mut script);
             output::say(String::from_utf8_lossy(&script)).map(|()| Exit::Pass)
         }
+        Verb::Executor => sampler::executor::serve().map(|()| Exit::Pass),
         Verb::Worker => sampler::worker::serve(engines::in_worker).map(|()| Exit::Pass),
     }
 }

@@ -7,7 +7,7 @@ use super::statistics::{draws_for, honest_bound};
 use super::{Experiment, Settings, Test, routes, streams};
 use crate::cases::aim::at_rank;
 use crate::cases::rows::{Dice, MASKED, hide};
-use crate::cases::{Size, vocabulary};
+use crate::cases::specialised::shared_size;
 use crate::checks::tolerance::EPSILON;
 use crate::digest::seeded_rng;
 use crate::suite::{Pace, Suite};
@@ -75,11 +75,12 @@ impl Battery {
     ) -> &mut Experiment {
         const ROWS: usize = 4;
         let (name, draws) = (format!("draws/{name}"), self.affordable(vocab, draws));
-        let size = Size::of(self.scope.suite, self.scope.pace);
         let mut dice = Dice::new(seeded_rng(self.scope.seed, &name), vocab, self.scope.rules.semantics);
         let (mut row, params) = make(&mut dice);
         // Masked tokens change no probability, and make the row one of the lengths that the sampler is compiled for.
-        row.resize(vocabulary(size, self.scope.pace, row.len()).max(row.len()), MASKED);
+        if self.scope.pace == Pace::Specialised {
+            row.resize(shared_size(vocab).max(vocab), MASKED);
+        }
         let vocab = row.len();
         let exact = Distribution::new(&row, &params, &self.scope.rules.semantics)
             .expect("the battery's rows have answers");

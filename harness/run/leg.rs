@@ -13,6 +13,9 @@ use crate::sampler::Profile;
 use crate::suite::{Pace, Suite};
 use crate::{engines, functions};
 
+/// The battery's budget for a user's Triton sampler, whose draws take tens of microseconds on the executor.
+const SPECIALISED_DRAWS: usize = 400_000;
+
 pub struct Leg<'l> {
     job: &'l Job,
     profiles: Pair<&'l Profile>,
@@ -43,7 +46,13 @@ impl<'l> Leg<'l> {
         let rules = Rules { semantics: held_semantics(job, profiles, route), strict: job.policy.strict };
         let own = profiles.candidate.route(route);
         let size = Size::of(job.suite, pace).scaled(own.map_or(Scale::Whole, |own| own.scale));
-        let mut cases = cases::catalogue(size, rules.semantics);
+        let any_size = pace == Pace::Specialised && own.is_some_and(|own| own.any_size);
+        let pace = if any_size { Pace::Fast } else { pace };
+        let mut cases = cases::for_pace(size, pace, rules.semantics);
+        if pace == Pace::Specialised && route.is_none() {
+            let named = [&job.selection[..], &job.policy.must_fix].concat();
+            cases.extend(cases::specialised::named_besides(&cases, &named, size, rules.semantics));
+        }
         cases.retain(|case| own.is_none_or(|own| own.takes_case(&case.name)));
         for (label, file) in job.labelled_logits() {
             cases.extend(cases::user::cases(file, &label)?);
@@ -58,7 +67,8 @@ impl<'l> Leg<'l> {
             budget: own
                 .or(profiles.baseline.and_then(|old| old.route(route)))
                 .and_then(|route| route.battery_draws)
-                .filter(|&draws| draws > 0),
+                .filter(|&draws| draws > 0)
+                .or((pace == Pace::Specialised).then_some(SPECIALISED_DRAWS)),
             ..draws::Scope::new(job.suite, job.seed)
         };
         let mut experiments = if own.is_none_or(has_battery) { draws::battery(scope) } else { Vec::new() };

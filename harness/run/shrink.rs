@@ -7,6 +7,7 @@ use super::examine;
 use super::example::{Saved, tokens_around_cut};
 use super::plan::Work;
 use crate::call::{Batch, NotRun};
+use crate::cases::specialised::SHARED_SIZES;
 use crate::job::Job;
 use crate::pair::Pair;
 use crate::sampler::Sampler;
@@ -45,6 +46,7 @@ pub fn add_examples<S: Sampler>(
             // Each try would wait out the time limit.
             _ if group.check == Check::Hang => 0,
             Pace::Interpreted => job.suite.pick(3, 16, 40),
+            Pace::Specialised => job.suite.pick(6, 16, 40),
             _ if job.suite == Suite::Quick || group.check == Check::Crash => 24,
             _ => 64,
         };
@@ -140,8 +142,10 @@ impl Shrinker<'_> {
                 }
             }
         }
+        // Each new size would be compiled, so such a sampler is only tried on those that it has seen.
+        let few_sizes = self.sampler.profile().pace == Pace::Specialised;
         // The best tokens are the likeliest to matter, so they are tried alone first.
-        for best in [8, 64, 1024] {
+        for best in if few_sizes { SHARED_SIZES } else { [8, 64, 1024] } {
             let row = self.saved.batch.row(self.saved.row);
             let mut ids: Vec<_> = (0..row.len()).collect();
             ids.sort_by(|&a, &b| row[b].total_cmp(&row[a]));
@@ -151,7 +155,7 @@ impl Shrinker<'_> {
             }
         }
         let (mut length, mut end) = (self.saved.batch.vocab / 2, self.saved.batch.vocab);
-        while length > 0 && self.tries_left > 0 {
+        while !few_sizes && length > 0 && self.tries_left > 0 {
             let start = end.saturating_sub(length);
             self.with_tokens(|id| !(start..end).contains(&id))?;
             (length, end) = if start == 0 { (length / 2, self.saved.batch.vocab) } else { (length, start) };

@@ -28,6 +28,8 @@ pub struct Host {
     pub worker: PathBuf,
     /// Replaces the time limit that each call gets from its size.
     pub call_timeout: Option<Duration>,
+    /// The FlashInfer for a vLLM to draw with, as the user names it, and the folder that its path starts from.
+    pub flashinfer: Option<(String, PathBuf)>,
 }
 
 impl Host {
@@ -38,6 +40,7 @@ impl Host {
             python: python.unwrap_or_else(|| "python3".into()),
             worker: std::env::current_exe().context("cannot find the samplegate binary")?,
             call_timeout: None,
+            flashinfer: None,
         })
     }
 }

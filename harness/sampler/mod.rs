@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod card;
+pub mod executor;
 mod host;
 mod profile;
 pub mod python;

@@ -41,6 +41,6 @@ fn preferring_setup(host: &Host, is_better: impl FnOnce() -> bool) -> Host {
     }
 }
 
-fn has_modules(python: &Path, modules: &[&str]) -> bool {
+pub fn has_modules(python: &Path, modules: &[&str]) -> bool {
     ask(python, &format!("import importlib.util as u; assert all(map(u.find_spec, {modules:?}))")).is_ok()
 }

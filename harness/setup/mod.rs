@@ -10,7 +10,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-pub use choice::{for_engines, for_module};
+pub use choice::{for_engines, for_module, has_modules};
 
 use crate::sampler::cache;
 

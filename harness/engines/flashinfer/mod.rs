@@ -35,7 +35,7 @@ pub const WORKER: python::Files = python::embedded!("samplegate_flashinfer":
 );
 
 const ADAPTER: python::Adapter =
-    python::Adapter { target: "samplegate_flashinfer.target:FlashInferTarget", files: WORKER };
+    python::Adapter { target: "samplegate_flashinfer.target:FlashInferTarget", packages: &[WORKER] };
 
 pub const PACKAGE: Package = Package { name: "flashinfer", project: "flashinfer-python" };
 
@@ -52,7 +52,12 @@ impl Engine for FlashInfer {
 
     fn load(&self, location: Location, host: &Host) -> Result<Source> {
         let (name, path) = PACKAGE.find(&location, &host.python)?;
-        Ok(Source { engine: self.name(), name, tree: tree(&path)?, entry: files::ENTRY.into(), home: None })
+        Ok(Source {
+            name,
+            tree: tree(&path)?,
+            entry: files::ENTRY.into(),
+            ..Source::compiled_in(self.name())
+        })
     }
 
     fn open(&self, source: &Source, host: &Host) -> Result<Worker> {

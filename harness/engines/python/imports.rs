@@ -23,6 +23,7 @@ pub fn load(path: &Path, host: &Host) -> Result<Source> {
         (entry, home) = (format!("{}/{entry}", file_name(&home)), above.to_owned());
     }
     let mut source = Source {
+        notes: Default::default(),
         name: file_name(path),
         home: Some(home),
         ..Source::single_file(super::NAME, &entry, text.clone())

@@ -1,6 +1,7 @@
 //! vLLM's sampler, unmodified.
 
 mod files;
+mod flashinfer;
 mod layout;
 
 use anyhow::Result;
@@ -10,11 +11,28 @@ use crate::patch::Section;
 use crate::patch::layout::Target;
 use crate::sampler::worker::Worker;
 use crate::sampler::{Host, python};
+use crate::setup;
 use crate::source::Source;
+
+const WORKER: python::Files = python::embedded!("samplegate_vllm":
+    "__init__.py",
+    "decode.py",
+    "host_torch.py",
+    "machine.py",
+    "mask_alone.py",
+    "package.py",
+    "params.py",
+    "routes.py",
+    "runner.py",
+    "scope.py",
+    "seen.py",
+    "target.py",
+    "whole.py",
+);
 
 const ADAPTER: python::Adapter = python::Adapter {
     target: "samplegate_vllm.target:VllmTarget",
-    files: python::embedded!("samplegate_vllm": "__init__.py", "host_torch.py", "package.py", "target.py"),
+    packages: &[WORKER, super::flashinfer::WORKER],
 };
 
 pub const NAME: &str = "vllm";
@@ -31,11 +49,15 @@ impl Engine for Vllm {
     }
 
     fn load(&self, location: Location, host: &Host) -> Result<Source> {
-        files::load(&location, &host.python)
+        let (name, path) = files::PACKAGE.find(&location, &host.python)?;
+        let mut source = files::load(name, &path)?;
+        flashinfer::attach(&mut source, &path, &setup::for_engines(host))?;
+        Ok(source)
     }
 
     fn open(&self, source: &Source, host: &Host) -> Result<Worker> {
-        python::open(source, host, &ADAPTER)
+        let worker = python::open(source, &setup::for_engines(host), &ADAPTER)?;
+        Ok(worker.through(flashinfer::identity(source).into_iter().collect()))
     }
 
     fn targets(&self, sections: &[Section], source: &Source) -> Vec<Option<Target>> {

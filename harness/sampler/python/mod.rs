@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::worker::Worker;
-use super::{Host, card};
+use super::{Host, cache, card};
 use crate::cleanup::Scratch;
 use crate::source::Source;
 use crate::tree::{Tree, hashes, write_tree};
@@ -24,11 +24,23 @@ pub type Files = &'static [(&'static str, &'static str)];
 const WORKER: Files = embedded!("samplegate_worker":
     "__init__.py",
     "arrays.py",
+    "cache.py",
+    "executor.py",
+    "host_cuda.py",
+    "host_generator.py",
     "interpreter.py",
     "kernels.py", "machine.py",
     "module_target.py",
+    "progress.py",
     "serve.py",
+    "settings.py",
+    "storages.py",
+    "target.py",
     "timing.py",
+    "trace.py",
+    "triton_cache.py",
+    "triton_driver.py",
+    "triton_setup.py",
     "wire.py",
 );
 
@@ -36,31 +48,37 @@ const WORKER: Files = embedded!("samplegate_worker":
 pub struct Adapter {
     /// The class that loads and calls the sampler, as `module:Class`.
     pub target: &'static str,
-    pub files: Files,
+    pub packages: &'static [Files],
 }
 
 /// For a module that defines the functions of the sampler contract.
-pub const MODULE: Adapter = Adapter { target: "samplegate_worker.module_target:ModuleTarget", files: &[] };
+pub const MODULE: Adapter = Adapter { target: "samplegate_worker.module_target:ModuleTarget", packages: &[] };
 
 pub fn open(source: &Source, host: &Host, adapter: &Adapter) -> Result<Worker> {
     let scratch = Scratch::new()?;
-    let mut files: Tree =
-        WORKER.iter().chain(adapter.files).map(|&(path, text)| (path.into(), text.into())).collect();
-    let (adapters, target) = (hashes(&files), adapter.target);
+    let mut files: Tree = WORKER
+        .iter()
+        .chain(adapter.packages.iter().copied().flatten())
+        .map(|&(path, text)| (path.into(), text.into()))
+        .collect();
+    let adapters = hashes(&files);
     files.insert("start.py".into(), "from samplegate_worker.serve import main\n\nmain()\n".into());
     write_tree(&files, scratch.path())?;
 
     let card = if card::is_chosen(host.device)? { card::find_card()? } else { None };
-    let on_gpu = card.as_ref().is_some_and(|card| !card.is_stand_in);
-    let (python, folder) = (host.python.clone(), scratch.path().to_owned());
-    let execution = serde_json::to_string(&card.filter(|_| on_gpu).map(|card| card.execution()))?;
+    // As samplegate_worker/settings.py reads them.
+    let settings = serde_json::json!({
+        "target": adapter.target,
+        "gpu": card.filter(|card| !card.is_stand_in).map(|card| card.execution()),
+        "samplegate": host.worker.to_string_lossy(),
+        "cache": std::path::absolute(cache::folder().unwrap_or(scratch.path().into()))?.to_string_lossy(),
+        "scratch": scratch.path().to_string_lossy(),
+        "engine": source.notes,
+    });
+    let (python, start) = (host.python.clone(), scratch.path().join("start.py"));
     let spawn = move || {
         let mut command = Command::new(&python);
-        command.arg("-B").arg(folder.join("start.py")).args([&execution, target]).env("PYTHONHASHSEED", "0");
-        // A cache of its own, so that one version never runs the other's kernels.
-        command
-            .env("TRITON_CACHE_DIR", folder.join("triton"))
-            .env("TRITON_INTERPRET", if on_gpu { "0" } else { "1" });
+        command.arg("-B").arg(&start).arg(settings.to_string()).env("PYTHONHASHSEED", "0");
         command
     };
     Ok(Worker::start(source, host, scratch, Box::new(spawn))?.through(adapters))

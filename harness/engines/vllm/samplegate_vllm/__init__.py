@@ -1,1 +1,1 @@
-"""Drives vLLM's sampler inside a worker."""
+"""Drives vLLM's own sampler, unmodified, on a GPU or on the executor."""

@@ -1,4 +1,4 @@
-"""The little of torch that vLLM's sampler uses, on NumPy memory.
+"""For a Python with no torch: the little of it that vLLM's mask uses, on NumPy memory.
 
 Its tensors say that they are on a GPU, because the dispatcher sends CPU tensors down another route.
 """
@@ -8,10 +8,8 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
-from samplegate_worker.wire import SetupError
-
-# Memory that was never written holds huge floats, and the same ones on every run.
-POISON = 0x7F
+from samplegate_worker import storages
+from samplegate_worker.wire import MissingError
 
 
 @dataclass(frozen=True)
@@ -29,17 +27,35 @@ class Device:
     index: int = 0
 
 
+class Storage:
+    """From the first element of an array to its last."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def data_ptr(self) -> int:
+        return int(self._array.ctypes.data)
+
+    def nbytes(self) -> int:
+        last = sum(
+            (extent - 1) * step for extent, step in zip(self._array.shape, self._array.strides, strict=True)
+        )
+        return int(last + self._array.itemsize) if self._array.size else 0
+
+
 class Tensor:
     device = Device()
     is_cuda = True
 
-    def __init__(self, array: Any) -> None:
-        self.array, self.shape, self.ndim, self.dtype = (
-            array,
-            array.shape,
-            array.ndim,
-            Dtype(array.dtype.name),
-        )
+    def __init__(self, array: Any, storage: Storage | None = None) -> None:
+        self.array, self._storage = array, storage or Storage(array)
+        self.shape, self.ndim, self.dtype = array.shape, array.ndim, Dtype(array.dtype.name)
+
+    def untyped_storage(self) -> Storage:
+        return self._storage
+
+    def element_size(self) -> int:
+        return int(self.array.itemsize)
 
     def data_ptr(self) -> int:
         return int(self.array.ctypes.data)
@@ -55,10 +71,11 @@ class Tensor:
         return bool(self.array.flags.c_contiguous)
 
     def contiguous(self) -> "Tensor":
-        return Tensor(np.ascontiguousarray(self.array))
+        return self if self.is_contiguous() else Tensor(self.array.copy())
 
     def to(self, dtype: Any = None, **_: Any) -> "Tensor":
-        return Tensor(self.array.astype(dtype.name, copy=False)) if isinstance(dtype, Dtype) else self
+        converts = isinstance(dtype, Dtype) and dtype != self.dtype
+        return Tensor(self.array.astype(dtype.name)) if converts else self
 
     def new_empty(self, shape: Any, dtype: Dtype | None = None, **_: Any) -> "Tensor":
         return empty(shape, dtype=dtype or self.dtype)
@@ -70,27 +87,21 @@ class Tensor:
         return Tensor(np.array(values, (dtype or self.dtype).name))
 
     def __getitem__(self, index: Any) -> "Tensor":
-        return Tensor(self.array[index])
+        part = self.array[index]
+        return Tensor(part, self._storage if np.may_share_memory(part, self.array) else None)
 
     def __getattr__(self, name: str) -> Any:
-        raise Missing(f"Tensor.{name}")
-
-
-class Missing(SetupError, AttributeError):
-    """Our gap, and so a set-up error and no finding."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(f"without a GPU, `{name}` of torch is not supported; run this sampler on a GPU")
+        return _missing(f"Tensor.{name}")
 
 
 def empty(*shape: Any, dtype: Dtype | None = None, **_: Any) -> Tensor:
-    array = np.empty(shape[0] if len(shape) == 1 else shape, dtype.name if dtype else "float32")
-    array.view(np.uint8)[...] = POISON
-    return Tensor(array)
+    tensor = Tensor(np.empty(shape[0] if len(shape) == 1 else shape, dtype.name if dtype else "float32"))
+    storages.poison(tensor)
+    return tensor
 
 
 def _missing(name: str) -> Any:
-    raise Missing(name)
+    raise MissingError(f"the mask needs `{name}` of torch, which this Python lacks: run `samplegate setup`")
 
 
 def module() -> ModuleType:

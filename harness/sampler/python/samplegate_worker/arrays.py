@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from . import settings, storages
 from .wire import FaultError, Message, Wire
 
 # Elements on each side of the logits that nothing may write.
@@ -28,7 +29,7 @@ class Arrays:
     """A fresh copy of a batch for a sampler to work on. `device` is a torch device, or None for NumPy."""
 
     def __init__(self, batch: Batch, device: str | None) -> None:
-        self.batch = batch
+        self.batch, self.device = batch, device
         length = 2 * MARGIN + (batch.rows - 1) * batch.stride + batch.width
         shape = (batch.rows, batch.width)
         self._memory: Any
@@ -41,8 +42,17 @@ class Arrays:
         else:
             import torch
 
-            self._memory = torch.empty(length, dtype=torch.float32, device=device)
+            on_executor = device == "cuda" and settings.current.gpu is None
+            if on_executor:
+                from .host_cuda import on_device
+
+                # `torch.empty` would fill the gaps between rows, which may be gigabytes, with poison.
+                self._memory = on_device(np.empty(length, np.float32))
+            else:
+                self._memory = torch.empty(length, dtype=torch.float32, device=device)
             self.padded = self._memory.as_strided(shape, (batch.stride, 1), MARGIN)
+            if on_executor:
+                storages.confine(self.padded)
             self._pristine = torch.from_numpy(batch.logits).to(device)
             # torch can do little with uint64, so seeds keep their bits and become int64.
             signed = {**batch.columns, "seeds": batch.columns["seeds"].view(np.int64)}
@@ -56,15 +66,19 @@ class Arrays:
     def restore(self) -> None:
         self.padded[...] = self._pristine
 
+    def pristine_logits(self) -> Any:
+        """As they came, whatever a sampler has done to `logits`. They must not be written."""
+        return self._pristine[:, : self.batch.vocab]
+
     def answer(self, function: str, result: Any, draws: int) -> Any:
-        """What goes back to the harness: the masked rows with their padding, or the ids."""
+        """What goes back to the harness: the rows with their padding, or the ids."""
         self._check_untouched()
         batch = self.batch
         if function == "sample":
             ids = _expect(result, "sample", (batch.rows, draws), "integer", lambda dtype: dtype.kind in "iu")
             return np.ascontiguousarray(ids, np.int64)
         masked = _expect(
-            result, "mask", (batch.rows, batch.vocab), "float32", lambda dtype: dtype == np.float32
+            result, function, (batch.rows, batch.vocab), "float32", lambda dtype: dtype == np.float32
         )
         if batch.width == batch.vocab:
             return np.ascontiguousarray(masked)
@@ -76,7 +90,7 @@ class Arrays:
             ("past the end", self._memory[-MARGIN:]),
         ):
             if (_on_host(margin) != CANARY).any():
-                raise FaultError("bounds", f"a write {side} of `logits`")
+                raise FaultError("bounds", f"a write {side} of `logits`", spoils=True)
         for name, column in self.columns.items():
             if _on_host(column).tobytes() != self.batch.columns[name].tobytes():
                 raise FaultError("parameters", f"`{name}` was overwritten")

@@ -3,22 +3,25 @@
 import functools
 import importlib.util
 import inspect
+import json
 import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import interpreter
+from . import kernels, settings, triton_setup
 from .arrays import Arrays
+from .target import Target
 from .wire import Message, SetupError
 
 ARGUMENTS = {"mask": ("logits", "k", "p"), "sample": ("logits", "k", "p", "seeds", "n")}
 OPTIONAL = ("temperature", "min_p")
 
 
-class ModuleTarget:
-    def __init__(self, root: Path, entry: str, on_gpu: bool) -> None:
+class ModuleTarget(Target):
+    def __init__(self, root: Path, entry: str) -> None:
+        has_card = settings.current.gpu is not None or _stand_in_for_card(root)
         module = _load(root, entry)
         self._functions = {
             name: getattr(module, name) for name in ARGUMENTS if callable(getattr(module, name, None))
@@ -28,32 +31,45 @@ class ModuleTarget:
         self._optional = {
             name: _optional_arguments(name, function) for name, function in self._functions.items()
         }
-        self.semantics = getattr(module, "SEMANTICS", None) or {}
+        self._semantics = getattr(module, "SEMANTICS", None) or {}
         arrays = getattr(module, "ARRAYS", "numpy")
         if arrays not in ("numpy", "torch"):
             raise SetupError(f"ARRAYS is {arrays!r}, not 'numpy' or 'torch'")
-        self.device = None if arrays == "numpy" else "cuda" if on_gpu else "cpu"
-        if not on_gpu and "triton" in sys.modules:
-            interpreter.adapt()
+        self.device = None if arrays == "numpy" else "cuda" if has_card else "cpu"
 
-    def abilities(self) -> Message:
+    def describe(self) -> Message:
+        try:
+            semantics = json.loads(json.dumps(self._semantics))
+        except (TypeError, ValueError) as error:
+            raise SetupError(f"SEMANTICS must be a dict of plain values: {error}") from None
         takes = {f"{name}_takes_{extra}": True for name, extras in self._optional.items() for extra in extras}
-        return dict.fromkeys(self._functions, True) | takes
+        profile = {"semantics": semantics, "abilities": dict.fromkeys(self._functions, True) | takes}
+        if settings.current.gpu is None and kernels.hashes(settings.current.root):
+            return profile | triton_setup.describe()
+        return profile
 
-    def bind(self, name: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
+    def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
         values = {"logits": arrays.logits, "n": draws, **arrays.columns}
-        function = self._functions[name]
+        name, call = function, self._functions[function]
         named = {extra: values[extra] for extra in self._optional[name]}
         # Where an optional argument stands among the others, all after it must go by name too.
-        leading = list(inspect.signature(function).parameters)[: len(ARGUMENTS[name])]
+        leading = list(inspect.signature(call).parameters)[: len(ARGUMENTS[name])]
         cut = next((at for at, parameter in enumerate(leading) if parameter in named), len(ARGUMENTS[name]))
-        rest = [parameter for parameter in inspect.signature(function).parameters if parameter not in named][
-            cut:
-        ]
+        rest = [parameter for parameter in inspect.signature(call).parameters if parameter not in named][cut:]
         named |= {
             parameter: values[given] for parameter, given in zip(rest, ARGUMENTS[name][cut:], strict=False)
         }
-        return functools.partial(function, *(values[given] for given in ARGUMENTS[name][:cut]), **named)
+        return functools.partial(call, *(values[given] for given in ARGUMENTS[name][:cut]), **named)
+
+
+def _stand_in_for_card(root: Path) -> bool:
+    """Tensors must say that they are on a card, or a sampler might not launch its own kernels."""
+    if not kernels.are_defined_in([root / file for file in settings.current.files]):
+        return False
+    if triton_setup.why_interpreted() or importlib.util.find_spec("torch") is None:
+        return False
+    importlib.import_module(f"{__package__}.host_cuda").install()
+    return True
 
 
 def _load(root: Path, entry: str) -> Any:

@@ -1,10 +1,11 @@
 """Loads the sampler, then answers requests until the harness hangs up."""
 
+import contextlib
 import faulthandler
 import hashlib
+import importlib
 import json
 import os
-import pkgutil
 import platform
 import signal
 import sys
@@ -12,8 +13,9 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from . import settings
 from .machine import is_machines_fault
-from .wire import FaultError, Message, SetupError, Wire
+from .wire import FaultError, Message, MissingError, SetupError, Wire
 
 PACKAGES = {"triton": "triton==3.8.0", "flashinfer": "flashinfer-python"}
 # Modules whose code is the sampler, though no patch reaches them.
@@ -22,24 +24,26 @@ TRACEBACK_CHARACTERS = 4000
 
 
 def main() -> None:
-    wire = Wire()
+    wire = Wire.to_harness()
     faulthandler.enable(all_threads=False)
     # The harness sends this before it ends a worker that hangs.
     faulthandler.register(signal.SIGUSR1, all_threads=False)
     try:
         if sys.version_info < (3, 10):  # noqa: UP036
             raise SetupError("Python 3.10 or newer is needed; name one with --python")
-        server = Server(wire, wire.receive(), gpu=json.loads(sys.argv[1]), target=sys.argv[2])
+        server = Server(wire, wire.receive(), json.loads(sys.argv[1]))
         wire.send({"status": "ready", "profile": server.profile()})
     except BaseException as error:
         wire.send({"status": "error", "message": _setup_message(error)})
         os._exit(0)
-    while True:
-        server.answer(wire.receive())
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            server.answer(wire.receive())
+    os._exit(0)
 
 
 def _setup_message(error: BaseException) -> str:
-    if isinstance(error, SetupError):
+    if isinstance(error, SetupError | MissingError):
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name:
         package = error.name.partition(".")[0]
@@ -53,7 +57,8 @@ def _setup_message(error: BaseException) -> str:
 def _traceback(error: BaseException) -> str:
     """Without the frames of the worker and of the import system, which are not the user's concern."""
     summary = traceback.TracebackException.from_exception(error)
-    ours = (os.path.dirname(__file__), "<frozen ")
+    # The packages of the worker and of the engines' adapters lie side by side.
+    ours = (str(Path(__file__).parents[1] / "samplegate_"), "<frozen ")
     summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(ours)]
     text = "".join(summary.format()).strip()
     # Whole words, since the end of a path that was cut in two would not be known for one.
@@ -61,105 +66,105 @@ def _traceback(error: BaseException) -> str:
 
 
 class Server:
-    def __init__(self, wire: Wire, request: Message, gpu: Message | None, target: str) -> None:
-        self._wire, self._root, self._gpu = wire, Path(request["root"]), gpu
-        self._ours = set(request["files"])
-        kind = pkgutil.resolve_name(target)
-        self._target = kind(self._root, request["entry"], on_gpu=gpu is not None)
+    def __init__(self, wire: Wire, request: Message, given: Message) -> None:
+        folders = {name: Path(given[name]) for name in ("cache", "scratch")} | {"root": Path(request["root"])}
+        facts = {name: given[name] for name in ("gpu", "samplegate", "engine")}
+        vars(settings.current).update(folders, **facts, files=request["files"])
+        # Imported only now, so that a Python with no NumPy gets a message.
+        from . import triton_setup
+
+        triton_setup.prepare()
+        self._wire, self._root = wire, settings.current.root
+        module, _, name = given["target"].partition(":")
+        self._target = getattr(importlib.import_module(module), name)(self._root, request["entry"])
         self._staged: Any = None
+        self._on_gpu = self._target.device == "cuda" and settings.current.gpu is not None
         if self._target.device is not None:
             import torch
 
-            if self._target.device == "cuda" and not torch.cuda.is_available():
+            if self._on_gpu and not torch.cuda.is_available():
                 raise SetupError(
                     "a GPU is present but this torch cannot use it; `--device emulated` runs without it"
                 )
 
     def profile(self) -> Message:
-        from . import kernels
+        from . import cache, kernels
 
-        known = kernels.hashes(self._root)
-        on_gpu = self._target.device == "cuda"
-        interpreted = bool(known) and self._gpu is None
         toolchain = {"python": platform.python_version()}
         for name in ("numpy", "torch", "triton", "transformers", "flashinfer"):
             if version := getattr(sys.modules.get(name), "__version__", None):
                 toolchain[name] = str(version)
         files = {name: Path(sys.modules[name].__file__ or "") for name in WITNESSED if name in sys.modules}
-        files |= {
-            file: self._root / file for file in kernels.loaded_files(self._root) if file not in self._ours
-        }
+        unhashed = set(kernels.loaded_files(self._root)).difference(settings.current.files)
+        files |= {file: self._root / file for file in unhashed}
         modules = {
             name: {"path": file.name, "sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
             for name, file in files.items()
         }
-        try:
-            semantics = json.loads(json.dumps(self._target.semantics))
-        except (TypeError, ValueError) as error:
-            raise SetupError(f"SEMANTICS must be a dict of plain values: {error}") from None
-        return {
-            "semantics": semantics,
-            "abilities": self._target.abilities(),
-            "pace": "interpreted" if interpreted else "fast",
-            "execution": self._gpu if on_gpu else {"on": "interpreted" if interpreted else "cpu"},
-            "kernels": known,
-            "build": {"toolchain": toolchain, "modules": modules},
+        own: Message = self._target.describe()
+        build = {
+            "toolchain": toolchain | own.pop("toolchain", {}),
+            "modules": modules | own.pop("modules", {}),
+            "flags": own.pop("flags", []),
+            "reused": cache.reused,
+            "rebuilt": cache.rebuilt,
         }
+        execution = settings.current.gpu if self._on_gpu else {"on": "cpu"}
+        known = own["kernels"] if "kernels" in own else kernels.hashes(self._root)
+        return {"pace": "fast", "execution": execution, "kernels": known, "build": build} | own
 
     def answer(self, request: Message) -> None:
-        from . import kernels
+        from . import executor, progress, trace
 
-        kernels.count_launches()
-        kernels.launches.clear()
-        array = None
+        if request["op"] == "profile":
+            return self._wire.send({"status": "ready", "profile": self.profile()})
+        trace.clear()
         try:
-            reply, array = self._perform(request)
-        except (ModuleNotFoundError, SetupError) as error:
-            reply = {"status": "error", "message": _setup_message(error)}
-        except FaultError as error:
-            reply = {
-                "status": "fault",
-                "fault": {"kind": error.kind, "detail": str(error)},
-                "restart": error.kind == "bounds",
-            }
+            with progress.reported_to(self._wire):
+                reply, arrays = self._perform(request)
+            if fault := executor.fault():
+                raise fault
         except BaseException as error:
-            # An error on a GPU can spoil the whole context.
-            spoiled = self._target.device == "cuda"
-            kind = "bounds" if spoiled and "illegal memory access" in str(error) else "exception"
-            reply = {
-                "status": "fault",
-                "fault": {
-                    "kind": "machine" if is_machines_fault(error) else kind,
-                    "detail": _traceback(error),
-                },
-                "restart": spoiled,
-            }
-        trace = {"launches": kernels.launches, "files": kernels.loaded_files(self._root)}
-        self._wire.send(reply | {"trace": trace}, array)
+            reply, arrays = self._failure(executor.fault() or error), []
+        ran = trace.message() | {"files": sorted(self._target.files())}
+        return self._wire.send(reply | {"trace": ran}, *arrays)
 
-    def _perform(self, request: Message) -> tuple[Message, Any]:
+    def _failure(self, error: BaseException) -> Message:
+        if isinstance(error, ModuleNotFoundError | MissingError | SetupError):
+            return {"status": "error", "message": _setup_message(error)}
+        if isinstance(error, FaultError):
+            kind, detail, spoiled = error.kind, str(error), error.spoils
+        elif is_machines_fault(error):
+            kind, detail, spoiled = "machine", _traceback(error), True
+        else:
+            # An error on a GPU can spoil the whole context.
+            kind, detail, spoiled = "exception", _traceback(error), self._on_gpu
+            if self._on_gpu and "illegal memory access" in str(error):
+                kind = "bounds"
+        return {"status": "fault", "fault": {"kind": kind, "detail": detail}, "restart": spoiled}
+
+    def _perform(self, request: Message) -> tuple[Message, list[Any]]:
+        from . import executor
         from .arrays import Arrays, Batch
         from .timing import DeviceClock, WallClock
 
-        if request["op"] == "profile":
-            return {"status": "ready", "profile": self.profile()}, None
         if request["op"] == "time":
-            return {"status": "timed", "microseconds": self._staged[1].microseconds(request["cache"])}, None
+            executor.repeat_call()
+            return {"status": "timed", "microseconds": self._staged[1].microseconds(request["cache"])}, []
         if request["op"] == "timed_output":
             (function, clock), self._staged = self._staged, None
-            return {"status": "done"}, clock.arrays.answer(function, clock.result, 1)
+            return {"status": "done"}, [clock.arrays.answer(function, clock.result, 1)]
 
-        arrays = Arrays(Batch(self._wire, request["layout"]), self._target.device)
+        batch, is_staging = Batch(self._wire, request["layout"]), request["op"] == "stage"
         function = request["function"]
-        draws, options = request.get("draws", 1), request.get("options", {})
+        draws, options = request.get("draws", 1), request.get("options", {"timed": True})
+        executor.begin_call(options, batch.rows, batch.vocab, draws)
+        arrays = Arrays(batch, self._target.device)
         call = self._target.bind(function, arrays, draws, options)
-        if request["op"] == "stage":
-            self._staged = (
-                function,
-                (DeviceClock if self._target.device == "cuda" else WallClock)(arrays, call),
-            )
-            return {"status": "staged", "staged": self._staged[1].staged}, None
+        if is_staging:
+            self._staged = function, (DeviceClock if self._on_gpu else WallClock)(arrays, call)
+            return {"status": "staged", "staged": self._staged[1].staged}, []
         for _ in range(options["queued"]):
             call()
             arrays.restore()
-        return {"status": "done"}, arrays.answer(function, call(), draws)
+        return {"status": "done"}, [arrays.answer(function, call(), draws)]

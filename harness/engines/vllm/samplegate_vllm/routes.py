@@ -1,0 +1,131 @@
+"""The kinds of batch that vLLM's sampler is given. Its own code then chooses the kernels for each."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from samplegate_worker.wire import Message
+
+ORDER = ["temperature", "min_p", "top_k", "top_p"]
+TRITON_MASK = {"ties_k": "lowest_id", "ties_p": "any", "order": ORDER}
+TORCH_SORT = TRITON_MASK | {"ties_k": "all"}
+FLASHINFER = {"ties_k": "all", "ties_p": "all", "order": ORDER, "batch_invariant": False}
+
+# Each claims a card's slices or a long row for the mask, and tells nothing new on another route.
+MASK_ONLY = ["forced", "ordinary", "slices", "sharp/full-size"]
+# What a batch that mixes requests can get wrong.
+MIXING = ["invariant", "min-p", "mixed", "sharp/staircase", "temperature"]
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    summary: str
+    semantics: Message
+    # Whether each request carries its row's seed. Else vLLM and torch take theirs from generators.
+    seeded: bool
+    # A further request in every batch, whose token is thrown away.
+    batchmate: Literal["greedy", "unseeded"] | None = None
+    # The most requests in a step that serves only to make more draws.
+    width: int = 64
+    # No step has more requests than this.
+    most: int | None = None
+    shows_logits: bool = True
+    # What the harness is told, beside the above.
+    plan: Message = field(default_factory=dict)
+
+    def declaration(self) -> Message:
+        functions = ["mask", "sample"] if self.shows_logits else ["sample"]
+        takes = [f"{function}_takes_{extra}" for function in functions for extra in ("temperature", "min_p")]
+        usual = {"top_k": "optional", "top_p": "optional", "greedy": "optional", "needs_filter": False}
+        return {
+            "name": self.name,
+            "summary": self.summary,
+            "semantics": self.semantics,
+            "abilities": dict.fromkeys(functions + takes, True),
+            **usual,
+            "scale": "reduced",
+            "only": [],
+            "skip": MASK_ONLY,
+            "battery_draws": 0,
+            **self.plan,
+        }
+
+
+def routes(sorts_small_batches: bool) -> list[Route]:
+    """The filters are deterministic and are judged exactly, so most draws go to the routes that only draw."""
+    return [
+        Route(
+            "seeded",
+            "Requests with seeds: the temperature, min-p, the Triton mask and the Gumbel draw.",
+            TRITON_MASK,
+            seeded=True,
+            plan={"scale": "whole", "skip": [], "draws_per_row": 1, "battery_draws": 0},
+        ),
+        Route(
+            "flashinfer",
+            "The usual batch, with top-k or top-p and no seeded or greedy request, which FlashInfer draws.",
+            FLASHINFER,
+            seeded=False,
+            width=256,
+            shows_logits=False,
+            plan={
+                "any_size": True,
+                "needs_filter": True,
+                "greedy": "never",
+                "draws_per_row": 16,
+                "battery_draws": 60_000,
+            },
+        ),
+        Route(
+            "gumbel",
+            "No top-k or top-p: the temperature, min-p and the Gumbel draw.",
+            TRITON_MASK,
+            seeded=True,
+            width=512,
+            plan={
+                "any_size": True,
+                "top_k": "never",
+                "top_p": "never",
+                "draws_per_row": 16,
+                "battery_draws": 400_000,
+            },
+        ),
+        Route(
+            "greedy",
+            "Every request is greedy.",
+            TRITON_MASK | {"ranks_by": "logit"},
+            seeded=False,
+            plan={
+                "any_size": True,
+                "top_k": "never",
+                "top_p": "never",
+                "greedy": "always",
+                "draws_per_row": 1,
+            },
+        ),
+        Route(
+            "beside-greedy",
+            "Requests with no seeds, which one greedy batchmate keeps from FlashInfer.",
+            TRITON_MASK | {"batch_invariant": False},
+            seeded=False,
+            batchmate="greedy",
+            plan={"only": MIXING, "draws_per_row": 16, "battery_draws": 10_000},
+        ),
+        Route(
+            "beside-unseeded",
+            "Requests with seeds, which must keep their streams beside a batchmate that has none.",
+            TRITON_MASK,
+            seeded=True,
+            batchmate="unseeded",
+            plan={"only": MIXING, "draws_per_row": 16},
+        ),
+        Route(
+            "small-batch",
+            "Requests with seeds, at most four to a step, which older releases mask by sorting in torch.",
+            TORCH_SORT if sorts_small_batches else TRITON_MASK,
+            seeded=True,
+            width=4,
+            most=4,
+            plan={"skip": [*MASK_ONLY, "batch", "real", "vocab", "padding"], "draws_per_row": 1},
+        ),
+    ]

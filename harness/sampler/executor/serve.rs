@@ -1,0 +1,239 @@
+//! `samplegate executor`: runs a Python worker's kernels. samplegate_worker/executor.py is the other end.
+//!
+//! Messages are framed as a worker's are. A `run` is followed by the bytes of each of its buffers, and its reply by
+//! those of each buffer that was stored to. No memory outlives a `run`: the worker's tensors are the only copy.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use crate::call::Fault;
+use anyhow::{Context, Result};
+use evidence::{FaultKind, Hazard, Options, SourceLine};
+use samplegate_ptx::{self as ptx, Card, Device, Dim3, Footprint, Frame, Kernel, Launch, Memory, Module};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Size, findings, schedule};
+use crate::sampler::worker::protocol::{read_header, write_header};
+
+#[derive(Deserialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+enum Request {
+    Card,
+    Load { path: PathBuf, files: BTreeMap<String, Home> },
+    Describe { module: usize, kernel: String },
+    Occupancy { module: usize, kernel: String, threads: u32, shared: u32 },
+    Run { options: Options, size: Size, buffers: Vec<Buffer>, steps: Vec<Step> },
+}
+
+/// Where a file of the PTX's debug information is in the source tree, and how much further down.
+#[derive(Deserialize)]
+struct Home {
+    path: String,
+    shift: u32,
+}
+
+#[derive(Deserialize)]
+struct Buffer {
+    address: u64,
+    length: usize,
+    /// Its words that hold the poison pattern have not been written.
+    poisoned: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "step", rename_all = "snake_case")]
+enum Step {
+    Launch(Queued),
+    Fill { address: u64, byte: u8, length: usize },
+    Copy { to: u64, source: u64, length: usize },
+}
+
+#[derive(Deserialize)]
+struct Queued {
+    module: usize,
+    kernel: String,
+    label: String,
+    grid: Dim3,
+    block: Dim3,
+    cluster: Option<Dim3>,
+    shared: u32,
+    max_shared: Option<u32>,
+    non_portable_cluster: bool,
+    cooperative: bool,
+    parameters: Vec<Vec<u8>>,
+}
+
+#[derive(Default, Serialize)]
+struct Ran {
+    launches: BTreeMap<String, u64>,
+    hazards: Vec<Hazard>,
+    fault: Option<Fault>,
+    /// Indices of buffers.
+    stored: Vec<usize>,
+    #[serde(skip)]
+    stored_at: BTreeSet<u64>,
+}
+
+struct Server {
+    device: Device,
+    modules: Vec<(Module, BTreeMap<String, Home>)>,
+    /// Holds one buffer on its way in or out.
+    words: Vec<u32>,
+}
+
+/// Answers requests on standard input, which is a socket, until the worker hangs up.
+pub fn serve() -> Result<()> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (mut from, mut to) = (BufReader::new(&socket), BufWriter::new(&socket));
+    let mut server = Server { device: Device::new(Card::default()), modules: Vec::new(), words: Vec::new() };
+    loop {
+        match read_header(&mut from) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+            request => server.answer(request.context("only a worker may start this")?, &mut from, &mut to)?,
+        }
+        to.flush()?;
+    }
+}
+
+impl Server {
+    fn answer(&mut self, request: Request, from: &mut impl Read, to: &mut impl Write) -> Result<()> {
+        let card = Card::default();
+        let reply = match request {
+            Request::Card => Ok(describe(card)),
+            Request::Load { path, files } => {
+                let text = std::fs::read_to_string(&path).context("cannot read the PTX")?;
+                Module::parse(text).map_err(|error| findings::undecoded(&error)).map(|module| {
+                    self.modules.push((module, files));
+                    json!({ "module": self.modules.len() - 1 })
+                })
+            }
+            Request::Describe { module, kernel } => self.kernel(module, &kernel).map(|kernel| {
+                let sizes: Vec<_> = kernel.signature().params.iter().map(|param| param.size).collect();
+                json!({ "parameters": sizes, "static_shared": kernel.signature().static_shared })
+            }),
+            Request::Occupancy { module, kernel, threads, shared } => {
+                self.kernel(module, &kernel).map(|kernel| {
+                    let shared_bytes = shared.saturating_add(kernel.signature().static_shared);
+                    json!({ "blocks": card.occupancy(Footprint { threads, shared_bytes }) })
+                })
+            }
+            Request::Run { options, size, buffers, steps } => {
+                buffers.iter().try_for_each(|buffer| self.receive(buffer, from))?;
+                let mut ran = self.run(steps, &options, size);
+                ran.stored =
+                    (0..buffers.len()).filter(|&at| ran.stored_at.contains(&buffers[at].address)).collect();
+                write_header(to, &ran)?;
+                ran.stored.iter().try_for_each(|&at| self.send(&buffers[at], to))?;
+                return Ok(buffers.iter().try_for_each(|buffer| self.device.memory.free(buffer.address))?);
+            }
+        };
+        Ok(write_header(to, &reply.unwrap_or_else(|fault| json!({ "refused": fault })))?)
+    }
+
+    fn kernel(&self, module: usize, name: &str) -> Result<Kernel, Fault> {
+        self.modules[module].0.kernel(name).map_err(|error| findings::undecoded(&error))
+    }
+
+    fn receive(&mut self, buffer: &Buffer, from: &mut impl Read) -> Result<()> {
+        let (memory, bytes) = (&mut self.device.memory, staged(&mut self.words, buffer.length));
+        from.read_exact(bytes)?;
+        memory.allocate_at(buffer.address, buffer.length)?;
+        if !buffer.poisoned {
+            return Ok(memory.write(buffer.address, bytes)?);
+        }
+        let (words, last) = bytes.split_at(buffer.length / 4 * 4);
+        let is_poison = |word: &u32| *word == Memory::DEFAULT_POISON;
+        let mut address = buffer.address;
+        for run in bytemuck::cast_slice(words).chunk_by(|a, b| is_poison(a) == is_poison(b)) {
+            if !is_poison(&run[0]) {
+                memory.write(address, bytemuck::cast_slice(run))?;
+            }
+            address += size_of_val(run) as u64;
+        }
+        Ok(if last.is_empty() { Ok(()) } else { memory.write(address, last) }?)
+    }
+
+    fn send(&mut self, buffer: &Buffer, to: &mut impl Write) -> Result<()> {
+        let bytes = staged(&mut self.words, buffer.length);
+        self.device.memory.read_into(buffer.address, bytes)?;
+        Ok(to.write_all(bytes)?)
+    }
+
+    fn run(&mut self, steps: Vec<Step>, options: &Options, size: Size) -> Ran {
+        self.device.card.sm_count = options.multiprocessors.unwrap_or(Card::default().sm_count);
+        let how = ptx::Options {
+            schedule: schedule(options.thread_order),
+            check: options.checkers,
+            budget: size.budget(),
+            ..ptx::Options::default()
+        };
+        let mut ran = Ran::default();
+        ran.fault = steps.into_iter().try_for_each(|step| self.step(step, &how, &mut ran)).err();
+        ran
+    }
+
+    fn step(&mut self, step: Step, how: &ptx::Options, ran: &mut Ran) -> Result<(), Fault> {
+        let memory = &mut self.device.memory;
+        let (address, done) = match step {
+            Step::Launch(queued) => return self.launch(queued, how, ran),
+            Step::Fill { length: 0, .. } | Step::Copy { length: 0, .. } => return Ok(()),
+            Step::Fill { address, byte, length } => (address, memory.fill(address, length, byte)),
+            Step::Copy { to, source, length } => {
+                (to, memory.read(source, length).and_then(|bytes| memory.write(to, &bytes)))
+            }
+        };
+        ran.stored_at.extend(memory.buffer_at(address).map(|(base, _)| base));
+        done.map_err(|error| Fault::new(FaultKind::Bounds, format!("a memset or a copy: {error}")))
+    }
+
+    fn launch(&mut self, queued: Queued, how: &ptx::Options, ran: &mut Ran) -> Result<(), Fault> {
+        let (kernel, label) = (self.kernel(queued.module, &queued.kernel)?, queued.label);
+        let launch = Launch {
+            cluster: queued.cluster,
+            dynamic_shared: queued.shared,
+            max_dynamic_shared: queued.max_shared,
+            non_portable_cluster: queued.non_portable_cluster,
+            cooperative: queued.cooperative,
+            params: queued.parameters,
+            ..Launch::new(queued.grid, queued.block)
+        };
+        let report = self
+            .device
+            .launch(&kernel, &launch, how)
+            .map_err(|refusal| findings::refused(&label, &refusal))?;
+        let homes = &self.modules[queued.module].1;
+        let locate = |frame: &Frame| {
+            homes
+                .get(&*frame.file)
+                .map(|home| SourceLine { file: home.path.clone(), line: frame.line + home.shift })
+        };
+        let fault = findings::of_launch(&label, &report, &locate, &mut ran.hazards);
+        *ran.launches.entry(label).or_default() += 1;
+        ran.stored_at.extend(report.stored);
+        fault.map_or(Ok(()), Err)
+    }
+}
+
+/// `length` bytes that are aligned as words are.
+fn staged(words: &mut Vec<u32>, length: usize) -> &mut [u8] {
+    words.resize(words.len().max(length.div_ceil(4)), 0);
+    &mut bytemuck::cast_slice_mut(words)[..length]
+}
+
+fn describe(card: Card) -> Value {
+    json!({
+        "name": card.name,
+        "architecture": format!("sm_{}", card.architecture()),
+        "major": card.compute_capability.0,
+        "minor": card.compute_capability.1,
+        "multiprocessors": card.sm_count,
+        "threads_per_multiprocessor": card.threads_per_sm,
+        "blocks_per_multiprocessor": card.blocks_per_sm,
+        "shared_per_block": card.shared_per_block_opt_in,
+        "shared_per_multiprocessor": card.shared_per_sm,
+    })
+}
