@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::digest::sha256;
 use crate::patch::list::Donor;
-use crate::sampler::Device;
+use crate::sampler::{CardName, Device};
 use crate::suite::Suite;
 use crate::text::{decode, suggestion};
 use crate::tree::{file_name, read_limited};
@@ -39,6 +39,7 @@ pub struct GateFile {
     pub logits: Vec<String>,
     pub tensor: Option<String>,
     pub device: Option<Device>,
+    pub card: Option<CardName>,
     pub python: Option<PathBuf>,
     pub flashinfer: Option<String>,
     #[serde(deserialize_with = "one_or_many")]

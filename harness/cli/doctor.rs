@@ -4,7 +4,8 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow};
 
 use super::output::say;
-use crate::engines::cuda::{emulator, gpu};
+use crate::engines::cuda::emulator;
+use crate::engines::cuda::nvrtc::{Needs, Nvrtc};
 use crate::exit::Exit;
 use crate::report::table::Table;
 use crate::sampler::{Device, Host, card, python};
@@ -44,7 +45,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     let card = card::find_card()
         .and_then(|card| card.context("no NVIDIA driver sees a card; kernels will run on the CPU"));
     let nvml = nvml_wrapper::Nvml::init().and_then(|nvml| nvml.sys_nvml_version());
-    let nvrtc = gpu::nvrtc::load(&host.python).or_else(|_| gpu::nvrtc::load(&engines));
+    let nvrtc =
+        Nvrtc::find(Needs { architecture: host.card.architecture(), driver: None, headers: false }, &host);
     let mut checks = vec![
         (
             "C++ compiler",
@@ -52,7 +54,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             emulator::compiler().map(|(_, version)| version),
         ),
         ("GPU driver", "running on a GPU", card.map(|card| card.execution().to_string())),
-        ("NVRTC", "CUDA files, and `bench`", by_setup(nvrtc.map(|(version, _)| version))),
+        ("NVRTC", "CUDA files, and `bench`", by_setup(nvrtc.map(|nvrtc| nvrtc.version()))),
         ("NVML", "seeing throttling in `bench`", nvml.map_err(|_| anyhow!("it comes with NVIDIA's driver"))),
         (
             "Python",

@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let mut prepared = args.gate.prepare()?;
     if !args.allow_no_gpu && !args.gate.settings.asks_for_emulation() {
         ensure!(
-            prepared.job.host.device != Device::Emulated,
+            !prepared.job.host.device.is_cpu(),
             "`exec` needs a real GPU, and the gate file asks for emulation; --allow-no-gpu accepts that"
         );
         ensure!(

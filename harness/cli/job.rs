@@ -15,7 +15,7 @@ use crate::job::Job;
 use crate::logits::Logits;
 use crate::patch::list::{self, Donor, Listed};
 use crate::patch::{Patch, Series};
-use crate::sampler::{Device, Host};
+use crate::sampler::{CardName, Device, Host};
 use crate::source::Source;
 use crate::suite::Suite;
 use crate::tree::{file_name, relative_path};
@@ -45,6 +45,9 @@ pub struct Machine {
     /// Where kernels run [default: auto]
     #[arg(long)]
     device: Option<Device>,
+    /// The card that the executor models where there is no GPU [default: rtx-pro-6000]
+    #[arg(long)]
+    card: Option<CardName>,
     /// The Python that runs Python samplers [default: python3, and for vLLM and FlashInfer that of `setup`]
     #[arg(long, value_name = "EXE")]
     python: Option<PathBuf>,
@@ -66,8 +69,10 @@ impl Machine {
         let call_timeout = self.call_timeout.map(|seconds| Duration::from_secs(seconds.into()));
         let in_flag = self.flashinfer.clone().map(|text| (text, PathBuf::new()));
         let flashinfer = in_flag.or(gate.flashinfer.clone().map(|text| (text, gate.folder.clone())));
+        let card = self.card.or(gate.card).unwrap_or_default().into();
         Ok(Host {
             call_timeout,
+            card,
             flashinfer,
             ..Host::new(self.device.or(gate.device).unwrap_or_default(), python)?
         })
@@ -94,7 +99,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn asks_for_emulation(&self) -> bool {
-        self.machine.device == Some(Device::Emulated)
+        self.machine.device.is_some_and(Device::is_cpu)
     }
 }
 

@@ -43,7 +43,7 @@ impl Card {
 /// Whether kernels go to the GPU. It never says no because a GPU is broken.
 pub fn is_chosen(device: Device) -> Result<bool> {
     match device {
-        Device::Emulated => Ok(false),
+        Device::Emulated | Device::Cpp => Ok(false),
         Device::Gpu => find_card()?
             .map(|_| true)
             .context("`--device gpu` needs an NVIDIA GPU and its driver, and there is none"),

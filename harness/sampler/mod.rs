@@ -10,7 +10,7 @@ mod timer;
 pub mod worker;
 
 use anyhow::Result;
-pub use host::{Device, Host};
+pub use host::{CardName, Device, Host};
 pub use profile::{Build, Profile};
 pub use timer::{Staged, Timer, WallClock};
 

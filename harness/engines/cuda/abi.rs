@@ -53,7 +53,7 @@ impl Launch {
         String::from_utf8_lossy(self.kernel.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
     }
 
-    /// Holds a launch to the limits of the target GPU, so that the emulator refuses what that card would.
+    /// Holds a launch to the limits of any GPU. A card, real or modelled, holds it to its own.
     pub fn check(&self) -> Result<(), String> {
         let [x, y, z] = self.grid;
         let cause = if self.grid.contains(&0) || x > i32::MAX as u32 || y.max(z) > 65_535 {

@@ -1,9 +1,10 @@
-//! What a device must do to run a CUDA sampler. The GPU and the emulator both do it.
+//! What a device must do to run a CUDA sampler. The GPU, the PTX executor and the C++ emulator all do it.
 
-use evidence::{Cache, ThreadOrder};
+use evidence::{Cache, Hazard, Options, ThreadOrder};
 
 use super::abi::{Address, Arguments, Launch};
 use crate::call::Fault;
+use crate::sampler::executor::Size;
 
 pub type Attempt<T = ()> = Result<T, Fault>;
 
@@ -18,6 +19,12 @@ pub struct Buffer {
 
 /// Operations take effect in the order in which they are issued.
 pub trait Backend {
+    /// Tells of the call that comes next.
+    fn begin(&mut self, _options: &Options, _size: Size) {}
+    /// Those of the launches since the last time that it was asked.
+    fn hazards(&mut self) -> Vec<Hazard> {
+        Vec::new()
+    }
     /// `claimed` is what the case asks for, which only an emulated device can honour.
     fn multiprocessors(&self, claimed: Option<u32>) -> u32;
     fn allocate(&mut self, bytes: usize) -> Attempt<Buffer>;
@@ -28,6 +35,10 @@ pub trait Backend {
     fn download(&mut self, from: Address, bytes: &mut [u8]) -> Attempt;
     fn copy(&mut self, to: Address, from: Address, bytes: usize) -> Attempt;
     fn fill(&mut self, to: Address, value: u8, bytes: usize) -> Attempt;
+    /// Leaves a new buffer as memory that nothing has written.
+    fn poison(&mut self, buffer: Buffer, order: ThreadOrder) -> Attempt {
+        self.fill(buffer.address, poison(order), buffer.bytes)
+    }
     /// `plan` is the second argument, which only the `plan` kernel takes.
     fn launch(&mut self, launch: &Launch, call: Arguments, plan: Address, order: ThreadOrder) -> Attempt;
     /// None where a time would mean nothing.

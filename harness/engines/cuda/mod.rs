@@ -4,15 +4,17 @@ mod abi;
 mod backend;
 mod directives;
 pub mod emulator;
-pub mod gpu;
+mod executor;
+mod gpu;
 mod kernels;
+pub mod nvrtc;
 mod program;
 mod sampler;
 mod staging;
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use evidence::Resources;
 use program::Program;
 
@@ -58,8 +60,9 @@ impl Engine for Cuda {
         architecture: &str,
         host: &Host,
     ) -> Result<Option<BTreeMap<String, Resources>>> {
-        let mut kernels =
-            gpu::nvrtc::compile(&Program::read(source)?, architecture, &host.python)?.0.resources;
+        let (program, architecture) = (Program::read(source)?, architecture_number(architecture)?);
+        let nvrtc = nvrtc::Nvrtc::find(program.needs(architecture, None), host)?;
+        let mut kernels = nvrtc.cubin(&program, architecture)?.0.resources;
         kernels.remove("plan");
         Ok(Some(kernels))
     }
@@ -75,4 +78,10 @@ impl Engine for Cuda {
 /// The sampler that the default gate runs.
 pub fn shipped_sampler() -> Result<Source> {
     Ok(Source::single_file(NAME, "sampler.cu", shipped::file("sampler.cu")?))
+}
+
+/// 120, of `sm_120` or `sm_120a`.
+fn architecture_number(name: &str) -> Result<u32> {
+    let number = name.strip_prefix("sm_").and_then(|rest| rest.trim_end_matches(['a', 'f']).parse().ok());
+    number.with_context(|| format!("`{name}` is not an architecture, such as sm_120"))
 }

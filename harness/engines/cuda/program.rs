@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::directives::Directives;
 use super::kernels;
+use super::nvrtc::Needs;
 use crate::source::Source;
 
 pub struct Program {
@@ -14,6 +15,17 @@ pub struct Program {
 }
 
 impl Program {
+    /// What NVRTC calls the file. It is the same for all, so that one text compiles once under any name.
+    pub const LABEL: &str = "samplegate-source.cu";
+
+    pub fn needs(&self, architecture: u32, driver: Option<i32>) -> Needs {
+        Needs {
+            architecture,
+            driver,
+            headers: kernels::tokens(&self.text).windows(2).any(|pair| pair == ["#", "include"]),
+        }
+    }
+
     pub fn read(source: &Source) -> Result<Self> {
         let text = crate::text::decode(&source.tree[&source.entry]).replace("\r\n", "\n");
         let directives = Directives::parse(&text)?;

@@ -6,10 +6,12 @@ use evidence::{Cache, Dispatch, Execution, FaultKind, Function, Options};
 use super::abi::{Address, Arguments, RECEIPT_FIELDS, RECEIPT_ROWS};
 use super::backend::{Attempt, Backend};
 use super::directives::Directives;
+use super::executor::Executor;
+use super::nvrtc::Nvrtc;
 use super::staging::{self, Staging};
 use super::{Program, emulator, gpu};
 use crate::call::{Answer, Batch, Call, Fault, Output, Trace};
-use crate::sampler::{Host, Profile, Sampler, Staged, Timer, card};
+use crate::sampler::{Build, Device, Host, Profile, Sampler, Staged, Timer, card};
 use crate::source::Source;
 use crate::suite::Pace;
 
@@ -26,16 +28,32 @@ struct Timed {
     pristine: Address,
 }
 
+/// The GPU; or else the PTX executor; or, where there is no NVRTC to make PTX, the C++ emulator.
+fn device_for(program: &Program, host: &Host) -> Result<(Box<dyn Backend>, Execution, Build)> {
+    if card::is_chosen(host.device)? {
+        let (gpu, execution, build) = gpu::Gpu::load(program, host)?;
+        return Ok((Box::new(gpu), execution, build));
+    }
+    let nvrtc = (host.device != Device::Cpp)
+        .then(|| Nvrtc::find(program.needs(host.card.architecture(), None), host));
+    if let Some(Ok(nvrtc)) = nvrtc {
+        let (executor, execution, build) = Executor::load(program, &nvrtc, host.card)?;
+        return Ok((Box::new(executor), execution, build));
+    }
+    let loaded = emulator::Emulator::load(program);
+    let (emulator, build) = match nvrtc {
+        Some(Err(cause)) => loaded.with_context(|| {
+            format!("the PTX executor cannot serve, since {cause}. Nor can the C++ emulator")
+        })?,
+        _ => loaded?,
+    };
+    Ok((Box::new(emulator), Execution::Emulated, build))
+}
+
 impl CudaSampler {
     pub fn load(source: &Source, host: &Host) -> Result<Self> {
         let program = Program::read(source)?;
-        let (device, execution, build): (Box<dyn Backend>, _, _) = if card::is_chosen(host.device)? {
-            let (gpu, execution, build) = gpu::Gpu::load(&program, host)?;
-            (Box::new(gpu), execution, build)
-        } else {
-            let (emulator, build) = emulator::Emulator::load(&program)?;
-            (Box::new(emulator), Execution::Emulated, build)
-        };
+        let (device, execution, build) = device_for(&program, host)?;
         let Directives { semantics, abilities, .. } = program.directives;
         let kernels = program.kernels.clone();
         let profile = Profile { kernels, build, ..Profile::new(semantics, abilities, Pace::Fast, execution) };
@@ -101,6 +119,7 @@ impl Sampler for CudaSampler {
         let ran = self.run(batch, draws, options, &mut trace);
         let output = ran.and_then(|staging| staging.read_output(&mut *self.device, batch));
         self.device.release();
+        trace.absorb(Trace { hazards: self.device.hazards(), ..Trace::default() });
         Ok(Answer { output, trace })
     }
 }

@@ -5,9 +5,10 @@ use evidence::{FaultKind, Options};
 use samplegate_reference::Params;
 
 use super::abi::{Address, Arguments, Launch, LaunchPlan, RECEIPT_FIELDS, RECEIPT_ROWS};
-use super::backend::{Attempt, Backend, Buffer, poison};
+use super::backend::{Attempt, Backend, Buffer};
 use crate::call::{Batch, Fault, Output};
 use crate::limits;
+use crate::sampler::executor::Size;
 
 /// As a float it is huge, so a kernel that reads a margin gives itself away too.
 const CANARY: u8 = 0x7e;
@@ -25,6 +26,10 @@ impl Staging {
     /// Frees what the last call held.
     pub fn new(device: &mut dyn Backend, batch: &Batch, draws: usize, options: &Options) -> Attempt<Self> {
         device.release();
+        device.begin(
+            options,
+            Size { rows: batch.rows() as u64, vocab: batch.vocab as u64, draws: draws as u64 },
+        );
         let logits = device.allocate(4 * ((batch.rows() - 1) * batch.stride + batch.width()))?;
         let mut staging = Self {
             call: Arguments::zeroed(),
@@ -88,8 +93,10 @@ impl Staging {
             return Err(refuse(format!("the plan asks for {} bytes of scratch", plan.scratch_bytes)));
         }
         self.scratch_bytes = plan.scratch_bytes;
-        self.call.scratch =
-            self.filled(device, "scratch", plan.scratch_bytes as usize, poison(options.thread_order))?;
+        let scratch = device.allocate(plan.scratch_bytes as usize)?;
+        self.guard(device, "scratch", scratch)?;
+        device.poison(scratch, options.thread_order)?;
+        self.call.scratch = scratch.address;
         Ok(())
     }
 

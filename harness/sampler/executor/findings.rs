@@ -1,8 +1,9 @@
 //! From what the executor reports to the harness's hazards and faults, with paths in the source tree.
 
-use crate::call::Fault;
 use evidence::{FaultKind, Hazard, HazardKind, SourceLine};
 use samplegate_ptx::{self as ptx, Access, Frame, Location, Refusal, Report};
+
+use crate::call::Fault;
 
 /// A frame of the PTX's debug information, to its line in the source tree. None for a library's file.
 pub type Locate<'l> = &'l dyn Fn(&Frame) -> Option<SourceLine>;

@@ -3,11 +3,10 @@
 pub mod findings;
 mod serve;
 
+use evidence::ThreadOrder;
 use samplegate_ptx::Schedule;
 use serde::Deserialize;
 pub use serve::serve;
-
-use evidence::ThreadOrder;
 
 /// What a sampler was asked to do in one call.
 #[derive(Clone, Copy, Debug, Deserialize)]

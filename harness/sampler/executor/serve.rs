@@ -9,7 +9,6 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use crate::call::Fault;
 use anyhow::{Context, Result};
 use evidence::{FaultKind, Hazard, Options, SourceLine};
 use samplegate_ptx::{self as ptx, Card, Device, Dim3, Footprint, Frame, Kernel, Launch, Memory, Module};
@@ -17,6 +16,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Size, findings, schedule};
+use crate::call::Fault;
+use crate::sampler::host::card_of_worker;
 use crate::sampler::worker::protocol::{read_header, write_header};
 
 #[derive(Deserialize)]
@@ -89,7 +90,7 @@ struct Server {
 pub fn serve() -> Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut from, mut to) = (BufReader::new(&socket), BufWriter::new(&socket));
-    let mut server = Server { device: Device::new(Card::default()), modules: Vec::new(), words: Vec::new() };
+    let mut server = Server { device: Device::new(card_of_worker()), modules: Vec::new(), words: Vec::new() };
     loop {
         match read_header(&mut from) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
@@ -101,7 +102,7 @@ pub fn serve() -> Result<()> {
 
 impl Server {
     fn answer(&mut self, request: Request, from: &mut impl Read, to: &mut impl Write) -> Result<()> {
-        let card = Card::default();
+        let card = card_of_worker();
         let reply = match request {
             Request::Card => Ok(describe(card)),
             Request::Load { path, files } => {
@@ -164,7 +165,7 @@ impl Server {
     }
 
     fn run(&mut self, steps: Vec<Step>, options: &Options, size: Size) -> Ran {
-        self.device.card.sm_count = options.multiprocessors.unwrap_or(Card::default().sm_count);
+        self.device.card.sm_count = options.multiprocessors.unwrap_or(card_of_worker().sm_count);
         let how = ptx::Options {
             schedule: schedule(options.thread_order),
             check: options.checkers,

@@ -64,6 +64,12 @@ impl Worker {
 
     /// Writes the source tree to `source/` in `scratch`, and opens it in a new worker.
     pub fn start(source: &Source, host: &Host, scratch: Scratch, spawn: Spawn) -> Result<Self> {
+        let card = host.card.name;
+        let spawn: Spawn = Box::new(move || {
+            let mut command = spawn();
+            command.env(super::host::CARD_VARIABLE, card);
+            command
+        });
         let root = scratch.path().join("source");
         write_tree(&source.tree, &root)?;
         if let Some(home) = &source.home {

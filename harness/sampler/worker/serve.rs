@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail};
+use evidence::Execution;
 
 use super::protocol::{Open, Reply, Request, read_batch, read_header, write_header};
 use crate::call::{Answer, Call};
@@ -25,11 +26,13 @@ fn answer_requests(socket: &mut UnixStream, load: Load) -> Result<()> {
     let Request::Open(open) = read_header(socket)? else { bail!("the first request must be `open`") };
     let mut sampler = load(&open)?;
     write_header(socket, &Reply::Ready { profile: Box::new(sampler.profile().clone()) })?;
+    // A fault can leave a CUDA context, or the C++ emulator's memory, unusable.
+    let restart = !matches!(sampler.profile().execution, Execution::Executor { .. });
     loop {
         match read_header(socket) {
             Ok(Request::Call { function, layout, options, draws }) => {
                 let batch = &read_batch(socket, layout)?;
-                reply(socket, sampler.call(Call { function, batch, draws, options: &options })?)?;
+                reply(socket, sampler.call(Call { function, batch, draws, options: &options })?, restart)?;
             }
             Ok(Request::Stage { layout, function }) => {
                 let staged = sampler.stage(&read_batch(socket, layout)?, function)?;
@@ -38,7 +41,9 @@ fn answer_requests(socket: &mut UnixStream, load: Load) -> Result<()> {
             Ok(Request::Time { cache }) => {
                 write_header(socket, &Reply::Timed { microseconds: sampler.time(cache)? })?
             }
-            Ok(Request::TimedOutput) => reply(socket, Answer::untraced(Ok(sampler.timed_output()?)))?,
+            Ok(Request::TimedOutput) => {
+                reply(socket, Answer::untraced(Ok(sampler.timed_output()?)), restart)?
+            }
             Ok(Request::Profile) => {
                 write_header(socket, &Reply::Ready { profile: Box::new(sampler.profile().clone()) })?
             }
@@ -49,13 +54,12 @@ fn answer_requests(socket: &mut UnixStream, load: Load) -> Result<()> {
     }
 }
 
-fn reply(socket: &mut UnixStream, Answer { output, trace }: Answer) -> io::Result<()> {
+fn reply(socket: &mut UnixStream, Answer { output, trace }: Answer, restart: bool) -> io::Result<()> {
     match output {
         Ok(output) => {
             write_header(socket, &Reply::Done { trace })?;
             socket.write_all(output.bytes())
         }
-        // A fault can leave a CUDA context, or the emulator's memory, unusable.
-        Err(fault) => write_header(socket, &Reply::Fault { fault, trace, restart: true }),
+        Err(fault) => write_header(socket, &Reply::Fault { fault, trace, restart }),
     }
 }

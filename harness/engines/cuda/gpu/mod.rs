@@ -4,7 +4,6 @@
 //! lives as long as the worker process, and every address comes from `allocate`.
 #![allow(unsafe_code)]
 
-pub mod nvrtc;
 mod stopwatch;
 
 use std::collections::BTreeMap;
@@ -15,17 +14,15 @@ use cudarc::driver::result::{self as driver, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use evidence::{Execution, FaultKind, ThreadOrder};
 
-use super::Program;
 use super::abi::{Address, Arguments, Launch};
 use super::backend::{Attempt, Backend, Buffer, Stopwatch};
+use super::nvrtc::Nvrtc;
+use super::{Program, architecture_number};
 use crate::call::Fault;
 use crate::sampler::card::find_card;
 use crate::sampler::{Build, Host};
 
 const MARGIN_BYTES: usize = 4096;
-/// A kernel must ask for more dynamic shared memory than this.
-const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
-
 pub struct Gpu {
     stream: sys::CUstream,
     functions: BTreeMap<String, sys::CUfunction>,
@@ -54,14 +51,17 @@ impl From<DriverError> for Fault {
 impl Gpu {
     pub fn load(program: &Program, host: &Host) -> Result<(Self, Execution, Build)> {
         let card = find_card()?.context("there is no GPU")?;
-        let (compiled, mut build) = nvrtc::compile(program, &card.architecture, &host.python)
+        let architecture = architecture_number(&card.architecture)?;
+        let driver = card.driver.split('.').next().and_then(|major| major.parse().ok());
+        let (compiled, mut build) = Nvrtc::find(program.needs(architecture, driver), host)
+            .and_then(|nvrtc| nvrtc.cubin(program, architecture))
             .context("a GPU is present but cannot be used; `--device emulated` runs without it")?;
         build.toolchain.insert("driver".into(), card.driver.clone());
         let open = || -> Result<Self, DriverError> {
             // SAFETY: `find_card` initialised the driver and found this device. The image is NVRTC's own cubin.
             unsafe {
                 driver::ctx::set_current(driver::primary_ctx::retain(card.device)?)?;
-                let module = driver::module::load_data(compiled.cubin.as_ptr().cast())?;
+                let module = driver::module::load_data(compiled.image.as_ptr().cast())?;
                 let function = |name: &String| {
                     let symbol = CString::new(name.as_str()).unwrap_or_default();
                     Ok((name.clone(), driver::module::get_function(module, symbol)?))
@@ -151,7 +151,8 @@ impl Backend for Gpu {
         // SAFETY: the driver copies as many arguments as the kernel declares before it returns. What the kernel
         // then does to device memory is what is under test.
         unsafe {
-            if launch.shared_bytes > DEFAULT_SHARED_BYTES {
+            // Static shared memory counts towards the 48 KiB that need no opt-in, so any dynamic size may need it.
+            if launch.shared_bytes > 0 {
                 let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
                 driver::function::set_function_attribute(function, limit, launch.shared_bytes as i32)?;
             }

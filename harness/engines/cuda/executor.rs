@@ -1,0 +1,131 @@
+//! Runs NVRTC's PTX on the CPU, under the limits of a card, and sees races and misuse of memory.
+
+use anyhow::{Result, anyhow};
+use bytemuck::bytes_of;
+use evidence::{Execution, FaultKind, Hazard, Options, SourceLine, ThreadOrder};
+use samplegate_ptx::{self as ptx, Card, Frame, MemoryError};
+
+use super::Program;
+use super::abi::{Address, Arguments, Launch};
+use super::backend::{Attempt, Backend, Buffer, Stopwatch, poison};
+use super::nvrtc::Nvrtc;
+use crate::call::Fault;
+use crate::sampler::Build;
+use crate::sampler::executor::{Size, findings, schedule};
+
+pub struct Executor {
+    card: Card,
+    device: ptx::Device,
+    module: ptx::Module,
+    file: String,
+    how: ptx::Options,
+    buffers: Vec<Address>,
+    hazards: Vec<Hazard>,
+}
+
+impl From<MemoryError> for Fault {
+    fn from(error: MemoryError) -> Self {
+        Self::new(FaultKind::Machine, error.to_string())
+    }
+}
+
+impl Executor {
+    pub fn load(program: &Program, nvrtc: &Nvrtc, card: Card) -> Result<(Self, Execution, Build)> {
+        let (text, build) = nvrtc.ptx(program, card.architecture())?;
+        let module = ptx::Module::parse(text)
+            .map_err(|error| anyhow!("the executor cannot read NVRTC's PTX: {error}"))?;
+        let execution = Execution::Executor {
+            card: card.name.into(),
+            architecture: format!("sm_{}", card.architecture()),
+        };
+        let (device, file, how) = (ptx::Device::new(card), program.name.clone(), ptx::Options::default());
+        Ok((
+            Self { card, device, module, file, how, buffers: Vec::new(), hazards: Vec::new() },
+            execution,
+            build,
+        ))
+    }
+}
+
+impl Backend for Executor {
+    fn begin(&mut self, options: &Options, size: Size) {
+        self.device.card.sm_count = self.multiprocessors(options.multiprocessors);
+        self.device.memory.set_poison(u32::from_ne_bytes([poison(options.thread_order); 4]));
+        self.how = ptx::Options {
+            schedule: schedule(options.thread_order),
+            check: options.checkers,
+            budget: size.budget(),
+            ..self.how
+        };
+    }
+
+    fn hazards(&mut self) -> Vec<Hazard> {
+        std::mem::take(&mut self.hazards)
+    }
+
+    fn multiprocessors(&self, claimed: Option<u32>) -> u32 {
+        claimed.unwrap_or(self.card.sm_count)
+    }
+
+    /// It needs no margins, since every access is checked.
+    fn allocate(&mut self, bytes: usize) -> Attempt<Buffer> {
+        let address = *self.buffers.push_mut(self.device.memory.allocate(bytes));
+        Ok(Buffer { address, bytes, before: 0, after: 0 })
+    }
+
+    fn release(&mut self) {
+        self.buffers.drain(..).for_each(|address| _ = self.device.memory.free(address));
+    }
+
+    fn upload(&mut self, to: Address, bytes: &[u8]) -> Attempt {
+        Ok(self.device.memory.write(to, bytes)?)
+    }
+
+    fn download(&mut self, from: Address, bytes: &mut [u8]) -> Attempt {
+        if bytes.is_empty() { Ok(()) } else { Ok(self.device.memory.read_into(from, bytes)?) }
+    }
+
+    fn copy(&mut self, to: Address, from: Address, bytes: usize) -> Attempt {
+        self.upload(to, &self.device.memory.read(from, bytes)?)
+    }
+
+    fn fill(&mut self, to: Address, value: u8, bytes: usize) -> Attempt {
+        if bytes == 0 { Ok(()) } else { Ok(self.device.memory.fill(to, bytes, value)?) }
+    }
+
+    fn poison(&mut self, _new: Buffer, _order: ThreadOrder) -> Attempt {
+        Ok(())
+    }
+
+    fn launch(&mut self, launch: &Launch, call: Arguments, plan: Address, _order: ThreadOrder) -> Attempt {
+        let name = launch.kernel();
+        let kernel = self.module.kernel(&name).map_err(|error| match error {
+            ptx::Error::NoSuchKernel(_) => {
+                Fault::new(FaultKind::Exception, format!("the kernel `{name}` is not `extern \"C\"`"))
+            }
+            error => findings::undecoded(&error),
+        })?;
+        let params = [bytes_of(&call), bytes_of(&plan)].into_iter().take(kernel.signature().params.len());
+        let launch = ptx::Launch {
+            dynamic_shared: launch.shared_bytes,
+            max_dynamic_shared: Some(launch.shared_bytes),
+            params: params.map(<[u8]>::to_vec).collect(),
+            ..ptx::Launch::new(launch.grid, [launch.threads, 1, 1])
+        };
+        let report = self
+            .device
+            .launch(&kernel, &launch, &self.how)
+            .map_err(|refusal| findings::refused(&name, &refusal))?;
+        let locate = |frame: &Frame| {
+            frame
+                .file
+                .ends_with(Program::LABEL)
+                .then(|| SourceLine { file: self.file.clone(), line: frame.line })
+        };
+        findings::of_launch(&name, &report, &locate, &mut self.hazards).map_or(Ok(()), Err)
+    }
+
+    fn stopwatch(&mut self) -> Option<&mut dyn Stopwatch> {
+        None
+    }
+}
