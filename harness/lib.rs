@@ -47,9 +47,13 @@ pub use cli::main;
 pub mod internals {
     pub use evidence::Rules;
 
+    pub use crate::call::{Batch, Call};
     pub use crate::cases::real::models;
     pub use crate::cases::rows::Dice;
     pub use crate::checks::Truth;
     pub use crate::checks::mask::judge;
     pub use crate::digest::seeded_rng;
+    pub use crate::engines::cuda::shipped_sampler;
+    pub use crate::engines::open;
+    pub use crate::sampler::{Device, Host, Sampler};
 }

@@ -38,6 +38,8 @@ impl<'s, S: Sampler> Drawing<'s, S> {
             return Ok(Vec::new());
         }
         let batch = experiment.batch(seeds);
+        // One draw a row may have a kernel of its own, which the catalogue seldom reaches.
+        let checkers = experiment.draws_per_row == 1 && seeds == experiment.calls[0];
         let sent = prepared(
             &batch,
             self.sampler.profile().abilities_on(experiment.route.as_deref()).sample_takes_temperature,
@@ -46,7 +48,7 @@ impl<'s, S: Sampler> Drawing<'s, S> {
             function: Function::Sample,
             batch: &sent,
             draws: experiment.draws_per_row,
-            options: &Options { route: experiment.route.clone(), ..Options::default() },
+            options: &Options { route: experiment.route.clone(), checkers, ..Options::default() },
         })?;
         self.trace.absorb(answer.trace);
         let ids =

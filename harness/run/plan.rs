@@ -82,6 +82,16 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
             .then(|| format!("The sampler takes no min-p, so {} were left out.", plural(no_min_p, "case"))),
     );
 
+    let unchecked =
+        legs.iter().flat_map(|leg| &leg.cases).filter(|case| !case.recipe.options.checkers).count();
+    let has_checkers = matches!(profiles.candidate.execution, evidence::Execution::Executor { .. });
+    scaled_down.extend((has_checkers && unchecked > 0).then(|| {
+        format!(
+            "Races were not looked for in the {} with the most logits, nor in long runs of draws.",
+            plural(unchecked, "case")
+        )
+    }));
+
     let mut work = Work {
         rules: legs[0].rules,
         route_rules: BTreeMap::new(),

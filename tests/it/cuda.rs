@@ -1,3 +1,5 @@
+//! CUDA files. Those tests that name `--device cpp` are of the C++ emulator.
+
 use crate::support::Desk;
 
 #[test]
@@ -16,7 +18,7 @@ fn an_unsupported_feature_is_named() {
             "    u64 floor = 0;\n",
             &format!("    u64 floor = 0; {statement}\n"),
         );
-        desk.run(2, "audit odd.cu").says(named);
+        desk.run(2, "audit odd.cu --device cpp").says(named);
     }
 }
 
@@ -27,7 +29,7 @@ fn the_documented_sampler_passes_and_its_faults_are_findings() {
     let audit = |code, file| {
         desk.run(
             code,
-            &format!("audit {file} --suite quick --cases sharp/staircase,sharp/near-edge,vocab/33,min-p"),
+            &format!("audit {file} --device cpp --suite quick --cases sharp/staircase,sharp/near-edge,vocab/33,min-p"),
         )
     };
     audit(0, "minimal.cu").lacks("min-p, so");
@@ -77,7 +79,9 @@ fn dynamic_shared_memory_is_as_large_as_the_launch_asks() {
     );
     for (bytes, code) in [(512, 0), (256, 1)] {
         desk.edit("dynamic.cu", "sized.cu", "THREADS, 0, 0}", &format!("THREADS, {bytes}, 0}}"));
-        desk.run(code, "audit sized.cu --cases sharp/staircase");
+        for device in ["cpp", "emulated"] {
+            desk.run(code, &format!("audit sized.cu --device {device} --cases sharp/staircase"));
+        }
     }
 }
 

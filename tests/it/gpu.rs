@@ -8,7 +8,7 @@ const STAND_IN: &str = "export LD_LIBRARY_PATH=\"$PWD/driver\" SAMPLEGATE_CACHE=
 fn desk() -> Desk {
     let desk = Desk::new();
     desk.sh(0, "mkdir driver && c++ -std=c++17 -shared -fPIC \"$REPO/tests/stand_in/libcuda.cpp\" -o driver/libcuda.so -ldl");
-    desk.sh(0, &format!("{STAND_IN} samplegate gate --baseline sampler.cu --patch split-topp.patch --device emulated --cases {FORCED}")).lacks("stand-in");
+    desk.sh(0, &format!("{STAND_IN} samplegate gate --baseline sampler.cu --patch split-topp.patch --device cpp --cases {FORCED}")).lacks("stand-in");
     desk
 }
 
@@ -60,7 +60,7 @@ fn no_way_falls_back_in_silence() {
 fn a_write_past_a_buffer_is_seen_in_its_guard_region() {
     let desk = desk();
     desk.edit("sampler.cu", "over.cu", "min(begin + length, call.vocab)};", "begin + length};");
-    desk.sh(1, &format!("{STAND_IN} samplegate audit over.cu --device emulated --cases slices/48-sms-b3"));
+    desk.sh(1, &format!("{STAND_IN} samplegate audit over.cu --device cpp --cases slices/48-sms-b3"));
     desk.sh(1, &format!("{STAND_IN} samplegate audit over.cu --cases slices/48-sms-b3"))
         .says("past the end of `logits`")
         .says("stand-in");
@@ -85,7 +85,7 @@ fn the_benchmark_replays_graphs_and_checks_answers_and_gives_no_time() {
         );
     }
     desk.edit("sampler.cu", "wrong.cu", "return (u64)k; }", "return (u64)k + 1; }");
-    desk.sh(1, &format!("{STAND_IN} samplegate audit wrong.cu --device emulated --cases top-k/33"));
+    desk.sh(1, &format!("{STAND_IN} samplegate audit wrong.cu --device cpp --cases top-k/33"));
     desk.sh(
         1,
         &format!(

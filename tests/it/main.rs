@@ -5,6 +5,7 @@ mod cli;
 mod compose;
 mod cuda;
 mod documents;
+mod executor;
 mod gate;
 mod gpu;
 mod hardship;
