@@ -1,7 +1,9 @@
 //! The exact bytes of a sampler that will run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+
+use serde::Serialize;
 
 use crate::digest::sha256;
 use crate::tree::Tree;
@@ -15,10 +17,30 @@ pub struct Source {
     pub tree: Tree,
     /// The file of `tree` whose hash identifies the sampler.
     pub entry: String,
-    /// The folder that `tree` came from, whose other files a Python sampler may open.
-    pub home: Option<PathBuf>,
+    pub home: Option<Home>,
     /// What its engine learnt in loading it, for the engine's adapter.
     pub notes: BTreeMap<String, String>,
+}
+
+/// Where a Python sampler lies on disk.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Home {
+    /// The folder that the tree came from, whose other files the sampler may open.
+    pub folder: PathBuf,
+    /// The root of its repository, or the like.
+    pub project: PathBuf,
+    /// The top-level modules of its project that it imports, and the file or folder of each.
+    pub names: BTreeMap<String, PathBuf>,
+    /// The one of them that it is part of, and is imported through.
+    pub package: Option<String>,
+    /// The paths that patches edit and the tree lacks. The sampler must run none of them from elsewhere.
+    pub skipped: Vec<String>,
+    /// The files that were read into the tree, which a patch may since have removed from it.
+    #[serde(skip)]
+    pub read: BTreeSet<PathBuf>,
+    /// The Python that found them.
+    #[serde(skip)]
+    pub python: PathBuf,
 }
 
 impl Source {

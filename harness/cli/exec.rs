@@ -1,29 +1,39 @@
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::output::note;
+use crate::bundle::CANDIDATE_SOURCES;
 use crate::cleanup;
+use crate::clock::{AwakeClock, TICK};
+use crate::deploy::Server;
 use crate::exit::Exit;
 use crate::sampler::Device;
 use crate::sampler::card::find_card;
+use crate::text::printable;
+use crate::tree::list_files;
 
-/// Run a gate, and on a pass become COMMAND: a container's entry point
+/// Run a gate, and on a pass become COMMAND if that will load what passed: a container's entry point
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  samplegate exec gate.toml --timeout 300 -- vllm serve MODEL")]
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
     gate: super::gate::Args,
-    /// Seconds that the gate may take. Past them it is inconclusive
+    /// Seconds that the gate may take, not counting a pause. Past them it is inconclusive
     #[arg(long, value_name = "SECONDS", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
     /// Accept a gate that did not run on a real GPU, as `--device emulated` does
     #[arg(long)]
     allow_no_gpu: bool,
+    /// Where the sampler is deployed, for a command whose imports cannot be worked out
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
     /// The server and its arguments. No shell reads them
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -32,7 +42,10 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let seconds = args.timeout;
     std::thread::spawn(move || {
-        std::thread::sleep(Duration::from_secs(seconds.into()));
+        let mut clock = AwakeClock::start();
+        while clock.elapsed() < Duration::from_secs(seconds.into()) {
+            std::thread::sleep(TICK);
+        }
         note(format_args!(
             "INCONCLUSIVE  The gate did not end within {seconds} s, so the command was not started."
         ));
@@ -50,13 +63,20 @@ pub fn run(args: &Args) -> Result<Exit> {
         );
         prepared.job.host.device = Device::Gpu;
     }
+    let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let server = Server { command, root: args.root.as_deref() };
+    server.check(&prepared.job, BTreeSet::new())?;
     // The workers held the GPU, and have ended by now.
-    match super::gate::judge(&prepared, args.gate.out.as_deref())? {
-        Exit::Pass => {
-            let error =
-                cleanup::uninterrupted(|| Command::new(&args.command[0]).args(&args.command[1..]).exec());
-            Err(error).with_context(|| format!("cannot start {}", args.command[0].display()))
-        }
-        other => Ok(other),
+    let (exit, bundle) = super::gate::judge_into(&prepared, args.gate.out.as_deref())?;
+    if !matches!(exit, Exit::Pass) {
+        return Ok(exit);
     }
+    // Only now is it known which files ran, and any file may have changed meanwhile.
+    let stored = Some(bundle.join(CANDIDATE_SOURCES)).filter(|folder| folder.is_dir());
+    let ran = stored.map(|folder| list_files(&folder, |_| false)).transpose()?.unwrap_or_default();
+    for sentence in server.check(&prepared.job, ran.into_keys().collect())? {
+        note(format_args!("{}", printable(&sentence)));
+    }
+    let error = cleanup::uninterrupted(|| Command::new(&args.command[0]).args(&args.command[1..]).exec());
+    Err(error).with_context(|| format!("cannot start {}", args.command[0].display()))
 }

@@ -47,7 +47,15 @@ pub fn run(args: &Args) -> Result<Exit> {
 }
 
 /// Runs a gate or an audit to its bundle. The workers have ended when it returns.
-pub(super) fn judge(Prepared { job, provenance }: &Prepared, out: Option<&Path>) -> Result<Exit> {
+pub(super) fn judge(prepared: &Prepared, out: Option<&Path>) -> Result<Exit> {
+    judge_into(prepared, out).map(|(exit, _)| exit)
+}
+
+/// As [`judge`], with the bundle's folder.
+pub(super) fn judge_into(
+    Prepared { job, provenance }: &Prepared,
+    out: Option<&Path>,
+) -> Result<(Exit, PathBuf)> {
     let out = out.map_or_else(OutDir::reserve_new, OutDir::reserve)?;
     let session = Session::open(job)?;
     let plan = session.plan.clone();
@@ -63,5 +71,5 @@ pub(super) fn judge(Prepared { job, provenance }: &Prepared, out: Option<&Path>)
         terminal::render(&run.results)?,
         folder.display()
     ))?;
-    Ok(run.results.ruling.verdict.into())
+    Ok((run.results.ruling.verdict.into(), folder))
 }

@@ -44,7 +44,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         if let Some((sealed, _)) = verify::bundle(&path, &mut checklist)? {
             verify::signers(&sealed.reviews, allowed.as_ref(), &mut checklist);
             if let Some(root) = &root {
-                documents::identity(&sealed.document(identity::FILE)?, root, &mut checklist)?;
+                verify::deployment(&sealed, root, &mut checklist)?;
             }
         }
     } else {

@@ -67,6 +67,12 @@ pub trait Engine: Sync {
         Layout::Sampler { entry: &source.entry }.targets(sections, &source.tree)
     }
 
+    /// Where a server's Python finds a file of the tree: a path whose first part is the name that it imports, as in
+    /// `vllm/v1/sample/sampler.py`. None for a file that is not imported by name. By default a tree holds packages.
+    fn import_path(&self, _source: &Source, file: &str) -> Option<String> {
+        file.contains('/').then(|| file.to_owned())
+    }
+
     /// The `backend` of a bundle's kernel folder.
     fn backend(&self) -> &'static str {
         "cpu"
@@ -118,7 +124,12 @@ pub fn load(sampler: &str, folder: &Path, host: &Host) -> Result<Source> {
 pub fn patched(base: &mut Source, patches: Vec<Patch>) -> Result<(Source, Series)> {
     let engine = of(base);
     patches.iter().try_for_each(|patch| engine.widen_for(base, patch))?;
-    Series::apply(base, patches, |sections, source| engine.targets(sections, source))
+    let (mut source, series) =
+        Series::apply(base, patches, |sections, source| engine.targets(sections, source))?;
+    if let Some(home) = &mut source.home {
+        home.skipped.extend(series.steps.iter().flat_map(|step| step.skipped()).map(String::from));
+    }
+    Ok((source, series))
 }
 
 pub fn open(source: &Source, host: &Host) -> Result<Worker> {

@@ -1,5 +1,6 @@
 //! OpenSSH's allowed-signers file.
 
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -52,7 +53,7 @@ fn entry(line: &str) -> Result<Option<(String, PublicKey)>> {
     let (at, key) = key_at(1)
         .or_else(|| key_at(2))
         .context("write `NAME [OPTIONS] KEY-TYPE KEY`, as for `ssh-keygen -Y verify`")?;
-    let mut applies = true;
+    let (mut applies, now) = (true, jiff::Timestamp::now().as_second());
     for option in if at == 2 { fields(words[1], |c| c == ',') } else { Vec::new() } {
         let (name, value) = option.split_once('=').unwrap_or((option, ""));
         let value = value.trim_matches('"');
@@ -62,8 +63,8 @@ fn entry(line: &str) -> Result<Option<(String, PublicKey)>> {
                 value.split(',').any(names_us)
                     && !value.split(',').filter_map(|one| one.strip_prefix('!')).any(names_us)
             }
-            "valid-after" => time(value)? <= jiff::Timestamp::now(),
-            "valid-before" => jiff::Timestamp::now() <= time(value)?,
+            "valid-after" => time(value)? <= now,
+            "valid-before" => now <= time(value)?,
             // Such a key vouches for certificates, and may not sign by itself.
             "cert-authority" => false,
             _ => bail!("`{name}` is not an option"),
@@ -72,8 +73,36 @@ fn entry(line: &str) -> Result<Option<(String, PublicKey)>> {
     Ok(applies.then(|| (words[0].trim_matches('"').to_owned(), key)))
 }
 
-/// `YYYYMMDD[HHMM[SS]][Z]`, taken as UTC.
-fn time(value: &str) -> Result<jiff::Timestamp> {
-    let digits = format!("{:0<14}+0000", value.trim_end_matches(['Z', 'z']));
-    jiff::Timestamp::strptime("%Y%m%d%H%M%S%z", digits).with_context(|| format!("`{value}` is not a time"))
+/// `YYYYMMDD[HHMM[SS]]`, in local time unless `Z` or `UTC` follows. In seconds since 1970.
+fn time(value: &str) -> Result<i64> {
+    let upper = value.to_ascii_uppercase();
+    let in_utc = upper.strip_suffix('Z').or(upper.strip_suffix("UTC"));
+    let digits = in_utc.unwrap_or(value);
+    let parse = || {
+        if ![8, 12, 14].contains(&digits.len()) || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        let digits = format!("{digits:0<14}");
+        // The ranges of strptime. mktime then carries a 31st of February into March.
+        let field = |at: Range<usize>, range: RangeInclusive<i32>| {
+            digits[at].parse().ok().filter(|number| range.contains(number))
+        };
+        let date = [field(0..4, 0..=9999)?, field(4..6, 1..=12)?, field(6..8, 1..=31)?];
+        let clock = [field(8..10, 0..=23)?, field(10..12, 0..=59)?, field(12..14, 0..=61)?];
+        Some(seconds(date, clock, in_utc.is_some())).filter(|&seconds| seconds > 0)
+    };
+    parse().with_context(|| format!("`{value}` is not a time after 1970; write YYYYMMDD[HHMM[SS]][Z]"))
+}
+
+/// By the C library, as in OpenSSH, so that every form of `TZ` means the same to both. OpenSSH leaves `tm_isdst` at
+/// 0, so a local time is the zone's standard time, in summer too.
+#[allow(unsafe_code)]
+fn seconds([year, month, day]: [i32; 3], [hour, minute, second]: [i32; 3], in_utc: bool) -> i64 {
+    // SAFETY: all zeros is a valid `tm`, the calls touch only it, and samplegate never changes its environment.
+    unsafe {
+        let mut time: libc::tm = std::mem::zeroed();
+        (time.tm_year, time.tm_mon, time.tm_mday) = (year - 1900, month - 1, day);
+        (time.tm_hour, time.tm_min, time.tm_sec) = (hour, minute, second);
+        if in_utc { libc::timegm(&mut time) } else { libc::mktime(&mut time) }
+    }
 }

@@ -32,7 +32,7 @@ pub(super) fn check(sealed: &Sealed, checklist: &mut Checklist) -> Option<Verdic
 }
 
 /// Path to SHA-256 of the sealed files in a folder.
-fn below(sealed: &Sealed, folder: &str) -> BTreeMap<String, String> {
+pub(super) fn below(sealed: &Sealed, folder: &str) -> BTreeMap<String, String> {
     let prefix = format!("{folder}/");
     sealed
         .seal

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use evidence::build::{Module, REUSE_FILE};
-use evidence::identity::Identity;
 use evidence::kernel;
 use evidence::manifest::{ComposedFile, LOCK_FILE, Scope};
 use evidence::seal::listing_sha256;
@@ -61,7 +60,7 @@ pub fn check(path: &Path, root: Option<&Root>, checklist: &mut Checklist) -> Res
             document
                 .as_object_mut()
                 .map(|keys| (keys.remove("configured_model"), keys.remove("candidate_requests")));
-            identity(&serde_json::from_value(document)?, root, checklist)
+            super::identity::check(&serde_json::from_value(document)?, None, root, checklist)
         }
         "a composition manifest" => manifest(document, root, &is_evidence, checklist),
         "a build receipt" => receipt(document, root, checklist),
@@ -75,87 +74,6 @@ pub fn check(path: &Path, root: Option<&Root>, checklist: &mut Checklist) -> Res
         }),
     };
     checked.with_context(|| format!("cannot check {}, which is {kind}", path.display()))
-}
-
-/// Whether the file is there and has this hash.
-fn expect(root: &Root, path: &str, hash: &str, checklist: &mut Checklist) -> Result<bool> {
-    let own = root.sha256(path)?;
-    let holds = own.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(hash));
-    checklist.require(holds, path, if own.is_some() { "changed" } else { "missing" });
-    Ok(holds)
-}
-
-pub fn identity(identity: &Identity, root: &Root, checklist: &mut Checklist) -> Result<()> {
-    let (own, runtime) = (identity.samplegate.as_ref(), &identity.runtime);
-    let entry = own.and_then(|own| own.candidate_path.as_deref());
-    // Whatever lies where the sampler belongs must be it, even if a copy elsewhere is.
-    let mut places: Vec<&str> = entry
-        .map(|entry| root.place(entry))
-        .filter(|place| root.files.contains_key(*place))
-        .into_iter()
-        .collect();
-    if places.is_empty() {
-        let tails = entry.into_iter().flat_map(|entry| root.ending_in(entry));
-        places = tails
-            .map(String::as_str)
-            .filter(|place| !place.contains(crate::bundle::BASELINE_SOURCES))
-            .collect();
-    }
-    match &runtime.patched_sampler_sha256 {
-        None => checklist.unchecked.push("the sampler, which has no source of its own".into()),
-        Some(hash) => {
-            if places.is_empty() {
-                places.extend(root.find(hash)?.map(String::as_str));
-            }
-            if places.is_empty() {
-                let baseline = runtime
-                    .baseline_sampler_sha256
-                    .as_ref()
-                    .map(|hash| root.find(hash))
-                    .transpose()?
-                    .flatten();
-                let hint = baseline
-                    .map_or(String::new(), |path| format!(", and {path} is the baseline, without the patch"));
-                checklist.require(
-                    false,
-                    entry.unwrap_or("the patched sampler"),
-                    &format!("missing: no file has the hash {hash}{hint}"),
-                );
-            }
-            for place in places {
-                if root.sha256(place)? == runtime.baseline_sampler_sha256
-                    && runtime.baseline_sampler_sha256.as_ref() != Some(hash)
-                {
-                    checklist.require(false, place, "changed: it is the baseline, without the patch");
-                } else if expect(root, place, hash, checklist)? {
-                    checklist.confirmed.push(format!("{place} is the patched sampler"));
-                }
-                let prefix = entry.and_then(|entry| place.strip_suffix(entry)).unwrap_or_default();
-                for (path, hash) in own
-                    .iter()
-                    .flat_map(|own| &own.candidate_files)
-                    .filter(|(path, _)| Some(path.as_str()) != entry)
-                {
-                    expect(root, root.place(&format!("{prefix}{path}")), hash, checklist)?;
-                }
-            }
-        }
-    }
-    let (found, absent): (Vec<_>, Vec<_>) =
-        identity.helpers.iter().partition(|(name, _)| root.files.contains_key(*name));
-    for (name, hash) in found {
-        if expect(root, name, hash, checklist)? {
-            checklist.confirmed.push(format!("the helper {name} matches"));
-        }
-    }
-    let absent: Vec<_> = absent.iter().map(|(name, _)| name.as_str()).collect();
-    checklist.unchecked.extend(
-        (!absent.is_empty()).then(|| format!("helpers that are not in the tree: {}", absent.join(", "))),
-    );
-    checklist
-        .unchecked
-        .push("the revisions, images, model, hardware and review, which a tree cannot show".into());
-    Ok(())
 }
 
 fn manifest(
@@ -173,7 +91,7 @@ fn manifest(
     let Listing { files, scope } = serde_json::from_value(document)?;
     let mut matching = 0;
     for file in &files {
-        matching += usize::from(expect(root, root.place(&file.path), &file.sha256, checklist)?);
+        matching += usize::from(root.expect(root.place(&file.path), &file.sha256, checklist)?);
     }
     checklist
         .confirmed
@@ -229,7 +147,7 @@ fn receipt(document: Value, root: &Root, checklist: &mut Checklist) -> Result<()
             .or(root.ending_in(name).first().map(|path| path.as_str()))
         {
             Some(place) => {
-                if expect(root, place, hash, checklist)? {
+                if root.expect(place, hash, checklist)? {
                     checklist.confirmed.push(format!("{what} matches"));
                 }
             }

@@ -1,7 +1,9 @@
 //! Checks evidence offline. Nothing that is checked is ever run.
 
 mod consistency;
+pub mod copies;
 pub mod documents;
+mod identity;
 mod root;
 mod sealed;
 
@@ -9,7 +11,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use evidence::review::{self, Decision, Signed};
-use evidence::{Verdict, identity, seal};
+use evidence::{Verdict, seal};
 pub use root::Root;
 pub use sealed::Sealed;
 
@@ -42,7 +44,9 @@ impl Checklist {
 
 /// Whether a folder is, or once was, a bundle.
 pub fn is_bundle(folder: &Path) -> bool {
-    [seal::FILE, identity::FILE, crate::bundle::RESULTS].iter().any(|file| folder.join(file).exists())
+    [seal::FILE, evidence::identity::FILE, crate::bundle::RESULTS]
+        .iter()
+        .any(|file| folder.join(file).exists())
 }
 
 /// The bundle and its verdict come back if it is whole and consistent.
@@ -55,6 +59,12 @@ pub fn bundle(folder: &Path, checklist: &mut Checklist) -> Result<Option<(Sealed
     ));
     let verdict = consistency::check(&sealed, checklist);
     Ok(verdict.filter(|_| checklist.problems.is_empty()).map(|verdict| (sealed, verdict)))
+}
+
+/// Whether the sampler that is deployed below `root` is the bundle's candidate.
+pub fn deployment(sealed: &Sealed, root: &Root, checklist: &mut Checklist) -> Result<()> {
+    let baseline_files = consistency::below(sealed, crate::bundle::BASELINE_SOURCES);
+    identity::check(&sealed.document(evidence::identity::FILE)?, Some(baseline_files), root, checklist)
 }
 
 pub fn signers(reviews: &[Signed], allowed: Option<&AllowedSigners>, checklist: &mut Checklist) {

@@ -7,7 +7,7 @@ use crate::support::repo;
 
 /// A module may import only those before it.
 const LAYERS: &str = "limits digest fuzz text tree json git cleanup clock exit pair progress suite route logits call cases \
-    checks functions draws source patch shipped sampler setup engines gate_file job bench run report bundle review verify cli";
+    checks functions draws source patch shipped sampler setup imports engines gate_file job bench run report bundle review verify deploy cli";
 
 fn rust_files(path: &Path) -> Vec<PathBuf> {
     let files = walkdir::WalkDir::new(path).into_iter().map(|entry| entry.unwrap().into_path());

@@ -45,6 +45,14 @@ pub fn upstream(path: &str) -> String {
     }
 }
 
+/// A wheel's path for one of upstream's.
+pub fn installed(path: &str) -> String {
+    match path.starts_with("flashinfer/") {
+        true => path.to_owned(),
+        false => format!("{DATA}{}", path.trim_start_matches("3rdparty/")),
+    }
+}
+
 pub fn targets(sections: &[Section], tree: &Tree) -> Vec<Option<Target>> {
     // A pull request's paths start at the root. Other diffs may start above it, as in `site-packages/flashinfer/`.
     let resolve = |path: &str, section: &Section| {

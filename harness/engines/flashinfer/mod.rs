@@ -68,6 +68,10 @@ impl Engine for FlashInfer {
         layout::targets(sections, &source.tree)
     }
 
+    fn import_path(&self, _: &Source, file: &str) -> Option<String> {
+        Some(layout::installed(file))
+    }
+
     fn backend(&self) -> &'static str {
         "cuda"
     }

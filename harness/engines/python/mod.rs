@@ -1,17 +1,25 @@
 //! A user's Python module that defines the functions of the sampler contract.
 
-mod imports;
+mod files;
+mod layout;
 
 use anyhow::Result;
 
 use super::{Engine, Location, Starter};
-use crate::patch::Patch;
+use crate::imports;
+use crate::patch::layout::Target;
+use crate::patch::{Patch, Section};
 use crate::sampler::worker::Worker;
 use crate::sampler::{Host, python};
 use crate::setup;
 use crate::source::Source;
 
 pub const NAME: &str = "python";
+
+const ADAPTER: python::Adapter = python::Adapter {
+    target: "samplegate_python.target:ProjectTarget",
+    packages: &[python::embedded!("samplegate_python": "__init__.py", "target.py"), imports::PACKAGE],
+};
 
 pub struct Python;
 
@@ -25,17 +33,28 @@ impl Engine for Python {
     }
 
     fn load(&self, location: Location, host: &Host) -> Result<Source> {
-        imports::load(location.path()?, host)
+        files::load(location.path()?, host)
     }
 
     fn open(&self, source: &Source, host: &Host) -> Result<Worker> {
-        python::open(source, &setup::for_module(host, &source.tree), &python::MODULE)
+        let host = &setup::for_module(host, &source.tree);
+        let Some(home) = &source.home else { return python::open(source, host, &python::MODULE) };
+        let mut staged = source.clone();
+        staged.notes.insert("home".into(), serde_json::to_string(home)?);
+        python::open(&staged, host, &ADAPTER)
     }
 
     fn widen_for(&self, source: &mut Source, patch: &Patch) -> Result<()> {
         let text = patch.text();
-        let added: Vec<_> = text.lines().filter_map(|line| line.strip_prefix('+')).collect();
-        imports::add_imports(source, &added.join("\n"))
+        if text.contains("import") { files::add_imports(source, &text) } else { Ok(()) }
+    }
+
+    fn targets(&self, sections: &[Section], source: &Source) -> Vec<Option<Target>> {
+        layout::targets(sections, source)
+    }
+
+    fn import_path(&self, source: &Source, file: &str) -> Option<String> {
+        files::import_path(source.home.as_ref()?, file)
     }
 
     fn starter(&self) -> Option<Starter> {

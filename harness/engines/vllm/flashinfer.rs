@@ -12,7 +12,7 @@ use crate::setup::{has_modules, release};
 use crate::source::Source;
 use crate::tree::{Tree, hashes};
 
-const PREFIX: &str = "flashinfer-python/";
+pub const PREFIX: &str = "flashinfer-python/";
 const SAMPLER: &str = "vllm/v1/worker/gpu/sample/sampler.py";
 
 /// `path` is where vLLM came from. A FlashInfer that the user did not name and that cannot be had is no error: the

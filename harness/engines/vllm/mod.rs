@@ -64,6 +64,10 @@ impl Engine for Vllm {
         layout::targets(sections, source)
     }
 
+    fn import_path(&self, _: &Source, file: &str) -> Option<String> {
+        Some(file.strip_prefix(flashinfer::PREFIX).map_or(file.into(), super::flashinfer::layout::installed))
+    }
+
     fn backend(&self) -> &'static str {
         "cuda"
     }

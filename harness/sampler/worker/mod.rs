@@ -73,7 +73,7 @@ impl Worker {
         let root = scratch.path().join("source");
         write_tree(&source.tree, &root)?;
         if let Some(home) = &source.home {
-            link_neighbours(home, &root);
+            link_neighbours(&home.folder, &root);
         }
         let open = Open {
             engine: source.engine.into(),

@@ -22,7 +22,7 @@ OPTIONAL = ("temperature", "min_p")
 class ModuleTarget(Target):
     def __init__(self, root: Path, entry: str) -> None:
         has_card = settings.current.gpu is not None or _stand_in_for_card(root)
-        module = _load(root, entry)
+        module = self.load(root, entry)
         self._functions = {
             name: getattr(module, name) for name in ARGUMENTS if callable(getattr(module, name, None))
         }
@@ -36,6 +36,9 @@ class ModuleTarget(Target):
         if arrays not in ("numpy", "torch"):
             raise SetupError(f"ARRAYS is {arrays!r}, not 'numpy' or 'torch'")
         self.device = None if arrays == "numpy" else "cuda" if has_card else "cpu"
+
+    def load(self, root: Path, entry: str) -> Any:
+        return _load(root, entry)
 
     def describe(self) -> Message:
         try:

@@ -1,0 +1,1 @@
+"""Runs a Python sampler from its hashed files, and from no others."""

@@ -1,0 +1,1 @@
+"""Where Python finds modules, worked out with its own parser and finders."""
