@@ -33,6 +33,9 @@ pub struct Route {
     pub draws_per_row: Option<usize>,
     /// About how many draws the standard battery may make. 0 leaves the battery out.
     pub battery_draws: Option<usize>,
+    /// Patterns of the battery's rows that it gets. Empty for all.
+    #[serde(default)]
+    pub battery_only: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,8 +63,16 @@ impl Route {
     }
 
     pub fn takes_case(&self, name: &str) -> bool {
+        self.takes(&self.only, name)
+    }
+
+    pub fn takes_draws(&self, name: &str) -> bool {
+        self.takes(&self.battery_only, name)
+    }
+
+    fn takes(&self, only: &[String], name: &str) -> bool {
         let any = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, name));
-        (self.only.is_empty() || any(&self.only)) && !any(&self.skip)
+        (only.is_empty() || any(only)) && !any(&self.skip)
     }
 
     /// A row's parameters without what would take it off this route.

@@ -37,7 +37,11 @@ pub fn add(cases: &mut Catalogue) {
     case.recipe.variations = [&every[..], &[InNewWorker]].concat();
 
     let purpose = "Calls that are queued back to back hang, or see each other's scratch.";
-    let queued = Queued(if cases.size == super::Size::Full { 4000 } else { cases.pick([0, 0, 20, 100]) });
+    let queued = Queued(if cases.size == super::Size::Full {
+        4000
+    } else {
+        if cases.few_sizes { 8 } else { cases.pick([0, 0, 20, 100]) }
+    });
     for filtering in [Filtering::TopP, Filtering::Both] {
         let case = cases.add(
             format!("invariant/queued-{}", filtering.name()),

@@ -72,9 +72,7 @@ impl<'l> Leg<'l> {
             ..draws::Scope::new(job.suite, job.seed)
         };
         let mut experiments = if own.is_none_or(has_battery) { draws::battery(scope) } else { Vec::new() };
-        experiments.retain(|experiment| {
-            own.is_none_or(|own| !own.skip.iter().any(|pattern| matches(pattern, &experiment.name)))
-        });
+        experiments.retain(|experiment| own.is_none_or(|own| own.takes_draws(&experiment.name)));
         for steering in own.into_iter().chain(profiles.baseline.and_then(|old| old.route(route))) {
             cases = cases.into_iter().map(|case| case.steered(steering)).collect();
             experiments = experiments.into_iter().filter_map(|one| one.steered(steering)).collect();
@@ -161,8 +159,11 @@ impl<'l> Leg<'l> {
         case.recipe.options.checkers =
             is_executed(profile) && logits <= job.suite.pick(1 << 19, 1 << 20, usize::MAX);
         let has_threads = is_executed(profile) || engines::of(&job.candidate).varies_threads();
-        let is_due =
-            job.suite > Suite::Quick || index.is_multiple_of(5) || !case.recipe.variations.is_empty();
+        // Races are found under the even schedule too, so where calls are dear few cases get a hostile one.
+        let is_dear = is_executed(profile) && self.pace == Pace::Specialised && job.suite < Suite::Full;
+        let is_due = job.suite > Suite::Quick && !is_dear
+            || index.is_multiple_of(5)
+            || !case.recipe.variations.is_empty();
         if has_threads && is_due && logits <= job.suite.pick(1 << 14, 1 << 17, 1 << 20) {
             let orders = [ThreadOrder::Reversed, ThreadOrder::Shuffled(index as u32)].map(Variation::Threads);
             let both = job.suite == Suite::Full || !case.recipe.variations.is_empty();

@@ -19,6 +19,7 @@ mod report;
 mod signer_times;
 mod signing;
 mod support;
+mod triton;
 mod unearned;
 mod versions;
 mod vllm;

@@ -1,10 +1,30 @@
-//! The real wheels, in Triton's interpreter.
+//! The real wheels of vLLM, on the executor.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use crate::support::{Desk, labels, wheel};
 
 const ENTRY: &str = "vllm/v1/sample/ops/topk_topp_triton.py";
+
+/// Each stage of tests/python/vllm_edits.py, and cases that show its fault.
+const STAGES: [(&str, &str); 14] = [
+    ("temperature", "gumbel/temperature/0.6"),
+    ("min-p", "gumbel/min-p"),
+    ("top-k", "top-k/33"),
+    ("top-p", "sharp/deep"),
+    ("hint", "mixed/filters"),
+    ("stale-state", "gumbel/mixed/all-off"),
+    ("noise", "gumbel/draws/three-tokens"),
+    ("position", "gumbel/draws/streams"),
+    ("blocks", "greedy/real"),
+    ("greedy", "greedy/spread/narrow"),
+    ("own-seed", "beside-greedy/draws"),
+    ("flashinfer", "flashinfer/draws/top-k-top-p"),
+    ("route-of-seeds", "beside-unseeded/invariant"),
+    ("route-of-greedy", "beside-greedy/temperature"),
+];
 
 fn desk() -> Desk {
     let desk = Desk::new();
@@ -16,6 +36,7 @@ fn desk() -> Desk {
         .unwrap();
     }
     desk.sh(0, "python \"$REPO/tests/python/backport.py\" 32.whl 33.whl > backport.patch");
+    desk.sh(0, "python \"$REPO/tests/python/vllm_edits.py\" 35.whl");
     desk
 }
 
@@ -30,84 +51,182 @@ fn shows(results: &Value, case: &str, symptom: &str) -> bool {
         .any(|failure| failure["symptom"] == symptom)
 }
 
-fn the_backport_passes(suite: &str) {
+/// The lines of each race that the candidate has.
+fn races(results: &Value) -> BTreeSet<Vec<u64>> {
+    let sightings = results["hazards"].as_array().unwrap().iter().map(|hazard| &hazard["candidate"]);
+    let lines = |race: &Value| {
+        race["lines"].as_array().unwrap().iter().map(|at| at["line"].as_u64().unwrap()).collect()
+    };
+    sightings.filter(|sighting| sighting["kind"] == "race").map(lines).collect()
+}
+
+fn the_backport_passes(scope: &str) {
     let desk = desk();
-    let printed = desk.run(
+    desk.run(
         0,
-        &format!(
-            "gate --baseline vllm:30.whl --patch backport.patch --must-fix forced --suite {suite} --out b"
-        ),
-    );
-    printed
-        .says("Triton's interpreter")
-        .says("Scaled down")
-        .says("tests/v1/sample/test_mask.py")
-        .says("Upstream's rule");
-    let results = desk.json("b/results.json");
+        &format!("gate --baseline vllm:30.whl --patch backport.patch --must-fix forced {scope} --out b"),
+    )
+    .says("PTX executor")
+    .says("tests/v1/sample/test_mask.py");
+    let (results, identity) = (desk.json("b/results.json"), desk.json("b/identity.json"));
     assert_eq!(labels(&results, "forced/b1-v131072-1e9"), ["fixed"]);
     assert_eq!(labels(&results, "slices/long-ties-3"), ["still_failing"]);
-    assert_eq!(results["reach"]["changed_kernels"], serde_json::json!(["_topp_sb_mask_kernel"]));
+    assert_eq!(results["reach"]["changed_kernels"], json!(["_topp_sb_mask_kernel"]));
     assert_eq!(
-        results["baseline"]["sha256"],
+        identity["runtime"]["baseline_sampler_sha256"],
         "0b5fc337058e22bc28a8530ccec904d6ccd89b9548b02955c657ac429b1669d2"
     );
+    assert_eq!(
+        identity["runtime"]["patched_sampler_sha256"],
+        desk.sha256(&format!("b/sources/candidate/{ENTRY}"))
+    );
+    assert!(identity["helpers"]["flashinfer-python==0.6.18.post1"].is_string());
     desk.run(0, "verify b").says("applied again");
 }
 
-fn the_upgrade_passes_and_the_way_back_fails(suite: &str) {
+fn the_upgrade_passes_and_the_way_back_fails(scope: &str) {
     let desk = desk();
-    desk.run(0, &format!("gate --baseline vllm:32.whl --candidate vllm:33.whl --suite {suite} --out b"));
+    desk.run(0, &format!("gate --baseline vllm:32.whl --candidate vllm:33.whl {scope} --out b"));
     assert_eq!(labels(&desk.json("b/results.json"), "slices/long-ties-3"), ["fixed"]);
-    desk.run(1, &format!("gate --baseline vllm:33.whl --candidate vllm:32.whl --suite {suite} --fail-fast"));
+    desk.run(1, &format!("gate --baseline vllm:33.whl --candidate vllm:32.whl {scope} --fail-fast"));
 }
 
-fn the_newest_has_its_known_defects(suite: &str) {
+fn the_newest_has_its_known_defects_and_barriers_mend_its_races(scope: &str) {
     let desk = desk();
-    desk.run(1, &format!("audit vllm:35.whl --suite {suite} --out b"));
+    desk.run(1, &format!("audit vllm:35.whl {scope} --out b"));
     let results = desk.json("b/results.json");
     assert!(shows(&results, "masks/two-left/top-k-top-p", "stops short of p"));
     assert!(shows(&results, "top-p/1e-8-with-k", "keeps no token"));
     assert!(shows(&results, "ties/plateau/top-k", "keeps too few"));
     assert!(shows(&results, "masks/one-sentinel/top-k", "keeps too many"));
+    let found = races(&results);
+    for place in [[208, 252], [519, 537], [710, 746]] {
+        assert!(found.contains(&place[..]), "{place:?} is not among {found:?}");
+    }
+    desk.run(1, &format!("audit vllm:35.whl --patch barriers.patch {scope} --out mended"));
+    assert_eq!(desk.json("mended/results.json")["hazards"], json!([]));
 }
 
 #[test]
-fn quick_backport() {
-    the_backport_passes("quick");
+fn backport() {
+    the_backport_passes("--suite quick --cases forced,slices/long-ties-3");
 }
 
 #[test]
-fn quick_upgrade() {
-    the_upgrade_passes_and_the_way_back_fails("quick");
+fn upgrade() {
+    the_upgrade_passes_and_the_way_back_fails(
+        "--suite quick --cases scale/forced,slices/long-ties-3,temperature/0.6",
+    );
 }
 
 #[test]
-fn quick_audit() {
-    the_newest_has_its_known_defects("quick");
+fn audit() {
+    the_newest_has_its_known_defects_and_barriers_mend_its_races(
+        "--suite quick --cases masks/two-left,masks/one-sentinel,top-p/1e-8-with-k,ties/plateau,batch/65",
+    );
 }
 
 #[test]
 #[ignore = "long: scripts/test-long runs it"]
 fn standard_gates_and_audit() {
-    the_backport_passes("standard");
-    the_upgrade_passes_and_the_way_back_fails("standard");
-    the_newest_has_its_known_defects("standard");
+    the_backport_passes("--suite standard");
+    the_upgrade_passes_and_the_way_back_fails("--suite standard");
+    the_newest_has_its_known_defects_and_barriers_mend_its_races("--suite standard");
 }
 
 #[test]
-fn a_wheel_a_tree_the_file_and_the_installed_package_give_one_answer() {
-    let desk = desk();
-    desk.sh(0, &format!("python -c \"import zipfile as z; w = z.ZipFile('30.whl'); w.extractall('tree', [n for n in w.namelist() if n.endswith('.py')])\" && cp tree/{ENTRY} alone.py"));
-    let specs = ["vllm:30.whl", "vllm:tree", "vllm:tree/vllm", "vllm:alone.py", "vllm"];
-    let outputs = specs.map(|spec| {
-        desk.sh(0, &format!("rm -rf b; PYTHONPATH=tree samplegate gate --baseline {spec} --patch backport.patch --suite quick --cases scale/forced,padding --out b"));
-        desk.json("b/results.json")["cases"].as_array().unwrap().iter().map(|case| case["candidate"]["outputs_sha256"].clone()).collect::<Vec<_>>()
-    });
-    assert!(outputs.iter().all(|one| *one == outputs[0]));
+fn a_fault_in_any_stage_fails_and_a_harmless_rewrite_of_each_passes() {
+    let (desk, gate) = (desk(), "gate --baseline vllm:35.whl --suite quick");
+    for (stage, cases) in STAGES {
+        desk.run(1, &format!("{gate} --patch {stage}.patch --cases {cases} --fail-fast")).says("regressed");
+    }
+    desk.run(
+        0,
+        &format!("{gate} --patch harmless.patch --cases {}", STAGES.map(|(_, cases)| cases).join(",")),
+    );
+}
 
-    desk.write("other.patch", "--- /dev/null\n+++ b/vllm/v1/sample/other.py\n@@ -0,0 +1 @@\n+x = 1\n");
-    desk.run(3, "gate --baseline vllm:30.whl --patch other.patch --suite quick --cases top-k/1")
-        .says("None of the changed files ran");
-    desk.run(3, "gate --baseline vllm:30.whl --patch backport.patch --suite quick --cases top-k/1")
-        .says("_topp_sb_mask_kernel");
+#[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn the_whole_quick_suite_passes_the_harmless_rewrite() {
+    desk().run(0, "gate --baseline vllm:35.whl --suite quick --patch harmless.patch");
+}
+
+#[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn every_release_is_driven_on_every_route() {
+    let desk = Desk::new();
+    for release in 28..=35 {
+        let audit =
+            format!("audit vllm==0.{release}.0 --suite quick --cases '*temperature/mixed' --out {release}");
+        // Each has the mask's races, which these rows may show.
+        desk.sh(0, &format!("samplegate {audit} || test $? = 1"));
+        let results = desk.json(&format!("{release}/results.json"));
+        assert_eq!(results["candidate"]["left_out"], json!([]));
+        let cases = results["cases"].as_array().unwrap();
+        assert_eq!(cases.len(), 7);
+        assert!(cases.iter().all(|case| case["rows"] == json!([])), "0.{release}");
+    }
+}
+
+#[test]
+fn every_form_gives_one_answer_and_says_what_it_leaves_out() {
+    let desk = desk();
+    desk.sh(0, &format!("python -c \"import zipfile as z; w = z.ZipFile('30.whl'); w.extractall('tree', [n for n in w.namelist() if n.endswith(('.py', 'METADATA'))])\" && cp tree/{ENTRY} alone.py"));
+    let mask_alone = "Only the Triton mask ran";
+    let outputs = |spec: &str, words: &[&str]| {
+        let gate = format!(
+            "gate --baseline {spec} --patch backport.patch --suite quick --cases scale/forced/top-p --out b"
+        );
+        let printed = desk.sh(0, &format!("rm -rf b; PYTHONPATH=tree samplegate {gate}"));
+        assert_eq!(printed.0.contains("Left out"), !words.is_empty(), "{}", printed.0);
+        words.iter().for_each(|words| _ = printed.says(words));
+        desk.json("b/results.json")["cases"][0]["candidate"]["outputs_sha256"].clone()
+    };
+    let whole = ["vllm:30.whl", "vllm:tree", "vllm"].map(|spec| outputs(spec, &[]));
+    assert!(whole[0].is_string() && whole.iter().all(|one| *one == whole[0]));
+    let alone = outputs("vllm:alone.py", &[mask_alone, "that one file"]);
+    assert_eq!(alone, outputs("vllm:tree/vllm --python python", &[mask_alone, "no torch"]));
+
+    desk.edit("tree/vllm/_version.py", "tree/vllm/_version.py", "'0.30.0'", "'0.27.0'");
+    assert_eq!(alone, outputs("vllm:tree", &[mask_alone, "0.28 and later"]));
+
+    let gate = "gate --baseline vllm:30.whl --patch backport.patch --suite quick --cases scale/forced/top-p";
+    desk.sh(0, &format!("TRITON_INTERPRET=1 samplegate {gate}"))
+        .says("TRITON_INTERPRET is set")
+        .says(mask_alone);
+}
+
+#[test]
+fn what_cannot_be_driven_or_was_not_reached_does_not_pass() {
+    let desk = desk();
+    let gate = "gate --baseline vllm:35.whl --suite quick --cases gumbel/temperature/0.6 --patch";
+    desk.run(3, &format!("{gate} top-p.patch")).says("_topp_sb_mask_kernel");
+
+    let adding = |file: &str, line: usize, before: &str, new: &str, after: &str| {
+        let path = format!("vllm/v1/worker/gpu/sample/{file}");
+        desk.write(
+            "own.patch",
+            format!("--- a/{path}\n+++ b/{path}\n@@ -{line},2 +{line},3 @@\n {before}\n+{new}\n {after}\n"),
+        );
+    };
+    adding("sampler.py", 44, "        self,", "        novelty: int,", "        vllm_config: VllmConfig,");
+    desk.run(2, &format!("{gate} own.patch")).says("cannot drive").says("`novelty`");
+    adding("penalties.py", 5, "import numpy as np", "import math", "import torch");
+    desk.run(3, &format!("{gate} own.patch")).says("None of the changed files ran");
+}
+
+#[test]
+fn a_gate_file_may_name_another_flashinfer() {
+    let desk = desk();
+    let gate = |flashinfer: &str| {
+        let keys =
+            "baseline = 'vllm:35.whl'\npatches = 'route-of-seeds.patch'\ncases = 'gumbel/temperature/0.6'";
+        desk.write("gate.toml", format!("{keys}\nsuite = 'quick'\nflashinfer = '{flashinfer}'\n"));
+    };
+    gate("flashinfer==0.7.8");
+    desk.run(0, "gate gate.toml --out b");
+    assert!(desk.json("b/identity.json")["helpers"]["flashinfer-python==0.7.8"].is_string());
+    gate("0.7.8");
+    desk.run(2, "gate gate.toml").says("flashinfer==VERSION");
 }

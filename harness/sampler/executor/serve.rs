@@ -24,10 +24,17 @@ use crate::sampler::worker::protocol::{read_header, write_header};
 #[serde(tag = "op", rename_all = "snake_case")]
 enum Request {
     Card,
-    Load { path: PathBuf, files: BTreeMap<String, Home> },
+    Load { path: PathBuf, origin: Origin },
     Describe { module: usize, kernel: String },
     Occupancy { module: usize, kernel: String, threads: u32, shared: u32 },
     Run { options: Options, size: Size, buffers: Vec<Buffer>, steps: Vec<Step> },
+}
+
+/// Where a module came from.
+#[derive(Deserialize)]
+struct Origin {
+    files: BTreeMap<String, Home>,
+    by_triton: bool,
 }
 
 /// Where a file of the PTX's debug information is in the source tree, and how much further down.
@@ -81,7 +88,7 @@ struct Ran {
 
 struct Server {
     device: Device,
-    modules: Vec<(Module, BTreeMap<String, Home>)>,
+    modules: Vec<(Module, Origin)>,
     /// Holds one buffer on its way in or out.
     words: Vec<u32>,
 }
@@ -105,10 +112,10 @@ impl Server {
         let card = card_of_worker();
         let reply = match request {
             Request::Card => Ok(describe(card)),
-            Request::Load { path, files } => {
+            Request::Load { path, origin } => {
                 let text = std::fs::read_to_string(&path).context("cannot read the PTX")?;
                 Module::parse(text).map_err(|error| findings::undecoded(&error)).map(|module| {
-                    self.modules.push((module, files));
+                    self.modules.push((module, origin));
                     json!({ "module": self.modules.len() - 1 })
                 })
             }
@@ -202,11 +209,12 @@ impl Server {
             params: queued.parameters,
             ..Launch::new(queued.grid, queued.block)
         };
-        let report = self
+        let mut report = self
             .device
             .launch(&kernel, &launch, how)
             .map_err(|refusal| findings::refused(&label, &refusal))?;
-        let homes = &self.modules[queued.module].1;
+        let Origin { files: homes, by_triton } = &self.modules[queued.module].1;
+        report.hazards.retain(|hazard| !(*by_triton && is_replicated_store(hazard)));
         let locate = |frame: &Frame| {
             homes
                 .get(&*frame.file)
@@ -217,6 +225,14 @@ impl Server {
         ran.stored_at.extend(report.stored);
         fault.map_or(Ok(()), Err)
     }
+}
+
+/// After a reduction Triton has every lane store the result to one word of shared memory. Their copies can differ,
+/// in the last bit where a product was fused into the sum, or by a NaN. Any may win, and no source can mend it.
+fn is_replicated_store(hazard: &ptx::Hazard) -> bool {
+    let same_store = |other: &ptx::Access| other.ptx_line == hazard.access.ptx_line;
+    (hazard.kind, hazard.space) == (ptx::HazardKind::Race, ptx::Space::Shared)
+        && hazard.other.as_ref().is_some_and(same_store)
 }
 
 /// `length` bytes that are aligned as words are.

@@ -12,8 +12,12 @@ FLASHINFER = {"ties_k": "all", "ties_p": "all", "order": ORDER, "batch_invariant
 
 # Each claims a card's slices or a long row for the mask, and tells nothing new on another route.
 MASK_ONLY = ["forced", "ordinary", "slices", "sharp/full-size"]
+# With top-k and top-p turned off, these only repeat the rows of the cases beside them.
+REPEATS = ["top-k", "top-p", "sharp", "*/top-k", "*/top-p"]
+# These try FlashInfer's kernels, and not vLLM's use of them. A gate on FlashInfer itself has them.
+INSIDE_FLASHINFER = ["draws/long-stream", "draws/wide-*", "draws/flat", "draws/filters/*t+min-p"]
 # What a batch that mixes requests can get wrong.
-MIXING = ["invariant", "min-p", "mixed", "sharp/staircase", "temperature"]
+MIXING = ["min-p", "mixed/filters", "mixed/off-*", "sharp/staircase", "temperature"]
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,17 @@ class Route:
 
 def routes(sorts_small_batches: bool) -> list[Route]:
     """The filters are deterministic and are judged exactly, so most draws go to the routes that only draw."""
+    unfiltered = {"any_size": True, "top_k": "never", "top_p": "never", "skip": MASK_ONLY + REPEATS}
+    after_mask = {"battery_draws": 100_000, "battery_only": ["draws/top-k-top-p", "draws/first-draws"]}
+    # Where the mask serves small batches too, the first route has tried them.
+    small = [] if sorts_small_batches else ["sharp", "temperature", "ties/levels", "ties/pairs"]
     return [
         Route(
             "seeded",
             "Requests with seeds: the temperature, min-p, the Triton mask and the Gumbel draw.",
             TRITON_MASK,
             seeded=True,
-            plan={"scale": "whole", "skip": [], "draws_per_row": 1, "battery_draws": 0},
+            plan={"scale": "whole", "skip": [], "draws_per_row": 1, **after_mask},
         ),
         Route(
             "flashinfer",
@@ -72,8 +80,9 @@ def routes(sorts_small_batches: bool) -> list[Route]:
                 "any_size": True,
                 "needs_filter": True,
                 "greedy": "never",
+                "skip": MASK_ONLY + INSIDE_FLASHINFER,
                 "draws_per_row": 16,
-                "battery_draws": 60_000,
+                "battery_draws": 130_000,
             },
         ),
         Route(
@@ -82,26 +91,14 @@ def routes(sorts_small_batches: bool) -> list[Route]:
             TRITON_MASK,
             seeded=True,
             width=512,
-            plan={
-                "any_size": True,
-                "top_k": "never",
-                "top_p": "never",
-                "draws_per_row": 16,
-                "battery_draws": 400_000,
-            },
+            plan={**unfiltered, "draws_per_row": 32, "battery_draws": 2_000_000},
         ),
         Route(
             "greedy",
             "Every request is greedy.",
             TRITON_MASK | {"ranks_by": "logit"},
             seeded=False,
-            plan={
-                "any_size": True,
-                "top_k": "never",
-                "top_p": "never",
-                "greedy": "always",
-                "draws_per_row": 1,
-            },
+            plan={**unfiltered, "greedy": "always", "draws_per_row": 1},
         ),
         Route(
             "beside-greedy",
@@ -109,7 +106,7 @@ def routes(sorts_small_batches: bool) -> list[Route]:
             TRITON_MASK | {"batch_invariant": False},
             seeded=False,
             batchmate="greedy",
-            plan={"only": MIXING, "draws_per_row": 16, "battery_draws": 10_000},
+            plan={"only": MIXING, "draws_per_row": 8, **after_mask, "battery_only": ["draws/first-draws"]},
         ),
         Route(
             "beside-unseeded",
@@ -117,7 +114,7 @@ def routes(sorts_small_batches: bool) -> list[Route]:
             TRITON_MASK,
             seeded=True,
             batchmate="unseeded",
-            plan={"only": MIXING, "draws_per_row": 16},
+            plan={"only": ["invariant/top-*", "sharp/staircase", "temperature/mixed"], "draws_per_row": 8},
         ),
         Route(
             "small-batch",
@@ -126,6 +123,6 @@ def routes(sorts_small_batches: bool) -> list[Route]:
             seeded=True,
             width=4,
             most=4,
-            plan={"skip": [*MASK_ONLY, "batch", "real", "vocab", "padding"], "draws_per_row": 1},
+            plan={"only": small, "skip": [*MASK_ONLY, "batch", "invariant/queued-*"], "draws_per_row": 1},
         ),
     ]

@@ -130,13 +130,14 @@ class Executor:
     def execution(self) -> Message:
         return {"on": "executor", "card": self.card.name, "architecture": self.card.architecture}
 
-    def load(self, ptx: Path, locate: Locate) -> int:
+    def load(self, ptx: Path, locate: Locate, by_triton: bool = False) -> int:
         """`locate` must move all the lines of a file alike."""
         with ptx.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
             named = [name.decode() for name in re.findall(rb'\.file\s+\d+\s+"([^"]*)"', text)]
         places = {name: locate(name, 1) for name in named}
         files = {name: {"path": at[0], "shift": at[1] - 1} for name, at in places.items() if at}
-        return int(self._ask({"op": "load", "path": str(ptx), "files": files})["module"])
+        origin = {"files": files, "by_triton": by_triton}
+        return int(self._ask({"op": "load", "path": str(ptx), "origin": origin})["module"])
 
     def describe(self, module: int, kernel: str) -> Message:
         return self._ask({"op": "describe", "module": module, "kernel": kernel})

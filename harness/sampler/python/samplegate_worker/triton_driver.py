@@ -118,7 +118,7 @@ class Driver:
         """The module, the function, its registers and spills (only ptxas knows), and its most threads."""
         file = settings.current.scratch / "kernel.ptx"
         file.write_bytes(ptx)
-        module = executor.shared().load(file, triton_cache.locate)
+        module = executor.shared().load(file, triton_cache.locate, by_triton=True)
         return module, module, 0, 0, 1024
 
     def unload_module(self, module: int) -> None:
