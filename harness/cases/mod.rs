@@ -3,6 +3,7 @@
 //! Every row comes from a ChaCha stream that is named after its case, and from arithmetic that IEEE 754 fixes, so
 //! a seed gives the same bits on every machine.
 
+mod adjacent;
 pub mod aim;
 pub mod crossed;
 mod invariants;
@@ -187,6 +188,7 @@ fn gather(size: Size, semantics: Semantics, few_sizes: bool) -> Vec<Case> {
     let mut catalogue = Catalogue { size, few_sizes, semantics, cases: Vec::new() };
     for family in [
         sharp::add,
+        adjacent::add,
         parameters::add,
         crossed::add,
         shapes::add,

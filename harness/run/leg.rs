@@ -54,6 +54,9 @@ impl<'l> Leg<'l> {
             cases.extend(cases::specialised::named_besides(&cases, &named, size, rules.semantics));
         }
         cases.retain(|case| own.is_none_or(|own| own.takes_case(&case.name)));
+        if let Some(most) = own.and_then(|own| own.most_logits) {
+            cases.retain(|case| case.rows * case.vocab <= job.suite.pick(most / 4, most, usize::MAX));
+        }
         for (label, file) in job.labelled_logits() {
             cases.extend(cases::user::cases(file, &label)?);
         }
@@ -72,7 +75,11 @@ impl<'l> Leg<'l> {
             ..draws::Scope::new(job.suite, job.seed)
         };
         let mut experiments = if own.is_none_or(has_battery) { draws::battery(scope) } else { Vec::new() };
+<<<<<<< HEAD
         experiments.retain(|experiment| own.is_none_or(|own| own.takes_draws(&experiment.name)));
+=======
+        experiments.retain(|experiment| own.is_none_or(|own| own.takes_experiment(&experiment.name)));
+>>>>>>> 593bd98 (Give FlashInfer's routes their shares of the suite, and test them)
         for steering in own.into_iter().chain(profiles.baseline.and_then(|old| old.route(route))) {
             cases = cases.into_iter().map(|case| case.steered(steering)).collect();
             experiments = experiments.into_iter().filter_map(|one| one.steered(steering)).collect();
@@ -110,6 +117,7 @@ impl<'l> Leg<'l> {
         self.profiles.candidate.route(self.route).is_some_and(|route| {
             route.scale != Scale::Whole
                 || route.battery_draws.is_some()
+                || route.most_logits.is_some()
                 || !route.only.is_empty()
                 || !route.skip.is_empty()
         })

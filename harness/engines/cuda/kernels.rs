@@ -79,10 +79,12 @@ fn names<'t>(declaration: &[&'t str]) -> Vec<&'t str> {
         _ => {}
     }
     let (mut names, mut last, mut depth, mut in_value) = (Vec::new(), None, 0, false);
-    for &token in declaration {
+    for (at, &token) in declaration.iter().enumerate() {
         if depth == 0 && !in_value {
             match token {
                 "operator" => return Vec::new(),
+                // A kernel's name follows `void`. A macro for its attributes may come first.
+                "(" if declaration.contains(&"__global__") && !declaration[..at].contains(&"void") => {}
                 "(" if last.is_some_and(|word| !ATTRIBUTES.contains(&word)) => {
                     return last.into_iter().collect();
                 }

@@ -6,7 +6,7 @@ mod directives;
 pub mod emulator;
 mod executor;
 mod gpu;
-mod kernels;
+pub(super) mod kernels;
 pub mod nvrtc;
 mod program;
 mod sampler;

@@ -1,6 +1,7 @@
 //! FlashInfer's sampling functions: its own Python over its own CUDA sources, unmodified.
 
 mod files;
+mod kernels;
 pub mod layout;
 
 use anyhow::Result;
@@ -28,6 +29,7 @@ pub const WORKER: python::Files = python::embedded!("samplegate_flashinfer":
     "routes.py",
     "runtime.cpp",
     "runtime.py",
+    "shares.py",
     "store.py",
     "target.py",
     "toolchain.py",
@@ -61,7 +63,9 @@ impl Engine for FlashInfer {
     }
 
     fn open(&self, source: &Source, host: &Host) -> Result<Worker> {
-        python::open(source, &setup::for_engines(host), &ADAPTER)
+        let mut source = source.clone();
+        source.notes.insert("kernels".into(), serde_json::to_string(&kernels::of(&source.tree))?);
+        python::open(&source, &setup::for_engines(host), &ADAPTER)
     }
 
     fn targets(&self, sections: &[Section], source: &Source) -> Vec<Option<Target>> {

@@ -87,6 +87,14 @@ def by_filters_from_logits(rows: Rows, **named: Any) -> Any:
     return (by_filters if rows.filters else from_logits)(rows, **named)
 
 
+def with_top_k_max(rows: Rows, **named: Any) -> Any:
+    return top_k_first_from_probs(rows, top_k_max=int(rows.k.max()), **named)
+
+
+def with_top_k_max_from_logits(rows: Rows, **named: Any) -> Any:
+    return top_k_first_from_logits(rows, top_k_max=int(rows.k.max()), **named)
+
+
 def top_k_mask(rows: Rows) -> Any:
     return sampling().top_k_mask_logits(rows.logits, rows.k)
 

@@ -20,6 +20,7 @@ Manner = Callable[[Sequence[Draw], Rows, Any, int], Any]
 ROWS, LOGITS = 256, 1 << 22
 # More than a draw takes from its Philox stream: FlashInfer itself allows 32.
 OFFSET_STEP = 64
+LONG_ROW = 1 << 16
 FILTERS_OFF = {"p": 1.0, "min_p": 0.0}
 
 
@@ -41,7 +42,7 @@ def not_deterministic(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: 
 
 
 def through_indices(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int) -> Any:
-    """No row is copied, and no draw is in the slot of its row."""
+    """No row is copied, and the draws are not in their rows' order."""
     generator = torch.Generator(device="cuda")
     generator.manual_seed(_mixed(seeds))
     count = len(rows.logits)
@@ -60,6 +61,17 @@ def with_scalars(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int) 
         alone = dataclasses.replace(alone, k=alone.k.item(), p=alone.p.item(), min_p=alone.min_p.item())
         ids.append(in_batches(functions, alone, np.append(seeds, np.uint64(row)), draws))
     return torch.cat(ids)
+
+
+def on_long_rows(manner: Manner) -> Manner:
+    """Masked tokens make each row long enough for the path that selects the top k first."""
+
+    def padded(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int) -> Any:
+        missing = max(LONG_ROW - rows.logits.shape[1], 0)
+        logits = torch.nn.functional.pad(rows.logits, (0, missing), value=-torch.inf)
+        return manner(functions, dataclasses.replace(rows, logits=logits), seeds, draws)
+
+    return padded
 
 
 def with_row_seeds(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int) -> Any:

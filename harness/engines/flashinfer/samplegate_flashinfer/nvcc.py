@@ -6,6 +6,7 @@ optimises a kernel when it is first launched. That takes options which NVIDIA do
 only with a compiler for which a test shows that the PTX is the whole build's. Others build it whole.
 """
 
+import os
 import re
 import shlex
 import shutil
@@ -169,4 +170,6 @@ def kernel_ptx(
 
 def _portable(ptx: str, root: str) -> str:
     """The tree's files are named by their paths in it."""
-    return re.sub(rf'(\.file\s+\d+ ")(?:{re.escape(root)}/)?(?:\./)*', r"\1", ptx)
+    # PTX has each byte of a name that is not ASCII in octal.
+    spelt = "".join(chr(byte) if byte < 0x80 else f"\\{byte:o}" for byte in os.fsencode(root))
+    return re.sub(rf'(\.file\s+\d+ ")(?:{re.escape(spelt)}/)?(?:\./)*', r"\1", ptx)

@@ -5,6 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import calls, draws
+from .shares import (
+    EACH_KERNEL,
+    LONG_ROWS,
+    MIXING,
+    ONE_FILTER,
+    SMALL_K,
+    UNFILTERED,
+    WITH_TOP_K,
+    WITH_TOP_P,
+    Share,
+)
 
 
 @dataclass(frozen=True)
@@ -15,17 +26,13 @@ class Route:
     function: str
     calls: tuple[Callable[..., Any], ...]
     # Of "k", "p", "min_p" and "temperature".
-    takes: tuple[str, ...] = ()
+    takes: tuple[str, ...]
+    share: Share
     manner: draws.Manner = draws.in_batches
     # Where it differs from SEMANTICS.
     semantics: dict[str, Any] = field(default_factory=dict)
     # What a release lacks if it cannot be called this way.
     lacks: Callable[[], str | None] = lambda: None
-    scale: str = "reduced"
-    only: tuple[str, ...] = ()
-    skip: tuple[str, ...] = ()
-    battery_draws: int = 0
-    draws_per_row: int = 8
 
 
 # Every filter compares with a pivot, so equal values stay or go together. A stream depends on its row's slot.
@@ -52,6 +59,7 @@ ROUTES = (
         "sample",
         (calls.top_k_first_from_logits,),
         ("k", "p"),
+        Share(skip=ONE_FILTER, battery=("top-k-top-p", "filters/k+p", "first-draws"), draws=4096),
     ),
     Route(
         "top-k-top-p-probs",
@@ -59,6 +67,7 @@ ROUTES = (
         "sample",
         (calls.top_k_first_from_probs,),
         ("k", "p"),
+        Share(only=("sharp/*/top-k-top-p", *MIXING), battery=("filters/k+p",), draws=4096),
     ),
     Route(
         "joint",
@@ -66,18 +75,76 @@ ROUTES = (
         "sample",
         (calls.joint_from_logits, calls.joint_from_probs),
         ("k", "p"),
+        Share(skip=ONE_FILTER, battery=("top-k-top-p", "filters/k+p", "filters/p"), draws=4096),
         semantics=JOINT,
     ),
-    Route("top-p", "top_p_sampling_from_probs.", "sample", (calls.top_p,), ("p",)),
-    Route("top-k", "top_k_sampling_from_probs.", "sample", (calls.top_k,), ("k",)),
-    Route("min-p", "min_p_sampling_from_probs.", "sample", (calls.min_p,), ("min_p",)),
-    Route("logits", "sampling_from_logits: a Gumbel draw.", "sample", (calls.from_logits,)),
-    Route("probs", "sampling_from_probs.", "sample", (calls.from_probs,)),
-    Route("top-k-mask", "top_k_mask_logits.", "mask", (calls.top_k_mask,), ("k",), semantics=BY_LOGIT),
-    Route("top-k-renorm", "top_k_renorm_probs.", "probs", (calls.top_k_renorm,), ("k",)),
-    Route("top-p-renorm", "top_p_renorm_probs.", "probs", (calls.top_p_renorm,), ("p",)),
     Route(
-        "softmax", "softmax, with a temperature for each row.", "probs", (calls.softmax,), ("temperature",)
+        "top-p-draw",
+        "top_p_sampling_from_probs.",
+        "sample",
+        (calls.top_p,),
+        ("p",),
+        Share(skip=WITH_TOP_K, battery=("top-p", "filters/p", "deep-nucleus"), draws=8192),
+    ),
+    Route(
+        "top-k-draw",
+        "top_k_sampling_from_probs.",
+        "sample",
+        (calls.top_k,),
+        ("k",),
+        Share(skip=WITH_TOP_P, battery=("top-k", "filters/k", "wide-32771"), draws=4096),
+    ),
+    Route(
+        "min-p-draw",
+        "min_p_sampling_from_probs.",
+        "sample",
+        (calls.min_p,),
+        ("min_p",),
+        Share(only=UNFILTERED, battery=("min-p", "filters/min-p", "flat"), draws=4096),
+    ),
+    Route(
+        "logits-draw",
+        "sampling_from_logits: a Gumbel draw.",
+        "sample",
+        (calls.from_logits,),
+        (),
+        Share(skip=WITH_TOP_K, battery=("masked", "far-tail", "filters/off", "flat", "streams"), draws=16384),
+    ),
+    Route(
+        "probs-draw",
+        "sampling_from_probs.",
+        "sample",
+        (calls.from_probs,),
+        (),
+        Share(only=UNFILTERED, battery=("masked", "far-tail", "filters/off", "flat"), draws=8192),
+    ),
+    Route(
+        "top-k-mask",
+        "top_k_mask_logits.",
+        "mask",
+        (calls.top_k_mask,),
+        ("k",),
+        Share("whole", skip=WITH_TOP_P),
+        semantics=BY_LOGIT,
+    ),
+    Route(
+        "top-k-renorm", "top_k_renorm_probs.", "probs", (calls.top_k_renorm,), ("k",), Share(skip=WITH_TOP_P)
+    ),
+    Route(
+        "top-p-renorm",
+        "top_p_renorm_probs.",
+        "probs",
+        (calls.top_p_renorm,),
+        ("p",),
+        Share("whole", skip=WITH_TOP_K),
+    ),
+    Route(
+        "softmax",
+        "softmax, with a temperature for each row.",
+        "probs",
+        (calls.softmax,),
+        ("temperature",),
+        Share("whole", skip=(*WITH_TOP_K, "top-p", "*-long", "vocab/*/top-p", "batch/*/top-p")),
     ),
     Route(
         "top-k-renorm-deterministic",
@@ -85,6 +152,7 @@ ROUTES = (
         "probs",
         (calls.deterministic_top_k_renorm,),
         ("k",),
+        Share(only=(*MIXING, *LONG_ROWS)),
         lacks=_parameter("top_k_renorm_probs", "is_deterministic"),
     ),
     Route(
@@ -93,6 +161,7 @@ ROUTES = (
         "probs",
         (calls.deterministic_top_p_renorm,),
         ("p",),
+        Share(skip=WITH_TOP_K),
         lacks=_parameter("top_p_renorm_probs", "is_deterministic"),
     ),
     Route(
@@ -101,6 +170,7 @@ ROUTES = (
         "sample",
         (calls.by_filters, calls.by_filters_from_logits),
         FILTERS,
+        Share(only=(*MIXING, "invariant/mixed"), battery=(*EACH_KERNEL, "streams"), draws=1024),
         draws.with_row_seeds,
         JOINT | {"batch_invariant": True},
         _parameter("sampling_from_probs", "seed", "Tensor"),
@@ -111,6 +181,7 @@ ROUTES = (
         "sample",
         (calls.by_filters, calls.by_filters_from_logits),
         FILTERS,
+        Share(only=(*MIXING, "mixed/off-*", "mixed/all-off"), battery=("filters/k+p",), draws=1024),
         draws.through_indices,
         JOINT,
     ),
@@ -120,6 +191,7 @@ ROUTES = (
         "sample",
         (calls.by_filters, calls.by_filters_from_logits),
         FILTERS,
+        Share(only=MIXING, battery=EACH_KERNEL, draws=2048),
         draws.not_deterministic,
         JOINT,
     ),
@@ -129,15 +201,27 @@ ROUTES = (
         "sample",
         (calls.by_filters,),
         FILTERS,
+        Share(only=MIXING, battery=EACH_KERNEL[1:], draws=1024),
         draws.with_scalars,
         JOINT,
     ),
     Route(
         "small-k",
-        "The top-k and top-p draws with one k, which on a large vocabulary select the k tokens first.",
+        "The top-k and top-p draws with one k, which on a long row select the k tokens first.",
         "sample",
         (calls.top_k_first_from_probs, calls.top_k_first_from_logits),
         ("k", "p"),
-        draws.with_scalars,
+        Share(only=SMALL_K, draws_per_row=4),
+        draws.on_long_rows(draws.with_scalars),
+    ),
+    Route(
+        "top-k-max",
+        "The same, with a k for each row, `top_k_max` and `indices`.",
+        "sample",
+        (calls.with_top_k_max_from_logits, calls.with_top_k_max),
+        ("k", "p"),
+        Share(only=SMALL_K, battery=("top-k-top-p", "filters/k"), draws=4096),
+        draws.on_long_rows(draws.through_indices),
+        lacks=_parameter("top_k_top_p_sampling_from_probs", "top_k_max"),
     ),
 )

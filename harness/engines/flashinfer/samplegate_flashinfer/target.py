@@ -1,5 +1,6 @@
 """FlashInfer as a sampler with many routes."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,9 @@ FUNCTIONS = (
     "top_p_sampling_from_probs",
 )
 ALIASES = ("top_k_renorm_prob", "top_p_renorm_prob")
-# A GPU draws this many times as much as the executor.
-GPU_FACTOR = 64
+SPECULATIVE, SPLIT_ROW = "ChainSpeculative", "SplitRow"
+# On a smaller card FlashInfer refuses, as it documents, a top-k whose row takes several blocks.
+FEWEST_MULTIPROCESSORS = 17
 
 
 class FlashInferTarget(Target):
@@ -48,6 +50,11 @@ class FlashInferTarget(Target):
             if lack
         ]
         self._routes = {route.name: route for route in routes.ROUTES if not lacks[route.name]}
+        kernels, off = json.loads(settings.current.engine["kernels"]), _kernels_off()
+        self._kernels = {name: code for name, code in kernels.items() if not name.startswith(off)}
+        self._has_split_row = any(
+            name.startswith(SPLIT_ROW) for name in kernels.keys() - self._kernels.keys()
+        )
         self._described = [_described(route, routes.SEMANTICS) for route in self._routes.values()]
 
     def describe(self) -> Message:
@@ -59,7 +66,7 @@ class FlashInferTarget(Target):
             "routes": self._described,
             "left_out": self._left_out,
             "features_off": self._features_off(),
-            "kernels": {},
+            "kernels": self._kernels,
         }
 
     def _features_off(self) -> list[str]:
@@ -71,11 +78,12 @@ class FlashInferTarget(Target):
             if getattr(value, "__module__", None) == self._sampling.__name__
             and not name.startswith(("_", "get_"))
         )
-        options = ("batch_invariant", "top_k_max", "return_valid", "check_nan")
+        options = ("batch_invariant", "return_valid", "check_nan")
         return [
             *sorted(set(public).difference(FUNCTIONS, ALIASES)),
             *(name for name in options if calls.parameter("top_k_top_p_sampling_from_probs", name)),
             *(["cake_sampling"] if (self._root / "flashinfer" / "cake_sampling.py").exists() else []),
+            *(["the split-row draw of sm_90"] if self._has_split_row else []),
             "half-precision input",
         ]
 
@@ -87,6 +95,8 @@ class FlashInferTarget(Target):
         from .draws import filters_in_use
 
         route = self._routes[options.get("route") or next(iter(self._routes))]
+        if settings.current.gpu is None and (claimed := options.get("multiprocessors")):
+            executor.shared().claim(max(claimed, FEWEST_MULTIPROCESSORS))
         batch = arrays.batch
         columns = {name: arrays.columns[name] for name in ("k", "p", "min_p", "temperature")}
         filters = filters_in_use(batch.columns, batch.vocab).intersection(route.takes)
@@ -104,23 +114,26 @@ class FlashInferTarget(Target):
         return call
 
 
+def _kernels_off() -> tuple[str, ...]:
+    """The starts of the names of kernels that no route launches on this card."""
+    import torch
+
+    is_hopper = torch.cuda.is_available() and torch.cuda.get_device_capability()[0] == 9
+    return (SPECULATIVE,) if is_hopper else (SPECULATIVE, SPLIT_ROW)
+
+
 def _described(route: Any, semantics: Message) -> Message:
     abilities = {route.function: True} | {
         f"{route.function}_takes_{name}": True for name in ("temperature", "min_p") if name in route.takes
     }
-    factor = 1 if settings.current.gpu is None else GPU_FACTOR
-    return {
+    share: Message = route.share.on_gpu() if settings.current.gpu else route.share.on_executor()
+    return share | {
+        "skip": [*share["skip"], *([] if "min_p" in route.takes else ["*min-p*"])],
         "name": route.name,
         "summary": route.summary,
         "semantics": semantics | route.semantics,
         "abilities": abilities,
         "top_k": "optional" if "k" in route.takes else "never",
         "top_p": "optional" if "p" in route.takes else "never",
-        "needs_filter": False,
         "greedy": "never",
-        "scale": route.scale,
-        "only": route.only,
-        "skip": route.skip,
-        "draws_per_row": route.draws_per_row * factor,
-        "battery_draws": route.battery_draws * factor,
     }

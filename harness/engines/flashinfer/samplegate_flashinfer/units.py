@@ -41,11 +41,9 @@ class Units:
 
     def source(self, recipe: Recipe) -> str:
         try:
-            return (self.root / self._local(recipe.source)).read_text(errors="replace")
+            return (self.root / self.local(recipe.source)).read_text(errors="replace")
         except OSError:
-            raise SetupError(
-                f"FlashInfer builds {self._local(recipe.source)}, which its tree lacks"
-            ) from None
+            raise SetupError(f"FlashInfer builds {self.local(recipe.source)}, which its tree lacks") from None
 
     def flags(self, recipe: Recipe) -> list[str]:
         """FlashInfer's own. The executor takes the one architecture that its card would, and line tables."""
@@ -55,7 +53,7 @@ class Units:
         usable = [flag for flag in targets if _architecture(flag) <= self._architecture]
         if not usable:
             raise SetupError(
-                f"FlashInfer does not build {self._local(recipe.source)} for sm_{self._architecture}"
+                f"FlashInfer does not build {self.local(recipe.source)} for sm_{self._architecture}"
             )
         others = [flag for flag in recipe.flags if flag not in (*targets, "-lineinfo")]
         return [*others, max(usable, key=_architecture), "-lineinfo"]
@@ -89,8 +87,8 @@ class Units:
     def _compile(self, recipe: Recipe, family: str) -> Entry:
         work = self.store.scratch()
         with progress.working():
-            flags = [self._local(flag) for flag in self.flags(recipe)]
-            compilation = nvcc.Compilation(self.tools, self.root, self._local(recipe.source), flags, work)
+            flags = [self.local(flag) for flag in self.flags(recipe)]
+            compilation = nvcc.Compilation(self.tools, self.root, self.local(recipe.source), flags, work)
             inputs = self._inputs(self.portable(str(path)) for path in compilation.preprocess())
         key = f"{family}/{digest(inputs)}"
 
@@ -124,11 +122,11 @@ class Units:
 
     def _sha256(self, name: str) -> str | None:
         if name not in self._hashes:
-            path = self.root / self._local(name)
+            path = self.root / self.local(name)
             self._hashes[name] = file_sha256(path) if path.is_file() else None
         return self._hashes[name]
 
-    def _local(self, text: str) -> str:
+    def local(self, text: str) -> str:
         """Undoes `portable`, with the tree's paths relative to its root."""
         text = text.replace(f"{TREE}/", "").replace(TREE, ".")
         for placeholder, folder in self.tools.folders.items():
