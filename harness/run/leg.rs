@@ -75,11 +75,7 @@ impl<'l> Leg<'l> {
             ..draws::Scope::new(job.suite, job.seed)
         };
         let mut experiments = if own.is_none_or(has_battery) { draws::battery(scope) } else { Vec::new() };
-<<<<<<< HEAD
         experiments.retain(|experiment| own.is_none_or(|own| own.takes_draws(&experiment.name)));
-=======
-        experiments.retain(|experiment| own.is_none_or(|own| own.takes_experiment(&experiment.name)));
->>>>>>> 593bd98 (Give FlashInfer's routes their shares of the suite, and test them)
         for steering in own.into_iter().chain(profiles.baseline.and_then(|old| old.route(route))) {
             cases = cases.into_iter().map(|case| case.steered(steering)).collect();
             experiments = experiments.into_iter().filter_map(|one| one.steered(steering)).collect();
