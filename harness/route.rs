@@ -33,9 +33,6 @@ pub struct Route {
     pub most_logits: Option<usize>,
     /// The most draws for a row of the catalogue.
     pub draws_per_row: Option<usize>,
-    /// The rows of the battery that it gets, as patterns after `draws/`. Empty for all that `skip` leaves.
-    #[serde(default)]
-    pub battery: Vec<String>,
     /// About how many draws the standard battery may make. 0 leaves the battery out.
     pub battery_draws: Option<usize>,
     /// Patterns of the battery's rows that it gets. Empty for all.
@@ -78,13 +75,6 @@ impl Route {
     fn takes(&self, only: &[String], name: &str) -> bool {
         let any = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, name));
         (only.is_empty() || any(only)) && !any(&self.skip)
-    }
-
-    pub fn takes_experiment(&self, name: &str) -> bool {
-        match &self.battery[..] {
-            [] => !self.skip.iter().any(|pattern| matches(pattern, name)),
-            rows => rows.iter().any(|row| matches(&format!("draws/{row}"), name)),
-        }
     }
 
     /// A row's parameters without what would take it off this route.

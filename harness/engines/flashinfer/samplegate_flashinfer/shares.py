@@ -55,7 +55,7 @@ class Share:
             "skip": (*self.skip, *CROWDS),
             "most_logits": 1 << 20,
             "draws_per_row": self.draws_per_row,
-            "battery": self.battery,
+            "battery_only": [f"draws/{row}" for row in self.battery],
             "battery_draws": BATTERY_ROWS * self.draws,
         }
 
