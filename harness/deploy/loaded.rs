@@ -12,7 +12,7 @@ use crate::digest::{sha256, sha256_file};
 use crate::job::Job;
 use crate::source::Source;
 use crate::tree::{changed_paths, file_name};
-use crate::verify::copies::{Gated, beside};
+use crate::verify::copies::{Gated, beside, other_distribution};
 use crate::{engines, imports, limits};
 
 /// The answer of server.py.
@@ -36,6 +36,8 @@ pub struct Comparison<'j> {
     pub problems: BTreeMap<PathBuf, String>,
     /// The copies of the candidate's main file that the command finds.
     pub confirmed: BTreeSet<PathBuf>,
+    /// The distributions that ran in the gate beside the engine, and that its Python lacks.
+    pub absent: BTreeSet<String>,
     /// Why it may load something else.
     pub doubt: Option<String>,
 }
@@ -55,7 +57,15 @@ fn hash_of(file: &Path) -> Option<String> {
 
 impl<'j> Comparison<'j> {
     pub fn new(job: &'j Job, gated: &'j Gated, has_root: bool) -> Self {
-        Self { job, gated, has_root, problems: BTreeMap::new(), confirmed: BTreeSet::new(), doubt: None }
+        Self {
+            job,
+            gated,
+            has_root,
+            problems: BTreeMap::new(),
+            confirmed: BTreeSet::new(),
+            absent: BTreeSet::new(),
+            doubt: None,
+        }
     }
 
     fn sources(&self) -> impl Iterator<Item = &'j Source> + use<'j> {
@@ -207,6 +217,10 @@ impl<'j> Comparison<'j> {
             match imported.as_ref().and_then(|imported| found.get(imported)) {
                 Some(file) => self.expect(file, path),
                 None if candidate.home.is_some() => self.expect(&beside(main, &candidate.entry, path), path),
+                // An import path is unresolved only where its whole package is absent.
+                None if let Some((name, _)) = other_distribution(&candidate.entry, path) => {
+                    self.absent.insert(name.to_owned());
+                }
                 None => drop(
                     self.problems
                         .insert(imported.unwrap_or(path.clone()).into(), "cannot be imported".into()),

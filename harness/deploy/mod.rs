@@ -76,6 +76,12 @@ impl Server<'_> {
         let described =
             |file: &PathBuf| format!("Checked: the command finds the candidate at {}.", file.display());
         notes.extend(confirmed.iter().map(described));
+        notes.extend(
+            comparison
+                .absent
+                .iter()
+                .map(|name| format!("Not checked: {name}, which the command's Python lacks.")),
+        );
         let unknown = || "it neither imports nor names a copy of the sampler".to_owned();
         if let Some(reason) = doubt.clone().or_else(|| confirmed.is_empty().then(unknown)) {
             ensure!(

@@ -39,6 +39,12 @@ pub fn beside(main: &Path, entry: &str, path: &str) -> PathBuf {
     place
 }
 
+/// A tree holds a second distribution, such as vLLM's FlashInfer, in a folder whose name is no import name. A
+/// deployment may lack it altogether, and then runs none of it.
+pub fn other_distribution<'p>(entry: &str, path: &'p str) -> Option<(&'p str, &'p str)> {
+    path.split_once('/').filter(|(top, _)| top.contains('-') && !Path::new(entry).starts_with(top))
+}
+
 fn text_of(file: &Path) -> String {
     String::from_utf8_lossy(&read_limited(file, limits::SOURCE_BYTES).unwrap_or_default()).into_owned()
 }
@@ -91,10 +97,12 @@ impl Gated {
 
         let copies: Vec<_> =
             hashes.iter().filter(|(_, hash)| *hash == wanted).map(|(path, _)| *path).collect();
+        let absent = self.absent_distributions(root);
+        checklist.unchecked.extend(absent.iter().map(|name| format!("{name}, which is not in the tree")));
         let mut incomplete = BTreeMap::new();
         let mut is_whole_somewhere = false;
         for copy in &copies {
-            let faults = self.faults_around(copy, &copies, root)?;
+            let faults = self.faults_around(copy, &copies, &absent, root)?;
             is_whole_somewhere |= faults.is_empty();
             checklist.confirmed.extend(faults.is_empty().then(|| format!("{copy} is the patched sampler")));
             for (path, fault) in faults {
@@ -119,11 +127,28 @@ impl Gated {
         Ok(())
     }
 
+    fn absent_distributions(&self, root: &Root) -> BTreeSet<&str> {
+        let entry = self.candidate.entry.as_deref().unwrap_or_default();
+        let files = || self.candidate.files.keys().filter_map(|path| other_distribution(entry, path));
+        let tops: BTreeSet<_> = files().map(|(top, _)| top).collect();
+        let is_there =
+            |name: &str| files().any(|(top, path)| top == name && !root.ending_in(path).is_empty());
+        tops.into_iter().filter(|top| !is_there(top)).collect()
+    }
+
     /// The candidate's other files that are not as they should be, around one copy of its main file.
-    fn faults_around(&self, copy: &str, copies: &[&str], root: &Root) -> Result<Vec<(String, &'static str)>> {
+    fn faults_around(
+        &self,
+        copy: &str,
+        copies: &[&str],
+        absent: &BTreeSet<&str>,
+        root: &Root,
+    ) -> Result<Vec<(String, &'static str)>> {
         let Some(entry) = &self.candidate.entry else { return Ok(Vec::new()) };
         let mut faults = Vec::new();
-        for (path, wanted) in self.candidate.files.iter().filter(|(path, _)| *path != entry) {
+        let is_expected =
+            |path: &str| path != entry && !absent.iter().any(|top| Path::new(path).starts_with(top));
+        for (path, wanted) in self.candidate.files.iter().filter(|(path, _)| is_expected(path)) {
             let near = |copy: &str| beside(Path::new(copy), entry, path).to_string_lossy().into_owned();
             let mut places = vec![near(copy)];
             if !root.files.contains_key(&places[0]) && path.contains('/') {

@@ -141,6 +141,21 @@ fn exec_refuses_a_server_that_would_import_a_stock_engine() {
 }
 
 #[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn a_patched_vllm_is_started_and_verified_where_there_is_no_flashinfer() {
+    let (desk, file) = (Desk::new(), "vllm/v1/sample/ops/topk_topp_triton.py");
+    std::os::unix::fs::symlink(wheel("vllm-0.35.0"), desk.path("35.whl")).unwrap();
+    desk.sh(0, "python -c \"import zipfile as z; w = z.ZipFile('35.whl'); w.extractall('site', [n for n in w.namelist() if n.endswith('.py')])\"");
+    desk.sh(1, &format!("cp site/{file} old; echo '# Reviewed.' >> site/{file}; diff -u --label a/{file} --label b/{file} old site/{file} > fix.patch"));
+    let exec = "samplegate exec --baseline vllm:35.whl --patch fix.patch --suite quick --cases top-k/1 --allow-no-gpu --out b";
+    started(&desk, &format!("{exec} -- env PYTHONPATH=site python -c 'open(\"started\", \"w\")'"))
+        .says("finds the candidate");
+    for root in ["site", "site/vllm"] {
+        desk.run(0, &format!("verify b --root {root}"));
+    }
+}
+
+#[test]
 fn a_pause_does_not_count_against_the_timeout_of_exec() {
     let desk = Desk::new();
     let (waits, go) = (desk.path("waits"), desk.path("go"));
