@@ -87,7 +87,7 @@ fn a_race_is_a_finding_about_a_place_and_excuses_no_answer() {
     let desk = Desk::new();
     let race = |name: &str| {
         format!(
-            "\n__shared__ int {name};\nif (threadIdx.x == 0) {name} = row;\nif (threadIdx.x == 64 && {name} == 999) __nanosleep(1);\n"
+            "\n__shared__ int {name}; {name} = -1; __syncthreads();\nif (threadIdx.x == 0) {name} = row;\nif (threadIdx.x == 64 && {name} == 999) __nanosleep(1);\n"
         )
     };
     with_statement(&desk, "racy.cu", &race("first"));
@@ -136,7 +136,7 @@ fn misuse_of_memory_and_barriers_is_named_with_its_line() {
         ("if (*(int*)call.scratch == 7) return; __syncthreads();", "global memory that nothing wrote"),
         ("if (threadIdx.x < 32) asm volatile(\"bar.sync 1, 128;\");", "waits for another"),
         ("while (*(volatile int*)call.k) {}", "waits for another"),
-        ("for (long long n = 1; n != 0; n += call.batch) atomicAdd(call.logits, 1);", "past its budget"),
+        ("for (long long n = 1; n != 0; n += call.batch) asm volatile(\"\" :: \"l\"(n));", "past its budget"),
     ];
     for (statement, finding) in faults {
         with_statement(&desk, "bad.cu", statement);
