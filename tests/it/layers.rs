@@ -53,8 +53,12 @@ fn only_the_command_line_names_an_engine() {
     let names: BTreeSet<_> =
         folders.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned()).collect();
     assert!(names.contains("vllm"));
+    // lib.rs exports the shipped sampler for the benchmarks.
     let may = |file: &Path| {
-        file.starts_with(&engines) || file.starts_with(repo("harness/cli")) || file.ends_with("tests.rs")
+        file.starts_with(&engines)
+            || file.starts_with(repo("harness/cli"))
+            || file.ends_with("tests.rs")
+            || *file == repo("harness/lib.rs")
     };
     for file in rust_files(&repo("harness")).into_iter().filter(|file| !may(file)) {
         let named = names_after("engines::", &std::fs::read_to_string(&file).unwrap());

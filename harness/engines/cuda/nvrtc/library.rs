@@ -34,8 +34,8 @@ macro_rules! call {
 
 impl Library {
     pub fn load(files: &[PathBuf]) -> Result<Self> {
-        // SAFETY: NVIDIA's libraries are safe to load.
         let load = |file: &PathBuf| {
+            // SAFETY: NVIDIA's libraries are safe to load.
             unsafe { libloading::Library::new(file) }
                 .with_context(|| format!("cannot load {}", file.display()))
         };
