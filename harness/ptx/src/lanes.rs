@@ -1,6 +1,9 @@
 //! The 32 lanes of a warp. Everything here is a fixed-length loop that the compiler turns into vector code.
 
+use std::hint::{black_box, select_unpredictable};
 use std::ops::{Index, IndexMut};
+
+use crate::simd;
 
 pub const WARP: usize = 32;
 
@@ -31,20 +34,47 @@ impl Lanes {
     /// `when_set` in the lanes of `mask`, and `otherwise` in the rest.
     #[inline(always)]
     pub fn select(mask: Mask, when_set: &Self, otherwise: &Self) -> Self {
+        static BITS: Lanes = {
+            let (mut bits, mut lane) = ([0; WARP], 0);
+            while lane < WARP {
+                bits[lane] = 1 << lane;
+                lane += 1;
+            }
+            Lanes(bits)
+        };
+        // Given the constants, LLVM tests the last bit as a sign, and loses the vector form.
+        let bits = black_box(&BITS);
         Self::from_fn(
             #[inline(always)]
-            |lane| std::hint::select_unpredictable(has(mask, lane), when_set[lane], otherwise[lane]),
+            |lane| select_unpredictable(mask & bits[lane] != 0, when_set[lane], otherwise[lane]),
         )
+    }
+
+    /// Each lane takes the word of the lane that `sources` names.
+    #[inline(always)]
+    pub fn permuted(&self, sources: &Self) -> Self {
+        Self(simd::permute(&self.0, &sources.0))
+    }
+
+    /// Each lane takes the word of the one above. The last keeps its own.
+    #[inline(always)]
+    pub fn next(&self) -> Self {
+        self.permuted(&Self::from_fn(|lane| (lane + 1).min(WARP - 1) as u32))
+    }
+
+    #[inline(always)]
+    pub fn equals_next(&self) -> Mask {
+        let next = self.next();
+        ballot(|lane| self[lane] == next[lane])
     }
 
     /// Whether every lane holds what `expected` says.
     #[inline(always)]
     pub fn matches(&self, expected: impl Fn(usize) -> u32) -> bool {
-        let mut difference = 0;
-        for lane in 0..WARP {
-            difference |= self[lane] ^ expected(lane);
-        }
-        difference == 0
+        ballot(
+            #[inline(always)]
+            |lane| self[lane] == expected(lane),
+        ) == ALL
     }
 }
 
@@ -72,11 +102,11 @@ pub fn has(mask: Mask, lane: usize) -> bool {
 /// The lanes for which `test` holds.
 #[inline(always)]
 pub fn ballot(test: impl Fn(usize) -> bool) -> Mask {
-    let mut mask = 0;
-    for lane in 0..WARP {
-        mask |= u32::from(test(lane)) << lane;
+    let mut flags = [0; WARP];
+    for (lane, flag) in flags.iter_mut().enumerate() {
+        *flag = u8::from(test(lane)).wrapping_neg();
     }
-    mask
+    simd::to_bits(flags)
 }
 
 /// The lowest lane of a mask that is not empty.

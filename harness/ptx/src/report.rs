@@ -21,6 +21,8 @@ pub struct Report {
     pub stored: Vec<u64>,
     /// Whether an instruction ran whose bits PTX leaves to the card, such as `ex2.approx` or `div.full`.
     pub approximate: bool,
+    /// Whether the race checker ran out of room for synchronisations, and let later races pass.
+    pub races_incomplete: bool,
 }
 
 /// A thread, by its `blockIdx` and `threadIdx`.

@@ -4,7 +4,8 @@
 //! A closure passed here must be `#[inline(always)]`, or it keeps the baseline's instructions. Every level
 //! gives the same bits: Rust neither fuses nor reorders floating-point operations.
 //!
-//! This is the crate's only `unsafe`: a call to a function with more target features than its caller.
+//! This is the crate's only `unsafe`: calls to functions with more target features than their callers, and the
+//! two operations that the compiler does not find by itself.
 #![allow(unsafe_code)]
 
 /// A function of a warp's registers `R` and a lane mask.
@@ -42,6 +43,38 @@ fn baseline<T>(body: impl FnOnce() -> T) -> T {
     body()
 }
 
+/// A bit for each flag, which must be 0 or 0xFF.
+#[inline(always)]
+pub fn to_bits(flags: [u8; 32]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE2, and any bytes are a valid vector.
+    return unsafe {
+        use std::arch::x86_64::{__m128i, _mm_movemask_epi8};
+        let [low, high] = std::mem::transmute::<[u8; 32], [__m128i; 2]>(flags);
+        _mm_movemask_epi8(low) as u32 | (_mm_movemask_epi8(high) as u32) << 16
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    (0..32).fold(0, |bits, index| bits | u32::from(flags[index] & 1) << index)
+}
+
+/// `words[indices[i] % 32]` for each `i`.
+#[inline(always)]
+pub fn permute(words: &[u32; 32], indices: &[u32; 32]) -> [u32; 32] {
+    #[cfg(target_arch = "x86_64")]
+    if let x86::Level::Avx512 = *x86::LEVEL {
+        // SAFETY: the CPU has AVX-512, and vectors and arrays of one size are both valid with any bits.
+        return unsafe {
+            use std::arch::x86_64::{__m512i, _mm512_permutex2var_epi32};
+            let [[low, high], [first, second]] =
+                std::mem::transmute::<[[u32; 32]; 2], [[__m512i; 2]; 2]>([*words, *indices]);
+            let halves =
+                [_mm512_permutex2var_epi32(low, first, high), _mm512_permutex2var_epi32(low, second, high)];
+            std::mem::transmute::<[__m512i; 2], [u32; 32]>(halves)
+        };
+    }
+    std::array::from_fn(|index| words[indices[index] as usize % 32])
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::sync::LazyLock;
@@ -63,13 +96,15 @@ mod x86 {
     macro_rules! level {
         ($name:ident: $($feature:tt),*) => {
             pub mod $name {
+                use crate::simd::Compiled;
+
                 pub fn detected() -> bool {
                     $(is_x86_feature_detected!($feature))&&*
                 }
 
                 // A closure inherits the target features of the function that it is written in.
                 $(#[target_feature(enable = $feature)])*
-                pub fn compile<R>(body: impl Fn(&mut R, u32) + Send + Sync + 'static) -> crate::simd::Compiled<R> {
+                pub fn compile<R>(body: impl Fn(&mut R, u32) + Send + Sync + 'static) -> Compiled<R> {
                     Box::new(move |registers, mask| body(registers, mask))
                 }
 
@@ -82,5 +117,6 @@ mod x86 {
     }
 
     level!(avx2: "avx2", "fma", "bmi1", "bmi2", "lzcnt", "popcnt");
-    level!(avx512: "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl", "bmi1", "bmi2", "lzcnt", "popcnt");
+    level!(avx512: "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl",
+        "bmi1", "bmi2", "lzcnt", "popcnt");
 }

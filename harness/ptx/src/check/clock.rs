@@ -71,10 +71,19 @@ impl Clock {
         after
     }
 
+    pub fn has_run_out(&self) -> bool {
+        self.now == self.packing.last_time()
+    }
+
     fn thread(&mut self, warp: usize, lane: usize) -> &mut Knowledge {
         self.informed |= 1 << warp;
         self.uneven |= 1 << warp;
         &mut self.threads[warp * WARP + lane]
+    }
+
+    /// Whether the warp may know more than the rest of the block.
+    pub fn is_informed(&self, warp: usize) -> bool {
+        lanes::has(self.informed, warp)
     }
 
     /// Whether `access` happens before what `thread` does now.
@@ -127,7 +136,7 @@ impl Clock {
 
     fn pooled(&self, warp: usize, lanes: Mask, history: &mut History) -> Knowledge {
         let mut pooled = self.common;
-        if lanes::has(self.informed, warp) {
+        if self.is_informed(warp) {
             lanes::each(lanes).for_each(|lane| pooled.pool(&self.threads[warp * WARP + lane], history));
         }
         pooled
@@ -138,6 +147,11 @@ impl Clock {
             let thread = self.thread(warp, lane);
             thread.seen = history.join(thread.seen, view);
         }
+    }
+
+    /// Every thread acquires.
+    pub fn acquire_all(&mut self, view: View, history: &mut History) {
+        self.common.seen = history.join(self.common.seen, view);
     }
 
     pub fn fence(&mut self, warp: usize, lanes: Mask, fence: Semantics, history: &mut History) {
@@ -155,7 +169,7 @@ impl Clock {
 
     /// A strong read, or the first half of an atomic.
     pub fn observe(&mut self, thread: usize, word: Word, read: Semantics, history: &mut History) {
-        let Some(&published) = history.published.get(&word) else { return };
+        let Some(&published) = history.published(word).get(&word) else { return };
         let wide = if read.scope == Scope::Device { published.wide } else { View::EMPTY };
         let (near, cluster) = published.near;
         let view = if cluster == self.cluster.start { history.join(near, wide) } else { wide };
@@ -174,16 +188,17 @@ impl Clock {
             _ => View::EMPTY,
         };
         if near == View::EMPTY {
-            if !write.continues && !history.published.is_empty() {
-                history.published.remove(&word);
+            if !write.continues {
+                history.published(word).remove(&word);
             }
             return;
         }
-        let before = history.published.get(&word).copied().filter(|_| write.continues).unwrap_or_default();
+        let before =
+            history.published(word).get(&word).copied().filter(|_| write.continues).unwrap_or_default();
         let wide = history.join(before.wide, wide);
         let near =
             history.join(if before.near.1 == self.cluster.start { before.near.0 } else { View::EMPTY }, near);
-        history.published.insert(word, Published { wide, near: (near, self.cluster.start) });
+        history.published(word).insert(word, Published { wide, near: (near, self.cluster.start) });
     }
 }
 

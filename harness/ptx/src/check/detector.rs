@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use super::clock::Clock;
 use super::history::History;
 use super::race::{Effect, Horizon, Judge, Race, Races};
-use super::shadow::{PAGE_BYTES, Page, Pages, Shadow};
+use super::shadow::{PAGE_BYTES, Page, Pages, Plane, Shadow};
 use super::stamp::Stamp;
 use crate::program::Site;
 
@@ -56,26 +56,21 @@ impl Watch<'_> {
     /// Reads of `count` adjacent pieces of `bytes` each. `lane` says who reads each.
     #[inline(always)]
     pub fn read(&mut self, offset: usize, bytes: usize, count: usize, lane: impl Fn(usize) -> usize) {
-        let (stamp, horizon) = (self.stamp, self.judge.horizon);
+        let run = Run { horizon: self.judge.horizon, stamp: self.stamp, count, lane: &lane };
         let page = self.pages.at(self.shadow, offset);
-        if let Some(cell) = whole_cells(page, offset, bytes, count) {
+        if let Some(cell) = whole_cells(page, offset, bytes, count)
+            && run.follows(&page.writes[0], cell)
+            && run.follows(&page.writes[1], cell)
+        {
             let cells = page.cells();
-            let mut is_past = true;
-            if !page.writes.is_empty() {
-                let (latest, other) = planes(&mut page.writes, cells, cell, count);
+            let [latest, other] = &mut page.reads;
+            if !run.follows(latest, cell) {
+                let (latest, other) = (latest.run_mut(cell, count, cells), other.run_mut(cell, count, cells));
                 for piece in 0..count {
-                    let now = stamp.lane(lane(piece));
-                    is_past &= horizon.is_past(latest[piece], now) & horizon.is_past(other[piece], now);
+                    other[piece] = run.horizon.furthest(latest[piece], other[piece], run.stamp(piece));
                 }
             }
-            if is_past {
-                let (latest, other) = planes(&mut page.reads, cells, cell, count);
-                for piece in 0..count {
-                    let now = stamp.lane(lane(piece));
-                    (latest[piece], other[piece]) = (now, horizon.furthest(latest[piece], other[piece], now));
-                }
-                return;
-            }
+            return run.record(latest.run_mut(cell, count, cells), |_| true);
         }
         (0..count).for_each(|piece| self.examine(offset + piece * bytes, bytes, lane(piece), Effect::Read));
     }
@@ -90,30 +85,25 @@ impl Watch<'_> {
         lane: impl Fn(usize) -> usize,
         changes: impl Fn(usize) -> bool,
     ) {
-        let (stamp, horizon) = (self.stamp, self.judge.horizon);
+        let run = Run { horizon: self.judge.horizon, stamp: self.stamp, count, lane: &lane };
         let page = self.pages.at(self.shadow, offset);
-        if let Some(cell) = whole_cells(page, offset, bytes, count) {
-            page.allow_writes();
+        if let Some(cell) = whole_cells(page, offset, bytes, count)
+            && run.follows(&page.writes[0], cell)
+            && run.follows(&page.writes[1], cell)
+            && run.follows(&page.reads[0], cell)
+            && run.follows(&page.reads[1], cell)
+        {
             let cells = page.cells();
-            let (read, other_read) = planes(&mut page.reads, cells, cell, count);
-            let (write, other_write) = planes(&mut page.writes, cells, cell, count);
-            let mut is_past = true;
-            for piece in 0..count {
-                let past = |earlier| horizon.is_past(earlier, stamp.lane(lane(piece)));
-                is_past &= past(read[piece])
-                    & past(other_read[piece])
-                    & past(write[piece])
-                    & past(other_write[piece]);
+            run.record(page.writes[0].run_mut(cell, count, cells), &changes);
+            if (0..count).fold(false, |any, piece| any | !changes(piece)) {
+                run.record(page.reads[0].run_mut(cell, count, cells), |piece| !changes(piece));
             }
-            if is_past {
-                for piece in 0..count {
-                    let (now, changes) = (stamp.lane(lane(piece)), changes(piece));
-                    write[piece] = select_unpredictable(changes, now, write[piece]);
-                    read[piece] = select_unpredictable(changes, read[piece], now);
-                    other_write[piece] = select_unpredictable(changes, Stamp::NONE, other_write[piece]);
+            if page.writes[1].run(cell, count).is_some() {
+                for (piece, other) in page.writes[1].run_mut(cell, count, cells).iter_mut().enumerate() {
+                    *other = select_unpredictable(changes(piece), Stamp::NONE, *other);
                 }
-                return;
             }
+            return;
         }
         for piece in 0..count {
             self.examine(offset + piece * bytes, bytes, lane(piece), Effect::of_write(changes(piece)));
@@ -121,7 +111,24 @@ impl Watch<'_> {
     }
 
     /// A strong store or an atomic.
+    #[inline(always)]
     pub fn write_strongly(&mut self, offset: usize, bytes: usize, lane: usize, changes: bool) {
+        let (now, horizon) = (self.stamp.lane(lane), self.judge.horizon);
+        let page = self.pages.at(self.shadow, offset);
+        // A histogram's bin, which only this instruction has touched since it was cleared.
+        if let Some(cell) = whole_cells(page, offset, bytes, 1)
+            && changes
+        {
+            let (write, other, cells) = (page.writes[0].get(cell), page.writes[1].get(cell), page.cells());
+            if self.judge.is_same_atomic(write, now)
+                && (horizon.is_past(other, now) || self.judge.is_same_atomic(other, now))
+                && page.reads.iter().all(|plane| horizon.is_past(plane.get(cell), now))
+            {
+                page.writes[0].run_mut(cell, 1, cells)[0] = now;
+                page.writes[1].run_mut(cell, 1, cells)[0] = horizon.furthest(write, other, now);
+                return;
+            }
+        }
         self.examine(offset, bytes, lane, Effect::of_write(changes));
     }
 
@@ -135,14 +142,49 @@ impl Watch<'_> {
     fn examine(&mut self, offset: usize, bytes: usize, lane: usize, effect: Effect) {
         let page = self.pages.at(self.shadow, offset);
         page.split(bytes);
-        page.allow_writes();
+
         let (cells, first) = (page.cells(), (offset % PAGE_BYTES) >> page.shift);
         for cell in first..first + (bytes >> page.shift) {
-            let [mut reads, mut writes] =
-                [&page.reads, &page.writes].map(|planes| [planes[cell], planes[cells + cell]]);
+            let mut reads = [page.reads[0].get(cell), page.reads[1].get(cell)];
+            let mut writes = [page.writes[0].get(cell), page.writes[1].get(cell)];
             self.judge.examine(&mut reads, &mut writes, self.stamp.lane(lane), effect, offset);
-            [page.reads[cell], page.reads[cells + cell]] = reads;
-            [page.writes[cell], page.writes[cells + cell]] = writes;
+            for plane in 0..2 {
+                page.reads[plane].set(cell, reads[plane], cells);
+                page.writes[plane].set(cell, writes[plane], cells);
+            }
+        }
+    }
+}
+
+/// An access to adjacent cells.
+struct Run<'a, F> {
+    horizon: Horizon,
+    stamp: Stamp,
+    count: usize,
+    lane: &'a F,
+}
+
+impl<F: Fn(usize) -> usize> Run<'_, F> {
+    #[inline(always)]
+    fn stamp(&self, piece: usize) -> Stamp {
+        self.stamp.lane((self.lane)(piece))
+    }
+
+    /// Whether all that the plane holds from `cell` on is plainly in the past.
+    #[inline(always)]
+    fn follows(&self, plane: &Plane, cell: usize) -> bool {
+        let Some(earlier) = plane.run(cell, self.count) else { return true };
+        let mut all = true;
+        for (piece, &earlier) in earlier.iter().enumerate() {
+            all &= self.horizon.is_past(earlier, self.stamp(piece));
+        }
+        all
+    }
+
+    #[inline(always)]
+    fn record(&self, stamps: &mut [Stamp], wanted: impl Fn(usize) -> bool) {
+        for (piece, stamp) in stamps.iter_mut().enumerate() {
+            *stamp = select_unpredictable(wanted(piece), self.stamp(piece), *stamp);
         }
     }
 }
@@ -152,10 +194,4 @@ impl Watch<'_> {
 fn whole_cells(page: &Page, offset: usize, bytes: usize, count: usize) -> Option<usize> {
     let offset = offset % PAGE_BYTES;
     (1 << page.shift == bytes && offset + count * bytes <= PAGE_BYTES).then_some(offset >> page.shift)
-}
-
-#[inline(always)]
-fn planes(both: &mut [Stamp], cells: usize, cell: usize, count: usize) -> (&mut [Stamp], &mut [Stamp]) {
-    let (latest, other) = both.split_at_mut(cells);
-    (&mut latest[cell..][..count], &mut other[cell..][..count])
 }

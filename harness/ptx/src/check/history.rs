@@ -4,6 +4,7 @@
 //! release or a join adds one node, and a thread's view is the node from which all that it knows is reachable.
 
 use std::collections::{BinaryHeap, HashMap};
+use std::hash::{BuildHasherDefault, Hasher};
 
 use super::stamp::{Packing, Stamp};
 use crate::lanes::{self, Mask, WARP};
@@ -57,7 +58,29 @@ pub struct Published {
     pub near: (View, u32),
 }
 
+pub type Publications = HashMap<Word, Published, BuildHasherDefault<WordHasher>>;
+
+/// Fibonacci hashing. Every lane of every atomic looks its word up, and SipHash would cost more than the rest.
+#[derive(Default)]
+pub struct WordHasher(u64);
+
+impl Hasher for WordHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0 ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(26);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 const MEMO: usize = 1024;
+/// A few hundred megabytes. A kernel that hangs in a loop of releases would otherwise fill the machine.
+const MAX_NODES: usize = 1 << 23;
 
 #[derive(Default)]
 pub struct History {
@@ -66,7 +89,8 @@ pub struct History {
     facts: Vec<Fact>,
     /// For each block, the first node that can know of it.
     births: Vec<View>,
-    pub published: HashMap<Word, Published>,
+    /// In global and in shared memory.
+    published: [Publications; 2],
     /// Lanes make the same joins one after another, and must get the same node for `witnesses` to hit.
     joins: Vec<[View; 3]>,
     /// The fact that last answered a query from this view about this warp.
@@ -82,9 +106,9 @@ impl History {
             self.joins = vec![Default::default(); MEMO];
             self.witnesses = vec![Default::default(); MEMO];
         }
-        self.facts.clear();
+        self.facts = Vec::new();
         self.births.clear();
-        self.published.clear();
+        self.published.iter_mut().for_each(HashMap::clear);
     }
 
     /// Whether nothing has been released yet.
@@ -92,18 +116,36 @@ impl History {
         self.facts.is_empty()
     }
 
+    pub fn has_published(&self, in_shared: bool) -> bool {
+        !self.published[usize::from(in_shared)].is_empty()
+    }
+
+    /// The table that `word` belongs in.
+    pub fn published(&mut self, word: Word) -> &mut Publications {
+        &mut self.published[usize::from(word.owner.is_some())]
+    }
+
     /// Blocks start in the order of their serial numbers.
     pub fn start_block(&mut self) {
         self.births.push(View(self.nodes.len() as u32));
     }
 
+    /// A full history takes every access for ordered, so that no race is made up.
+    pub fn is_full(&self) -> bool {
+        self.nodes.len() == MAX_NODES
+    }
+
     fn push(&mut self, node: Node) -> View {
-        self.nodes.push(node);
+        if !self.is_full() {
+            self.nodes.push(node);
+        }
         View(self.nodes.len() as u32 - 1)
     }
 
     pub fn release(&mut self, fact: Fact, seen: View) -> View {
-        self.facts.push(fact);
+        if !self.is_full() {
+            self.facts.push(fact);
+        }
         self.push(Node::Release(self.facts.len() as u32 - 1, seen))
     }
 
@@ -125,6 +167,9 @@ impl History {
 
     /// Whether `access` happens before a thread with this view.
     pub fn knows(&mut self, view: View, access: Stamp) -> bool {
+        if self.is_full() {
+            return true;
+        }
         let (serial, thread, time) =
             (self.packing.serial(access), access.thread(), self.packing.time(access));
         let birth = self.births[serial as usize];

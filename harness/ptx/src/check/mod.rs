@@ -10,6 +10,6 @@ mod taint;
 
 pub use clock::{Clock, Publication};
 pub use detector::{Detector, Watch};
-pub use history::{View, Word};
+pub use history::{History, View, Word};
 pub use shadow::Shadow;
 pub use taint::{Taint, Taints};

@@ -118,7 +118,7 @@ impl Judge<'_> {
                 }
                 *writes = [now, Stamp::NONE];
                 if self.sites[now.site()].strong.is_some() && write.0 >= horizon.stale {
-                    // Later atomics need not be ordered after this one, so it does not stand in for the last write.
+                    // Later atomics need not follow this one, so it cannot stand in for the last write.
                     match self.kind(write) {
                         AccessKind::Atomic => writes[1] = horizon.furthest(write, other, now),
                         _ if self.sites[write.site()].strong.is_none() => reads[1] = write,
@@ -152,6 +152,15 @@ impl Judge<'_> {
 
     fn kind(&self, access: Stamp) -> AccessKind {
         self.sites[access.site()].kind
+    }
+
+    /// Whether both come from one atomic instruction, and lie within its scope.
+    #[inline(always)]
+    pub fn is_same_atomic(&self, earlier: Stamp, now: Stamp) -> bool {
+        earlier.site() == now.site()
+            && earlier.0 >= self.horizon.stale
+            && self.kind(now) == AccessKind::Atomic
+            && self.are_morally_strong(earlier, now)
     }
 
     /// Whether the two are unordered, not atomic with respect to each other, and not yet known to race.

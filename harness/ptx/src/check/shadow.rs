@@ -4,15 +4,45 @@ use super::stamp::Stamp;
 
 pub const PAGE_BYTES: usize = 1024;
 
-/// Two reads and two writes for each cell. A cell is a word, until a narrower access splits the page.
+/// One stamp for each cell of a page, or none while they would all be empty.
+#[derive(Default)]
+pub struct Plane(Vec<Stamp>);
+
+impl Plane {
+    #[inline(always)]
+    pub fn run(&self, cell: usize, count: usize) -> Option<&[Stamp]> {
+        self.0.get(cell..cell + count)
+    }
+
+    #[inline(always)]
+    pub fn run_mut(&mut self, cell: usize, count: usize, cells: usize) -> &mut [Stamp] {
+        if self.0.is_empty() {
+            self.0.resize(cells, Stamp::NONE);
+        }
+        &mut self.0[cell..cell + count]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, cell: usize) -> Stamp {
+        self.0.get(cell).copied().unwrap_or(Stamp::NONE)
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, cell: usize, stamp: Stamp, cells: usize) {
+        if stamp != self.get(cell) {
+            self.run_mut(cell, 1, cells)[0] = stamp;
+        }
+    }
+}
+
+/// A cell is a word, until a narrower access splits the page. It has a latest and another read, and a latest
+/// and another write. Each of the four is a plane, so that runs of cells vectorise and most pages need two.
 #[derive(Default)]
 pub struct Page {
     /// The log of a cell's bytes.
     pub shift: u32,
-    /// The latest of each cell, and then the other of each. Planes, so that a run of cells vectorises.
-    pub reads: Vec<Stamp>,
-    /// Likewise, or empty where nothing has been written.
-    pub writes: Vec<Stamp>,
+    pub reads: [Plane; 2],
+    pub writes: [Plane; 2],
 }
 
 impl Page {
@@ -21,20 +51,13 @@ impl Page {
         PAGE_BYTES >> self.shift
     }
 
-    #[inline(always)]
-    pub fn allow_writes(&mut self) {
-        if self.writes.is_empty() {
-            self.writes.resize(self.reads.len(), Stamp::NONE);
-        }
-    }
-
     /// Makes cells no larger than `bytes`.
     #[inline(always)]
     pub fn split(&mut self, bytes: usize) {
         if bytes < 1 << self.shift {
             let copies = (1 << self.shift) / bytes;
-            for planes in [&mut self.reads, &mut self.writes] {
-                *planes = planes.iter().flat_map(|&stamp| std::iter::repeat_n(stamp, copies)).collect();
+            for Plane(stamps) in self.reads.iter_mut().chain(&mut self.writes) {
+                *stamps = stamps.iter().flat_map(|&stamp| std::iter::repeat_n(stamp, copies)).collect();
             }
             self.shift = bytes.ilog2();
         }
@@ -62,7 +85,7 @@ impl Pages {
     /// Every [`Shadow`] must be cleared too.
     pub fn reset(&mut self) {
         // One huge launch must not hold its memory for ever.
-        self.pages.truncate(self.used.max(1 << 13));
+        self.pages.truncate(self.used.max(1 << 14));
         self.used = 0;
     }
 
@@ -82,9 +105,7 @@ impl Pages {
         }
         let page = &mut self.pages[self.used];
         page.shift = 2;
-        page.writes.clear();
-        page.reads.clear();
-        page.reads.resize(2 * page.cells(), Stamp::NONE);
+        page.reads.iter_mut().chain(&mut page.writes).for_each(|Plane(stamps)| stamps.clear());
         self.used += 1;
         shadow.0.resize(shadow.0.len().max(index + 1), 0);
         shadow.0[index] = self.used as u32;

@@ -3,9 +3,9 @@
 use super::access::{ORDERS, SCOPES, cache_policy};
 use super::form::Form;
 use super::movement::SPACES;
-use super::scalar_float::Finish;
+
 use crate::error::Result;
-use crate::numeric::{Format, Rounding, exact};
+use crate::numeric::{Format, Rounding, canonical, exact, flush};
 use crate::program::{Action, Atomic, Pair, Scope, Semantics, Slot, Update};
 use crate::report::AccessKind;
 use crate::syntax::ast::Type;
@@ -13,8 +13,7 @@ use crate::syntax::ast::Type;
 /// From the old value and the two operands, each extended as its type is.
 type Integer = fn(i128, i128, i128) -> i128;
 
-const INTEGER_UPDATES: [(&str, Integer); 8] = [
-    ("add", |old, a, _| old + a),
+const INTEGER_UPDATES: [(&str, Integer); 7] = [
     ("and", |old, a, _| old & a),
     ("or", |old, a, _| old | a),
     ("xor", |old, a, _| old ^ a),
@@ -29,10 +28,12 @@ pub fn atomic(form: &mut Form<'_>) -> Result<Action> {
     let order = form.choose(&ORDERS).unwrap_or_default();
     let scope = form.choose(&SCOPES).unwrap_or(Scope::Device);
     let (compares, is_exchange) = (form.take("cas"), form.take("exch"));
+    let is_integer_sum = ty.is_integer() && form.take("add");
     let update = match ty {
         _ if ty.bits() < 16 || ty == Type::F32x2 => return form.refuse(),
         _ if compares => integer(ty, |old, expected, new| if old == expected { new } else { old }),
         _ if is_exchange => integer(ty, |_, new, _| new),
+        _ if is_integer_sum => integer(ty, |old, a, _| old + a),
         _ if ty.is_integer() => integer(ty, form.one_of(&INTEGER_UPDATES)?),
         _ => float_sum(form, ty)?,
     };
@@ -43,7 +44,16 @@ pub fn atomic(form: &mut Form<'_>) -> Result<Action> {
     cache_policy(form)?;
     let site = form.site(AccessKind::Atomic, Some(Semantics { order, scope }))?;
     let bytes = ty.bytes() as usize;
-    Ok(Action::Atomic(Box::new(Atomic { site, address, bytes, result, operands, update, is_exchange })))
+    Ok(Action::Atomic(Box::new(Atomic {
+        site,
+        address,
+        bytes,
+        result,
+        operands,
+        update,
+        is_integer_sum,
+        is_exchange,
+    })))
 }
 
 fn integer(ty: Type, update: Integer) -> Update {
@@ -54,13 +64,17 @@ fn integer(ty: Type, update: Integer) -> Update {
 fn float_sum(form: &mut Form<'_>, ty: Type) -> Result<Update> {
     form.require("add")?;
     form.take("noftz");
+    if ty == Type::F32 {
+        return Ok(Box::new(|old, [addend, _], is_global| {
+            let tidy = |x| if is_global { flush(x) } else { x };
+            canonical(tidy(tidy(f32::from_bits(old as u32)) + tidy(f32::from_bits(addend as u32)))).into()
+        }));
+    }
     let format = Format::of(ty).expect("the type is a float");
-    Ok(Box::new(move |old, [addend, _], is_global| {
-        let finish = Finish::plain(is_global && ty == Type::F32);
+    Ok(Box::new(move |old, [addend, _], _| {
         let element = |shift| {
-            let [a, b] = [old, addend].map(|bits| finish.read(format, bits >> shift));
-            finish.write(format, if ty == Type::F64 { a + b } else { exact::sum(a, b, Rounding::Nearest) })
-                << shift
+            let [a, b] = [old, addend].map(|bits| format.value(bits >> shift));
+            format.nearest(if ty == Type::F64 { a + b } else { exact::sum(a, b, Rounding::Nearest) }) << shift
         };
         (0..ty.bits()).step_by(format.bits() as usize).map(element).sum()
     }))

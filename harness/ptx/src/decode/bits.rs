@@ -69,12 +69,37 @@ pub fn predicate_logic(form: &mut Form<'_>) -> Result<Action> {
     }))
 }
 
+/// `unbounded_shl` and `unbounded_shr`, in a form that stays free of branches, and so vectorises.
+trait Shift: Sized {
+    fn left(self, by: u32) -> Self;
+    fn right(self, by: u32) -> Self;
+}
+
+macro_rules! shifts {
+    ($($integer:ty),*) => {$(
+        impl Shift for $integer {
+            #[inline(always)]
+            fn left(self, by: u32) -> Self {
+                self.wrapping_shl(by) & Self::from(by < Self::BITS).wrapping_neg()
+            }
+
+            #[inline(always)]
+            fn right(self, by: u32) -> Self {
+                let keeps_sign = Self::MIN != 0;
+                self >> by.min(Self::BITS - 1) & Self::from(keeps_sign | (by < Self::BITS)).wrapping_neg()
+            }
+        }
+    )*};
+}
+
+shifts!(u16, i16, u32, i32, u64, i64);
+
 /// An amount beyond the width shifts everything out.
 pub fn shift(form: &mut Form<'_>) -> Result<Action> {
     let ty = form.integer_type(&[16, 32, 64])?;
     match form.mnemonic {
-        "shl" => by_width!(form, ty, T, lanewise!(form, |a: T, by: u32| -> T { a.unbounded_shl(by) })),
-        "shr" => by_integer!(form, ty, T, lanewise!(form, |a: T, by: u32| -> T { a.unbounded_shr(by) })),
+        "shl" => by_width!(form, ty, T, lanewise!(form, |a: T, by: u32| -> T { a.left(by) })),
+        "shr" => by_integer!(form, ty, T, lanewise!(form, |a: T, by: u32| -> T { a.right(by) })),
         _ if ty == Type::B32 => {
             let left = form.one_of(&[("l", true), ("r", false)])?;
             let wrap = form.one_of(&[("wrap", 31), ("clamp", u32::MAX)])?;
@@ -82,7 +107,7 @@ pub fn shift(form: &mut Form<'_>) -> Result<Action> {
             lanewise!(form, |low: u32, high: u32, by: u32| -> u32 {
                 let by = (by & wrap).min(32);
                 let right = if left { 32 - by } else { by };
-                low.unbounded_shr(right) | high.unbounded_shl(32 - right)
+                low.right(right) | high.left(32 - right)
             })
         }
         _ => form.refuse(),
@@ -106,22 +131,36 @@ pub fn count(form: &mut Form<'_>) -> Result<Action> {
     }
 }
 
+/// `fns`: the nth set bit from a base, upwards or downwards. The 0th is the base itself, if it is set.
+pub fn nth_set_bit(form: &mut Form<'_>) -> Result<Action> {
+    form.require("b32")?;
+    form.scalar(Type::B32, &[Type::B32; 3], |[mask, base, nth, _]| {
+        let (base, nth) = (base % 32, nth as i32);
+        let (is_set, skipped) =
+            (|bit: &u64| mask >> bit & 1 == 1, nth.unsigned_abs().saturating_sub(1) as usize);
+        let found = match nth.signum() {
+            0 => Some(base).filter(is_set),
+            1 => (base..32).filter(is_set).nth(skipped),
+            _ => (0..=base).rev().filter(is_set).nth(skipped),
+        };
+        found.unwrap_or(u64::MAX)
+    })
+}
+
 #[inline(always)]
 fn low_bits(count: u32) -> u32 {
-    !u32::MAX.unbounded_shl(count)
+    !u32::MAX.left(count)
 }
 
 pub fn field(form: &mut Form<'_>) -> Result<Action> {
     let ty = form.integer_type(&[32, 64])?;
     match (form.mnemonic, ty) {
         ("bfe", Type::Unsigned(32)) => {
-            lanewise!(form, |a: u32, at: u32, len: u32| -> u32 {
-                a.unbounded_shr(at & 0xFF) & low_bits(len & 0xFF)
-            })
+            lanewise!(form, |a: u32, at: u32, len: u32| -> u32 { a.right(at & 0xFF) & low_bits(len & 0xFF) })
         }
         ("bfe", Type::Signed(32)) => lanewise!(form, |a: i32, at: u32, len: u32| -> i32 {
             let unused = 32_u32.saturating_sub(len & 0xFF);
-            a.unbounded_shr(at & 0xFF).unbounded_shl(unused).unbounded_shr(unused)
+            a.right(at & 0xFF).left(unused).right(unused)
         }),
         ("bfe", _) => form.scalar(ty, &[ty, Type::B32, Type::B32], move |[a, at, len, _]| {
             let unused = 64_u32.saturating_sub(len as u32 & 0xFF);
@@ -137,7 +176,7 @@ pub fn field(form: &mut Form<'_>) -> Result<Action> {
         }
         ("bmsk", Type::B32) => {
             let wrap = form.one_of(&[("wrap", 31), ("clamp", u32::MAX)])?;
-            lanewise!(form, |at: u32, len: u32| -> u32 { low_bits(len & wrap).unbounded_shl(at & wrap) })
+            lanewise!(form, |at: u32, len: u32| -> u32 { low_bits(len & wrap).left(at & wrap) })
         }
         ("szext", Type::Signed(32) | Type::Unsigned(32)) => {
             let wrap = form.one_of(&[("wrap", 31), ("clamp", u32::MAX)])?;

@@ -54,8 +54,8 @@ const UNSIGNED_TESTS: [(&str, Test); 4] = [("lo", LT), ("hi", GT), ("ls", GT.not
 #[rustfmt::skip]
 const FLOAT_TESTS: [(&str, Test); 14] = [
     ("eq", EQ), ("ne", NE), ("lt", LT), ("gt", GT), ("le", LE), ("ge", GE), ("num", NUM),
-    ("neu", EQ.not()), ("equ", NE.not()), ("geu", LT.not()), ("leu", GT.not()), ("gtu", LE.not()), ("ltu", GE.not()),
-    ("nan", NUM.not()),
+    ("neu", EQ.not()), ("equ", NE.not()), ("geu", LT.not()), ("leu", GT.not()),
+    ("gtu", LE.not()), ("ltu", GE.not()), ("nan", NUM.not()),
 ];
 
 #[derive(Clone, Copy)]

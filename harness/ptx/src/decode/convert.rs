@@ -70,7 +70,12 @@ fn integer_to_integer(form: &mut Form<'_>, to: Type, from: Type) -> Result<Actio
             scalar(output, vec![input], Box::new(move |[a, ..]| to.integer(from.integer(a) as u64) as u64))
         }
         _ if kept.bits() == register_bits => form.copy(&[[output.low, input.low], [output.high, input.high]]),
-        Type::Unsigned(32) => form.copy(&[[output.low, input.low], [output.high, Slot::ZERO]]),
+        Type::Unsigned(32) => {
+            let action = form.copy(&[[output.low, input.low], [output.high, Slot::ZERO]]);
+            // The zeros are part of the number and no padding, so they are as unwritten as it is.
+            form.flow = None;
+            action
+        }
         _ => {
             let (unused, signed) = (32 - kept.bits(), kept.is_signed());
             let ones = if signed { u32::MAX } else { u32::MAX >> unused };
@@ -124,7 +129,9 @@ fn float_to_integer(form: &mut Form<'_>, to: Type, from: Type, format: Format) -
             ftz,
             T,
             by_type!(form, to.bits(), U in [64 => u64, _ => u32], {
-                lanewise!(form, |a: T| -> U { (if a.is_nan() { nan } else { clamped(rounding.to_integer(a.into()), limits) }) as U })
+                lanewise!(form, |a: T| -> U {
+                    (if a.is_nan() { nan } else { clamped(rounding.to_integer(a.into()), limits) }) as U
+                })
             })
         );
     }

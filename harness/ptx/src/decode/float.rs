@@ -3,7 +3,7 @@
 use super::form::Form;
 use super::scalar_float::Finish;
 use crate::error::Result;
-use crate::numeric::{Rounding, approximate, exact, max, max_double, min, min_double};
+use crate::numeric::{Format, Rounding, approximate, exact, max, max_double, min, min_double};
 use crate::program::{Action, F32x2, F64};
 use crate::syntax::ast::Type;
 
@@ -20,6 +20,11 @@ pub fn arithmetic(form: &mut Form<'_>) -> Result<Action> {
         relu: form.mnemonic == "fma" && ty.bits() < 64 && ty != Type::F32 && form.take("relu"),
     };
     match (ty, form.mnemonic) {
+        (Type::F32, "add" | "sub" | "fma")
+            if let Some(half) = form.choose(&[("f16", Format::F16), ("bf16", Format::Bf16)]) =>
+        {
+            mixed(form, half, finish)
+        }
         (Type::F64, "rcp") if is_fast => {
             form.elementwise(ty, 1, finish, |[a, ..]| upper_word(1.0 / upper_word(a)))
         }
@@ -38,6 +43,21 @@ pub fn arithmetic(form: &mut Form<'_>) -> Result<Action> {
         (Type::F32x2, _) if finish == Finish::plain(false) => packed(form),
         (_, _) if ty == Type::F32 || !divides => any_format(form, ty, finish),
         _ => form.refuse(),
+    }
+}
+
+/// From sm_100: the last input and the result are singles, and the other inputs halves.
+fn mixed(form: &mut Form<'_>, half: Format, finish: Finish) -> Result<Action> {
+    let (narrow, single) = (Type::Bits(16), Format::F32);
+    let sum = move |a: f64, b: f64| finish.write(single, exact::sum(a, b, finish.rounding));
+    match form.mnemonic {
+        "add" => form
+            .scalar(Type::F32, &[narrow, Type::F32], move |[a, c, ..]| sum(half.value(a), single.value(c))),
+        "sub" => form
+            .scalar(Type::F32, &[narrow, Type::F32], move |[a, c, ..]| sum(half.value(a), -single.value(c))),
+        _ => form.scalar(Type::F32, &[narrow, narrow, Type::F32], move |[a, b, c, _]| {
+            sum(half.value(a) * half.value(b), single.value(c))
+        }),
     }
 }
 

@@ -82,6 +82,12 @@ pub fn multiply(form: &mut Form<'_>) -> Result<Action> {
         (Part::High, Type::Signed(32), false) => {
             lanewise!(form, |a: i32, b: i32| -> i32 { ((i64::from(a) * i64::from(b)) >> 32) as i32 })
         }
+        (Part::High, Type::Unsigned(64), false) => {
+            lanewise!(form, |a: u64, b: u64| -> u64 { ((u128::from(a) * u128::from(b)) >> 64) as u64 })
+        }
+        (Part::High, Type::Signed(64), false) => {
+            lanewise!(form, |a: i64, b: i64| -> i64 { ((i128::from(a) * i128::from(b)) >> 64) as i64 })
+        }
         (Part::Whole, Type::Unsigned(16), false) => {
             lanewise!(form, |a: u16, b: u16| -> u32 { u32::from(a) * u32::from(b) })
         }
@@ -113,6 +119,16 @@ pub fn multiply_24(form: &mut Form<'_>) -> Result<Action> {
     let inputs = &[ty; 3][..2 + usize::from(form.mnemonic == "mad24")];
     form.scalar(ty, inputs, move |[a, b, c, _]| {
         c.wrapping_add(((factor.integer(a) * factor.integer(b)) >> shift) as u64)
+    })
+}
+
+/// `dp4a`: the dot product of four bytes with four bytes, added to a word.
+pub fn dot_product(form: &mut Form<'_>) -> Result<Action> {
+    let byte = |word: Type| if word.is_signed() { Type::Signed(8) } else { Type::Unsigned(8) };
+    let (left, right) = (byte(form.integer_type(&[32])?), byte(form.integer_type(&[32])?));
+    form.scalar(Type::B32, &[Type::B32; 3], move |[a, b, c, _]| {
+        let products = [0, 8, 16, 24].map(|shift| left.integer(a >> shift) * right.integer(b >> shift));
+        c.wrapping_add(products.iter().sum::<i128>() as u64)
     })
 }
 

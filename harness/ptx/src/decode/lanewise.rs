@@ -68,7 +68,9 @@ macro_rules! by_width {
 /// For `f32`, with and without `.ftz`.
 macro_rules! by_flush {
     ($form:expr, $ftz:expr, $T:ident, $body:expr) => {
-        by_type!($form, $ftz, $T in [false => $crate::program::F32<false>, true => $crate::program::F32<true>], $body)
+        by_type!($form, $ftz, $T in [
+            false => $crate::program::F32<false>, true => $crate::program::F32<true>,
+        ], $body)
     };
 }
 

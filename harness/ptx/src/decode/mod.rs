@@ -66,11 +66,13 @@ fn action(form: &mut Form<'_>) -> Result<Action> {
         }
         "add" | "sub" | "div" | "rem" | "min" | "max" | "neg" | "abs" | "sad" => integer::arithmetic(form),
         "mul" | "mad" => integer::multiply(form),
+        "dp4a" => integer::dot_product(form),
         "mul24" | "mad24" => integer::multiply_24(form),
         "and" | "or" | "xor" | "not" | "cnot" | "lop3" => bits::logic(form),
         "shl" | "shr" | "shf" => bits::shift(form),
         "popc" | "clz" | "brev" | "bfind" => bits::count(form),
         "bfe" | "bfi" | "bmsk" | "szext" => bits::field(form),
+        "fns" => bits::nth_set_bit(form),
         "prmt" => bits::permute(form),
         "setp" | "set" => compare::compare(form),
         "selp" => select::select(form),

@@ -2,6 +2,8 @@
 
 use super::form::Form;
 use crate::error::Result;
+use crate::lanes::Lanes;
+use crate::link::Argument;
 use crate::program::{
     Action, Collective, Exchange, Pair, Predicate, Reduction, Shuffle, Slot, Special, Vote,
 };
@@ -16,6 +18,7 @@ pub fn collective(form: &mut Form<'_>) -> Result<Action> {
         value: Pair { low: Slot::ZERO, high: Slot::ZERO },
         input: Predicate::TRUE,
         selectors: [Slot::ZERO; 2],
+        route: None,
         result: Slot::SINK,
         flag: Predicate::SINK,
     };
@@ -36,7 +39,11 @@ pub fn collective(form: &mut Form<'_>) -> Result<Action> {
         Exchange::Vote(_) => collective.input = form.input_predicate()?,
         _ => collective.value = form.input(ty)?,
     }
-    if let Exchange::Shuffle(_) = exchange {
+    if let Exchange::Shuffle(mode) = exchange {
+        if let [_, _, Argument::Literal(lane), Argument::Literal(bounds), _] = form.operation.arguments[..] {
+            let [lane, bounds] = [lane, bounds].map(|literal| Lanes::splat(literal.bits(Type::B32) as u32));
+            collective.route = Some(mode.route(&lane, &bounds));
+        }
         collective.selectors = [form.input_word()?, form.input_word()?];
     }
     collective.members = form.input_word()?;

@@ -1,10 +1,11 @@
 //! A cluster: blocks that run together, reach each other's shared memory, and share a barrier.
 
 use super::block::{Block, SharedMemory};
+use super::cluster_barrier::ClusterBarrier;
 use super::run::Run;
 use super::turn::{Pause, Turn};
 use super::warp::{Wait, Warp};
-use crate::check::View;
+
 use crate::lanes::{self, WARP};
 use crate::report::{Fault, FaultKind};
 
@@ -16,14 +17,6 @@ pub struct Cluster {
     blocks: Vec<Block>,
     shared: Vec<SharedMemory>,
     barrier: ClusterBarrier,
-}
-
-#[derive(Default)]
-pub struct ClusterBarrier {
-    pub is_in_use: bool,
-    /// What the arrivals so far have released, and what those before the last opening did.
-    pub arriving: View,
-    pub opened: View,
 }
 
 /// Why a cluster stopped running.
@@ -64,7 +57,7 @@ impl Cluster {
                     }
                 }
             }
-            worked |= self.barrier.is_in_use && self.open_barrier(run);
+            worked |= self.barrier.settle(&mut self.blocks, run);
             spinning_rounds += u32::from(spun);
             if self.blocks.iter().all(|block| block.common.alive == 0) {
                 return Ok(Stop::Finished);
@@ -92,37 +85,10 @@ impl Cluster {
         }
         if common.alive == 0 {
             self.shared[rank].region.len = 0;
+            run.races_incomplete |= run.options.check && common.clock.has_run_out();
         }
         block.settle_barriers(index, run);
         Ok(pause)
-    }
-
-    /// Opens the cluster's barrier if every thread has arrived or exited.
-    fn open_barrier(&mut self, run: &mut Run<'_>) -> bool {
-        if self.warps().any(|(_, warp)| warp.alive & !warp.cluster_arrived != 0) {
-            return false;
-        }
-        run.counts.barriers += 1;
-        run.progress += 1;
-        let (check, history) = (run.options.check, &mut run.detector.history);
-        let mut view = self.barrier.arriving;
-        for Block { warps, common } in self.blocks.iter_mut().filter(|_| check) {
-            for warp in warps.iter().filter(|warp| warp.alive != lanes::ALL) {
-                let exited = common.clock.release(warp.index, !warp.alive, history);
-                view = history.join(view, exited);
-            }
-        }
-        self.barrier = ClusterBarrier { is_in_use: false, arriving: View::EMPTY, opened: view };
-        for Block { warps, common } in &mut self.blocks {
-            for warp in warps {
-                let woken = warp.wake(Wait::Cluster);
-                warp.cluster_opened = std::mem::take(&mut warp.cluster_arrived) & !woken;
-                if check {
-                    common.clock.acquire(warp.index, woken, view, history);
-                }
-            }
-        }
-        true
     }
 
     fn warps(&self) -> impl Iterator<Item = (u32, &Warp)> {

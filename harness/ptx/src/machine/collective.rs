@@ -4,7 +4,7 @@ use super::turn::Turn;
 use super::warp::{Group, Wait};
 use crate::check::Taint;
 use crate::lanes::{self, ALL, Lanes, Mask, ballot};
-use crate::program::{Action, Collective, Exchange, Shuffle, Vote};
+use crate::program::{Action, Collective, Exchange, Route, Vote};
 use crate::report::{AccessKind, HazardKind, Space};
 use crate::simd;
 
@@ -118,7 +118,11 @@ impl<'a> Turn<'_, 'a> {
             },
             high: *registers.read(collective.value.high),
             ayes: registers.test(collective.input) & lanes,
-            taint: taints.get(collective.value.low).or(taints.get(collective.input)).within(lanes),
+            taint: if taints.any() {
+                taints.get(collective.value.low).or(taints.get(collective.input)).within(lanes)
+            } else {
+                Taint::NONE
+            },
         }
     }
 
@@ -135,12 +139,17 @@ impl<'a> Turn<'_, 'a> {
         let (result, flag) = match collective.exchange {
             Exchange::Nothing => return,
             Exchange::Shuffle(mode) => {
-                let [lane, bounds] = collective.selectors.map(|slot| self.warp.registers.read(slot));
-                let (sources, in_range) = sources(mode, lane, bounds);
+                let Route { sources, in_range } = match &collective.route {
+                    Some(route) => *route,
+                    None => {
+                        let [lane, bounds] = collective.selectors;
+                        mode.route(self.warp.registers.read(lane), self.warp.registers.read(bounds))
+                    }
+                };
                 if taint.lanes != 0 {
                     taint.lanes = ballot(|lane| lanes::has(offers.taint.lanes, sources[lane] as usize));
                 }
-                (Lanes::from_fn(|lane| offers.low[sources[lane] as usize]), in_range)
+                (offers.low.permuted(&sources), in_range)
             }
             Exchange::Vote(vote) => (
                 Lanes::splat(offers.ayes),
@@ -173,24 +182,4 @@ impl<'a> Turn<'_, 'a> {
             self.warp.taints.set(collective.flag, if is_shuffle { Taint::NONE } else { taint }, lanes);
         }
     }
-}
-
-/// The lane that each lane of a shuffle reads, and the lanes whose source is in range. The rest read their own.
-#[inline(always)]
-fn sources(mode: Shuffle, lane_operand: &Lanes, bounds: &Lanes) -> (Lanes, Mask) {
-    let segment = |lane: usize| bounds[lane] >> 8 & 31;
-    let base = |lane: usize| lane as u32 & segment(lane);
-    let limit = |lane: usize| (base(lane) | bounds[lane] & 31 & !segment(lane)) as i32;
-    let by = |lane: usize| lane_operand[lane] & 31;
-    let wanted = match mode {
-        Shuffle::Up => Lanes::from_fn(|lane| (lane as u32).wrapping_sub(by(lane))),
-        Shuffle::Down => Lanes::from_fn(|lane| lane as u32 + by(lane)),
-        Shuffle::Butterfly => Lanes::from_fn(|lane| lane as u32 ^ by(lane)),
-        Shuffle::Index => Lanes::from_fn(|lane| base(lane) | by(lane) & !segment(lane)),
-    };
-    let in_range = match mode {
-        Shuffle::Up => ballot(|lane| wanted[lane] as i32 >= limit(lane)),
-        _ => ballot(|lane| wanted[lane] as i32 <= limit(lane)),
-    };
-    (Lanes::select(in_range, &wanted, &Lanes::from_fn(|lane| lane as u32)), in_range)
 }

@@ -61,6 +61,7 @@ impl Machine {
             uniforms: uniforms.collect(),
             params,
             buffers: vec![BufferUse::default(); memory.buffers.len()],
+            latest_buffers: vec![0; program.sites.len()],
             memory,
             detector: &mut self.detector,
             copied_taint: HashMap::new(),
@@ -69,6 +70,7 @@ impl Machine {
             observer: Observer::new(program, options.observe),
             counts: Counts::default(),
             approximate: false,
+            races_incomplete: false,
             progress: 1,
             global_progress: 0,
         };
@@ -83,6 +85,7 @@ impl Machine {
             counts: run.counts,
             coverage: run.observer.map(|observer| observer.finish(program)).unwrap_or_default(),
             approximate: run.approximate,
+            races_incomplete: run.races_incomplete || options.check && run.detector.history.is_full(),
         }
     }
 }

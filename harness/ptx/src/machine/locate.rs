@@ -1,5 +1,6 @@
 //! From a warp's addresses to offsets in allocations.
 
+use super::batch::{Batch, Request, Shape};
 use super::log::Event;
 use super::run::Staging;
 use super::turn::Turn;
@@ -8,79 +9,6 @@ use crate::lanes::{self, ALL, Lanes, Mask, WARP, ballot};
 use crate::memory::Region;
 use crate::program::{Address, Value, window};
 use crate::report::{HazardKind, Space};
-
-/// One access by a warp, of which some lanes are still to be served.
-#[derive(Clone)]
-pub struct Request {
-    pub site: u32,
-    /// Generic addresses.
-    low: Lanes,
-    high: Lanes,
-    /// Where the instruction names global memory, the windows of other spaces are not mapped.
-    is_global: bool,
-    /// For each lane.
-    pub bytes: usize,
-    pub lanes: Mask,
-}
-
-impl Request {
-    #[inline(always)]
-    pub fn address(&self, lane: usize) -> u64 {
-        u64::join(self.low[lane], self.high[lane])
-    }
-}
-
-/// The lanes of a request that fall in one allocation.
-pub struct Batch {
-    pub space: Space,
-    /// Of the buffer, or of the block in its cluster.
-    index: usize,
-    /// The address, in its own space, of offset 0.
-    base: u64,
-    pub lanes: Mask,
-    /// Lanes that take no part repeat the last that does, so that every offset is valid.
-    pub offsets: Lanes,
-}
-
-impl Batch {
-    #[inline(always)]
-    pub fn offset(&self, lane: usize) -> usize {
-        self.offsets[lane] as usize
-    }
-
-    pub fn address(&self, offset: usize) -> u64 {
-        self.base.wrapping_add(offset as u64)
-    }
-
-    #[inline(always)]
-    pub fn is_uniform(&self) -> bool {
-        self.offsets.matches(|_| self.offsets[0])
-    }
-
-    /// Whether the whole warp takes part, and each lane follows on from the one before.
-    #[inline(always)]
-    pub fn is_contiguous(&self, bytes: usize) -> bool {
-        self.lanes == ALL && self.offsets.matches(|lane| self.offsets[0].wrapping_add((lane * bytes) as u32))
-    }
-
-    /// How many 32-byte sectors it touches.
-    #[inline(always)]
-    fn sectors(&self) -> u32 {
-        let sectors = Lanes::from_fn(|lane| self.offsets[lane].wrapping_add(self.base as u32) >> 5);
-        let mut next = sectors;
-        next.0[..WARP - 1].copy_from_slice(&sectors.0[1..]);
-        if ballot(|lane| next[lane] < sectors[lane]) == 0 {
-            return ballot(|lane| next[lane] != sectors[lane]).count_ones() + 1;
-        }
-        let (mut rest, mut count) = (self.lanes, 0);
-        while rest != 0 {
-            let sector = sectors[lanes::first(rest)];
-            rest &= ballot(|lane| sectors[lane] != sector);
-            count += 1;
-        }
-        count
-    }
-}
 
 /// What serving a batch needs, borrowed apart.
 pub struct Opened<'t> {
@@ -124,11 +52,11 @@ impl Turn<'_, '_> {
             });
             let lanes = if len < request.bytes { 0 } else { request.lanes & fits };
             if !lanes::has(lanes, lane) {
-                self.reject(request, space, lane);
+                self.reject(request);
                 continue;
             }
             request.lanes &= !lanes;
-            let mut batch = Batch { space, index, base: start, lanes, offsets };
+            let mut batch = Batch { space, index, base: start, lanes, offsets, shape: Shape::Scattered };
             if space != Space::Global {
                 batch.base = start_low.into();
             }
@@ -141,8 +69,10 @@ impl Turn<'_, '_> {
                 let last = Lanes::splat(batch.offsets[lanes.ilog2() as usize]);
                 batch.offsets = Lanes::select(lanes, &batch.offsets, &last);
             }
+            batch.shape = Shape::of(&batch.offsets, lanes, request.bytes);
             if space == Space::Global {
-                self.run.counts.global_sectors += u64::from(batch.sectors());
+                self.run.latest_buffers[request.site as usize] = index as u32;
+                self.run.counts.global_sectors += u64::from(batch.sectors(request.bytes));
             }
             return Some(batch);
         }
@@ -155,13 +85,13 @@ impl Turn<'_, '_> {
         let (low, high) = (request.low[lane], request.high[lane]);
         let space = if request.is_global { Space::Global } else { window::space(high) };
         let (index, start, len) = match space {
-            Space::Global => match self.run.memory.locate(request.address(lane), 1) {
-                Ok((index, _)) => {
-                    let buffer = &self.run.memory.buffers[index];
-                    (index, buffer.address, buffer.region.len)
-                }
-                Err(_) => (0, 0, 0),
-            },
+            Space::Global => {
+                let (buffers, address) = (&self.run.memory.buffers, request.address(lane));
+                let holds = |index: &usize| buffers.get(*index).is_some_and(|buffer| buffer.holds(address));
+                let latest = Some(self.run.latest_buffers[request.site as usize] as usize).filter(holds);
+                let index = latest.or_else(|| Some(self.run.memory.locate(address, 1).ok()?.0));
+                index.map_or((0, 0, 0), |index| (index, buffers[index].address, buffers[index].region.len))
+            }
             Space::Shared => {
                 let rank =
                     (low >> window::RANK_SHIFT).checked_sub(1).map_or(self.block.rank, |rank| rank as usize);
@@ -174,14 +104,26 @@ impl Turn<'_, '_> {
         (space, index, start, len)
     }
 
+    /// Reports the request's first lane, and takes it off with all others that go wrong in the same way.
     #[cold]
-    fn reject(&mut self, request: &mut Request, space: Space, lane: usize) {
-        request.lanes &= !(1 << lane);
+    fn reject(&mut self, request: &mut Request) {
+        let verdict = |lane| {
+            let (space, _, start, len) = self.allocation(request, lane);
+            let (address, bytes) = (request.address(lane), request.bytes as u64);
+            let room = (len as u64).saturating_sub(address.wrapping_sub(start));
+            let kind = if room > 0 && !address.is_multiple_of(bytes) {
+                Some(HazardKind::Misaligned)
+            } else {
+                (room < bytes).then_some(HazardKind::Stray)
+            };
+            (kind, space)
+        };
+        let lane = lanes::first(request.lanes);
+        let (kind, space) = verdict(lane);
+        let alike = lanes::each(request.lanes).filter(|&other| verdict(other) == (kind, space));
+        request.lanes &= !alike.fold(0, |lanes, lane| lanes | 1 << lane);
         let address = if space == Space::Global { request.address(lane) } else { request.low[lane].into() };
-        let is_aligned = address.is_multiple_of(request.bytes as u64);
-        let is_mapped = space != Space::Global || self.run.memory.buffer_at(address).is_some();
-        let kind = if is_mapped && !is_aligned { HazardKind::Misaligned } else { HazardKind::Stray };
-        self.hazard(kind, request.site, space, address, lane);
+        self.hazard(kind.expect("the lane does not fit"), request.site, space, address, lane);
     }
 
     pub fn hazard(&mut self, kind: HazardKind, site: u32, space: Space, address: u64, lane: usize) {

@@ -1,6 +1,6 @@
 //! Collects hazards, one for each place.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use crate::program::Program;
 use crate::report::{Access, AccessKind, Fault, FaultKind, Hazard, HazardKind, Space, Thread};
@@ -25,13 +25,13 @@ pub struct Log<'a> {
     program: &'a Program,
     places: HashSet<(HazardKind, Space, [Place; 2])>,
     /// For each site that has loaded unwritten memory, the latest time that it did.
-    unwritten: HashMap<u32, (Space, u64, Event)>,
+    unwritten: Vec<Option<(Space, u64, Event)>>,
     pub hazards: Vec<Hazard>,
 }
 
 impl<'a> Log<'a> {
     pub fn new(program: &'a Program) -> Self {
-        Self { program, places: HashSet::new(), unwritten: HashMap::new(), hazards: Vec::new() }
+        Self { program, places: HashSet::new(), unwritten: Vec::new(), hazards: Vec::new() }
     }
 
     fn location(&self, pc: u32) -> &'a Location {
@@ -74,12 +74,13 @@ impl<'a> Log<'a> {
     }
 
     pub fn loaded_unwritten(&mut self, site: u32, space: Space, address: u64, event: Event) {
-        self.unwritten.insert(site, (space, address, event));
+        self.unwritten.resize(self.program.sites.len(), None);
+        self.unwritten[site as usize] = Some((space, address, event));
     }
 
     /// The instruction at `pc` has used what the site `origin` loaded.
     pub fn used_unwritten(&mut self, origin: u32, pc: u32) {
-        let (space, address, load) = self.unwritten[&origin];
+        let (space, address, load) = self.unwritten[origin as usize].expect("a taint comes from a load");
         let used_at = self.location(pc);
         if self.hazard(HazardKind::Unwritten, space, address, load, None)
             && let Some(hazard) = self.hazards.last_mut()

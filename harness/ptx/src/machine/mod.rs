@@ -5,13 +5,15 @@
 //! | `geometry`, `order` | The launch's shape, and who goes next |
 //! | `grid`, `cluster`, `block`, `warp` | The state and the scheduling of each level |
 //! | `turn` | The interpreter's loop |
-//! | `locate`, `transfer`, `movement`, `staged`, `strong` | Instructions that touch memory |
-//! | `barrier`, `collective`, `special` | Instructions that involve other threads |
+//! | `batch`, `locate`, `transfer`, `movement`, `staged`, `strong` | Instructions that touch memory |
+//! | `barrier`, `cluster_barrier`, `collective`, `special` | Instructions that involve other threads |
 //! | `run`, `log`, `observer` | What a whole launch shares, and what it reports |
 
 mod barrier;
+mod batch;
 mod block;
 mod cluster;
+mod cluster_barrier;
 mod collective;
 mod geometry;
 mod grid;

@@ -1,8 +1,8 @@
 //! The inner loops of loads and stores, with a fast one for each common shape of access.
 
-use super::locate::Batch;
+use super::batch::{Batch, Shape};
 use crate::check::Watch;
-use crate::lanes::{self, Lanes, WARP};
+use crate::lanes::{self, Lanes, Mask, WARP};
 use crate::memory::{Region, WRITTEN};
 
 /// Expands the call once for each usual vector of words, so that its loops have constant lengths.
@@ -18,7 +18,7 @@ macro_rules! by_vector {
 }
 
 /// Reads the batch into `pieces`, whose other lanes are lost unless it `merges`. Returns whether any of it
-/// may be unwritten, which is exact enough only under a watch.
+/// may be unwritten, under a watch.
 #[inline(always)]
 pub fn gather(
     region: &Region,
@@ -45,21 +45,21 @@ fn gather_words<const N: usize>(
     pieces: &mut [Lanes],
 ) -> bool {
     let (pieces, poison, start) = (&mut pieces[..N], region.poison, batch.offset(0) / 4);
+    let watched = watch.is_some();
     let is_written = |word: usize, words: usize| {
         region.flags[word..][..words].iter().fold(WRITTEN, |all, flags| all & flags) == WRITTEN
     };
-    if batch.is_uniform() {
+    if batch.shape == Shape::Uniform {
         for (piece, word) in pieces.iter_mut().zip(&region.words[start..][..N]) {
             *piece = Lanes::splat(word ^ poison);
         }
         if let Some(mut watch) = watch {
-            // Shadow memory keeps two readers, so the lanes between these would leave no trace.
             watch.read(4 * start, 4, N, |_| lanes::first(batch.lanes));
             watch.read(4 * start, 4, N, |_| batch.lanes.ilog2() as usize);
         }
-        return !is_written(start, N);
+        return watched && !is_written(start, N);
     }
-    if batch.is_contiguous(4 * N) {
+    if batch.shape == Shape::Contiguous {
         let words = &region.words[start..][..N * WARP];
         for (index, piece) in pieces.iter_mut().enumerate() {
             *piece = Lanes::from_fn(|lane| words[lane * N + index] ^ poison);
@@ -73,7 +73,7 @@ fn gather_words<const N: usize>(
                 watch.read(4 * (start + head), 4, N * WARP - head, |word| (head + word) / N);
             }
         }
-        return !is_written(start, N * WARP);
+        return watched && !is_written(start, N * WARP);
     }
     let mut all_written = true;
     for lane in lanes::each(batch.lanes) {
@@ -83,13 +83,12 @@ fn gather_words<const N: usize>(
         }
     }
     if let Some(mut watch) = watch {
-        for lane in lanes::each(batch.lanes) {
+        for lane in lanes::each(ends_of_repeats(batch, &[])) {
             watch.read(batch.offset(lane), 4, N, |_| lane);
             all_written &= is_written(batch.offset(lane) / 4, N);
         }
-        return !all_written;
     }
-    true
+    !all_written
 }
 
 #[inline(always)]
@@ -141,7 +140,7 @@ fn scatter_words<const N: usize>(
     pieces: &[Lanes],
 ) {
     let (pieces, poison) = (&pieces[..N], region.poison);
-    if batch.is_contiguous(4 * N) {
+    if batch.shape == Shape::Contiguous {
         let mut new = [[0; N]; WARP];
         for (lane, vector) in new.iter_mut().enumerate() {
             *vector = std::array::from_fn(|index| pieces[index][lane] ^ poison);
@@ -168,7 +167,7 @@ fn scatter_words<const N: usize>(
         flags.fill(WRITTEN);
         return;
     }
-    for lane in lanes::each(batch.lanes) {
+    for lane in lanes::each(ends_of_repeats(batch, pieces)) {
         let new: [u32; N] = std::array::from_fn(|index| pieces[index][lane] ^ poison);
         let start = batch.offset(lane) / 4;
         let (words, flags) = (&mut region.words[start..][..N], &mut region.flags[start..][..N]);
@@ -209,4 +208,17 @@ fn scatter_pieces(
             region.set(offset, bytes, piece[lane]);
         }
     }
+}
+
+/// Of neighbouring lanes with one address and one value, the first and the last. Shadow memory keeps two
+/// accesses, so those between would leave no trace.
+#[inline(always)]
+fn ends_of_repeats(batch: &Batch, values: &[Lanes]) -> Mask {
+    let mut repeats = batch.lanes & batch.lanes >> 1 & batch.offsets.equals_next();
+    if repeats != 0 {
+        for piece in values {
+            repeats &= piece.equals_next();
+        }
+    }
+    batch.lanes & !(repeats & repeats << 1)
 }

@@ -40,7 +40,7 @@ impl Order {
 
     pub fn pace(&mut self) -> Pace {
         match self.schedule {
-            Schedule::Even => Pace { quantum: 1 << 12, in_phases: true },
+            Schedule::Even => Pace { quantum: 1 << 10, in_phases: true },
             Schedule::Reversed => Pace { quantum: 1 << 20, in_phases: false },
             Schedule::Seeded(_) => Pace { quantum: 1 << self.random(16).unwrap_or(0), in_phases: false },
         }

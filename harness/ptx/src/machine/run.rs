@@ -24,6 +24,8 @@ pub struct Run<'a> {
     pub memory: &'a mut Memory,
     /// One for each buffer.
     pub buffers: Vec<BufferUse>,
+    /// For each site, the buffer that it last touched, and will most likely touch next.
+    pub latest_buffers: Vec<u32>,
     pub detector: &'a mut Detector,
     /// For unwritten values that were stored, the load that they came from.
     pub copied_taint: HashMap<(Space, usize), u32>,
@@ -32,6 +34,7 @@ pub struct Run<'a> {
     pub observer: Option<Observer>,
     pub counts: Counts,
     pub approximate: bool,
+    pub races_incomplete: bool,
     /// Rises with every store and barrier. While it stands still, a spinning warp can learn nothing new.
     pub progress: u64,
     /// Rises with every store to global memory.

@@ -1,6 +1,6 @@
 //! Transfers that do more than fill registers: matrices, and asynchronous copies.
 
-use super::locate::Request;
+use super::batch::Request;
 use super::run::Staging;
 use super::turn::Turn;
 use crate::check::Taint;
@@ -12,6 +12,9 @@ use crate::simd;
 /// `4r + c` holds word `c` of that row.
 const ROW_WORDS: usize = 4;
 const ROWS: usize = 8;
+
+/// A kernel that never waits must not queue them without end.
+const MAX_PENDING: usize = 1 << 10;
 
 /// A copy reads when it starts and writes when it is awaited, so a missing wait shows.
 #[derive(Default)]
@@ -98,6 +101,9 @@ impl Turn<'_, '_> {
     }
 
     pub fn start_copy(&mut self, copy: &AsyncCopy, active: Mask) {
+        if self.warp.copies.pending.len() >= MAX_PENDING {
+            self.await_copies(None, ALL);
+        }
         let sizes = *self.warp.registers.read(copy.source_bytes);
         let whole = active & ballot(|lane| sizes[lane] as usize >= copy.bytes);
         let mut values = Staging::default();

@@ -1,6 +1,7 @@
 //! Atomics, and the order that strong accesses give.
 
-use super::locate::{Batch, Opened};
+use super::batch::Batch;
+use super::locate::Opened;
 use super::turn::Turn;
 use crate::check::{Publication, Taint};
 use crate::lanes::{self, Lanes, Mask};
@@ -22,7 +23,11 @@ impl Turn<'_, '_> {
                 let mut request = self.request(atomic.site, &atomic.address, atomic.bytes, active);
                 while let Some(mut batch) = self.next_batch(&mut request) {
                     if self.drop_forbidden(&mut batch, &request) {
-                        changed |= self.update(atomic, &batch, &mut old);
+                        changed |= match atomic.bytes {
+                            2 => self.update(atomic, &batch, &mut old, 2, 1),
+                            4 => self.update(atomic, &batch, &mut old, 4, 1),
+                            _ => self.update(atomic, &batch, &mut old, 4, 2),
+                        };
                     }
                 }
                 self.warp.registers.put::<u64>(atomic.result, &old, active);
@@ -37,11 +42,18 @@ impl Turn<'_, '_> {
             && self.warp.polls.is_spinning([pc, address as u32, old[0][lane]])
     }
 
-    /// Returns whether memory changed.
+    /// Updates `count` pieces of `bytes` each, and returns whether memory changed.
     #[inline(always)]
-    fn update(&mut self, atomic: &Atomic, batch: &Batch, old: &mut [Lanes; 2]) -> bool {
+    fn update(
+        &mut self,
+        atomic: &Atomic,
+        batch: &Batch,
+        old: &mut [Lanes; 2],
+        bytes: usize,
+        count: usize,
+    ) -> bool {
         let (check, is_global) = (self.run.options.check, batch.space == Space::Global);
-        let (bytes, count) = (atomic.bytes.min(4), atomic.bytes.div_ceil(4));
+
         if check {
             self.check_written(atomic, batch);
             self.observe(batch, atomic.site);
@@ -51,12 +63,17 @@ impl Turn<'_, '_> {
             atomic.operands.map(|operand| [*registers.read(operand.low), *registers.read(operand.high)]);
         let Opened { region, mut watch, .. } = self.open(batch, atomic.site);
         let mut changed = false;
+
         for lane in lanes::each(batch.lanes) {
             let offset = batch.offset(lane);
             (old[0][lane], old[1][lane]) =
                 (region.get(offset, bytes), if count == 2 { region.get(offset + 4, 4) } else { 0 });
             let value = |halves: &[Lanes; 2]| u64::join(halves[0][lane], halves[1][lane]);
-            let new = (atomic.update)(value(old), [value(&a), value(&b)], is_global);
+            let new = if atomic.is_integer_sum {
+                value(old).wrapping_add(value(&a))
+            } else {
+                (atomic.update)(value(old), [value(&a), value(&b)], is_global)
+            };
             for piece in 0..count {
                 let (offset, new) = (offset + 4 * piece, (new >> (32 * piece)) as u32);
                 let changes = !region.holds(offset, bytes, new);
@@ -96,7 +113,7 @@ impl Turn<'_, '_> {
     /// The lanes of a strong read learn what was released at their addresses.
     #[inline(never)]
     pub fn observe(&mut self, batch: &Batch, site: u32) {
-        if self.run.detector.history.published.is_empty() {
+        if !self.run.detector.history.has_published(batch.space == Space::Shared) {
             return;
         }
         for lane in lanes::each(batch.lanes) {
@@ -113,7 +130,9 @@ impl Turn<'_, '_> {
         let Semantics { order, scope } = self.semantics(site);
         let (clock, history) = (&mut self.block.clock, &mut self.run.detector.history);
         let released = order.release.then(|| clock.release(self.warp.index, batch.lanes, history));
-        if history.is_empty() {
+        // A fence before the block's last barrier gives it nothing that the barrier did not.
+        let stays_in_block = batch.space == Space::Shared && clock.cluster.len() == 1;
+        if history.is_empty() || stays_in_block && released.is_none() && !clock.is_informed(self.warp.index) {
             return;
         }
         let continues = self.run.program.sites[site as usize].kind == AccessKind::Atomic;

@@ -1,6 +1,7 @@
 //! Loads and stores. Values pass through the run's staging area, a piece of each lane at a time.
 
-use super::locate::{Batch, Opened, Request};
+use super::batch::{Batch, Request, Shape};
+use super::locate::Opened;
 use super::movement::{gather, scatter};
 use super::turn::Turn;
 use crate::check::Taint;
@@ -92,7 +93,7 @@ impl Turn<'_, '_> {
                 self.run.counts.global_bytes_read +=
                     (request.bytes * batch.lanes.count_ones() as usize) as u64;
             }
-            if check && may_be_blank {
+            if check && (may_be_blank || batch.space == Space::Local) {
                 self.taint_blanks(&batch, request.site, piece_bytes, count);
             }
             if check && is_strong {
@@ -175,7 +176,7 @@ impl Turn<'_, '_> {
                 batch.address(batch.offset(lane)),
                 lane,
             );
-            batch.lanes &= !forbidden;
+            (batch.lanes, batch.shape) = (batch.lanes & !forbidden, Shape::Scattered);
         }
         batch.lanes != 0
     }

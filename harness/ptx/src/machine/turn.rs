@@ -1,14 +1,14 @@
 //! The interpreter's loop: one warp runs until it waits, exits or gives way.
 
 use super::block::{Common, SharedMemory};
-use super::cluster::ClusterBarrier;
+use super::cluster_barrier::ClusterBarrier;
 use super::log::Event;
 use super::order::Pace;
 use super::run::Run;
 use super::warp::{Group, Wait, Warp};
 use crate::check::Taint;
 use crate::lanes::{self, Mask, WARP};
-use crate::program::{Action, Cell, Instruction, Slot};
+use crate::program::{Action, Cell, Instruction, Predicate, Slot};
 use crate::report::{AccessKind, Fault, FaultKind, Space};
 
 /// Why a turn ended.
@@ -26,7 +26,7 @@ pub struct Turn<'t, 'a> {
     pub block: &'t mut Common,
     /// Of each block of the cluster.
     pub shared: &'t mut [SharedMemory],
-    cluster: &'t mut ClusterBarrier,
+    pub cluster: &'t mut ClusterBarrier,
     /// Whether the running group is less than the whole warp.
     pub is_diverged: bool,
     /// Whether this turn has stored, or has loaded.
@@ -57,81 +57,93 @@ impl<'t, 'a> Turn<'t, 'a> {
         if self.warp.ready.is_empty() {
             self.warp.wake(Wait::Spin);
         }
-        let (code, deadline) = (&self.run.program.instructions[..], self.block.instructions + pace.quantum);
-        while let Some(Group { mut pc, lanes }) = self.warp.ready.pop() {
-            self.is_diverged = lanes != self.warp.alive;
-            // Where this group reaches another, and the two merge.
-            let meeting = self.warp.ready.last().map_or(code.len() as u32, |group| group.pc);
-            let pause = loop {
-                pc = self.compute(pc, meeting, lanes);
-                if pc >= meeting {
-                    self.warp.resume(pc, lanes);
-                    break None;
-                }
-                let instruction = &code[pc as usize];
-                let is_late = self.block.instructions >= deadline;
-                if self.gives_way(&instruction.action, pace, is_late) {
-                    self.warp.resume(pc, lanes);
-                    break Some(Pause::Yielded);
-                }
-                match self.step(pc, instruction, lanes)? {
-                    Next::Proceed(going) if going == lanes => pc += 1,
-                    Next::Proceed(going) => {
-                        self.warp.resume(pc + 1, going);
-                        break is_late.then_some(Pause::Yielded);
-                    }
-                    Next::Jump(target) if is_late && target <= pc => {
-                        self.warp.resume(target, lanes);
-                        break Some(Pause::Yielded);
-                    }
-                    Next::Jump(target) => pc = target,
-                    Next::Spin => {
-                        self.warp.park(pc, lanes, Wait::Spin);
-                        self.warp.spun(self.run.progress);
-                        break Some(Pause::Spinning);
-                    }
-                }
-            };
-            if let Some(pause) = pause {
+        let deadline = self.block.instructions + pace.quantum;
+        while let Some(group) = self.warp.ready.pop() {
+            let before = self.block.instructions;
+            let pause = self.advance(group, pace, deadline);
+            let instructions = self.block.instructions - before;
+            self.run.counts.warp_instructions += instructions;
+            self.run.counts.thread_instructions += instructions * u64::from(group.lanes.count_ones());
+            if let Some(pause) = pause? {
                 return Ok(pause);
             }
         }
         Ok(Pause::Blocked)
     }
 
-    /// Runs arithmetic from `start`, and returns where it ends. Most of a launch's time is spent here.
+    /// Runs a group until it splits, waits or meets another, or until the turn ends.
     #[inline(always)]
-    fn compute(&mut self, start: u32, end: u32, lanes: Mask) -> u32 {
-        let program = self.run.program;
+    fn advance(
+        &mut self,
+        Group { mut pc, lanes }: Group,
+        pace: Pace,
+        deadline: u64,
+    ) -> Result<Option<Pause>, Box<Fault>> {
+        let code = &self.run.program.instructions[..];
+        let code = self.warp.ready.last().map_or(code, |next| &code[..next.pc as usize]);
+        self.is_diverged = lanes != self.warp.alive;
+        loop {
+            let start = pc;
+            pc = if self.warp.taints.any() || self.run.observer.is_some() {
+                self.compute::<true>(code, pc, lanes)
+            } else {
+                self.compute::<false>(code, pc, lanes)
+            };
+            self.block.instructions += u64::from(pc - start);
+            let is_late = self.block.instructions >= deadline;
+            let Some(instruction) = code.get(pc as usize) else {
+                self.warp.resume(pc, lanes);
+                return Ok(None);
+            };
+            if self.gives_way(&instruction.action, pace, is_late) {
+                self.warp.resume(pc, lanes);
+                return Ok(Some(Pause::Yielded));
+            }
+            self.block.instructions += 1;
+            match self.step(pc, instruction, lanes)? {
+                Next::Proceed(going) if going == lanes => pc += 1,
+                Next::Proceed(going) => {
+                    self.warp.resume(pc + 1, going);
+                    return Ok(is_late.then_some(Pause::Yielded));
+                }
+                Next::Jump(target) if is_late && target <= pc => {
+                    self.warp.resume(target, lanes);
+                    return Ok(Some(Pause::Yielded));
+                }
+                Next::Jump(target) => pc = target,
+                Next::Spin => {
+                    self.warp.park(pc, lanes, Wait::Spin);
+                    self.warp.spun(self.run.progress);
+                    return Ok(Some(Pause::Spinning));
+                }
+            }
+        }
+    }
+
+    /// Runs arithmetic from `pc`, and returns where it ends. Most of a launch's time is spent here.
+    #[inline(always)]
+    fn compute<const WATCHED: bool>(&mut self, code: &[Instruction], mut pc: u32, lanes: Mask) -> u32 {
+        let notes = &self.run.program.notes;
         let Warp { registers, taints, .. } = self.warp;
-        let is_watched = taints.any() || self.run.observer.is_some();
-        let (mut pc, mut approximate) = (start, false);
-        for instruction in program.instructions.get(start as usize..end as usize).unwrap_or_default() {
-            let Action::Compute(compute) = &instruction.action else { break };
-            let active = lanes & registers.test(instruction.guard);
-            if is_watched && taints.any() {
-                taints.follow(&program.notes[pc as usize].flow, instruction.guard, registers, lanes);
+        while let Some(Instruction { guard, action: Action::Compute(compute), is_approximate }) =
+            code.get(pc as usize)
+        {
+            let active = if *guard == Predicate::TRUE { lanes } else { lanes & registers.test(*guard) };
+            if WATCHED && taints.any() {
+                taints.follow(&notes[pc as usize].flow, *guard, registers, lanes);
             }
             if active != 0 {
-                approximate |= instruction.is_approximate;
+                if *is_approximate {
+                    self.run.approximate = true;
+                }
                 compute(registers, active);
             }
-            if is_watched && let Some(observer) = &mut self.run.observer {
-                observer.record(pc, &program.notes[pc as usize].probe, registers, lanes, active);
+            if WATCHED && let Some(observer) = &mut self.run.observer {
+                observer.record(pc, &notes[pc as usize].probe, registers, lanes, active);
             }
             pc += 1;
         }
-        self.run.approximate |= approximate;
-        self.count(pc - start, lanes);
         pc
-    }
-
-    #[inline(always)]
-    fn count(&mut self, instructions: u32, lanes: Mask) {
-        let width = if lanes == lanes::ALL { WARP as u32 } else { lanes.count_ones() };
-        self.block.instructions += u64::from(instructions);
-        self.run.counts.warp_instructions += u64::from(instructions);
-        self.run.counts.thread_instructions += u64::from(instructions) * u64::from(width);
     }
 
     /// Whether the turn ends before this access. Its guard has no say, so that warps stay in step.
@@ -152,7 +164,7 @@ impl<'t, 'a> Turn<'t, 'a> {
     #[inline(always)]
     fn step(&mut self, pc: u32, instruction: &Instruction, lanes: Mask) -> Result<Next, Box<Fault>> {
         let active = lanes & self.warp.registers.test(instruction.guard);
-        self.count(1, lanes);
+
         self.consume(instruction.guard, lanes, pc);
         if let Some(observer) = &mut self.run.observer {
             observer.record(
@@ -188,7 +200,7 @@ impl<'t, 'a> Turn<'t, 'a> {
             }
             Action::Fence(_) => {}
             Action::Barrier(barrier) => going = self.arrive(pc, barrier, active),
-            Action::ClusterArrive { release } => self.cluster_arrive(*release, active),
+            Action::ClusterArrive { release } => self.cluster_arrive(pc, *release, active),
             Action::ClusterWait => going = self.cluster_wait(pc, active),
             Action::Collective(collective) => going = self.collective(pc, collective, active),
         }
@@ -223,37 +235,6 @@ impl<'t, 'a> Turn<'t, 'a> {
         self.await_copies(None, active);
         self.warp.alive &= !active;
         self.finish_collectives();
-    }
-
-    fn cluster_arrive(&mut self, release: bool, active: Mask) {
-        self.warp.cluster_arrived |= active;
-        self.cluster.is_in_use = true;
-        if self.run.options.check {
-            let (clock, history, warp) =
-                (&mut self.block.clock, &mut self.run.detector.history, self.warp.index);
-            let view = if release {
-                clock.release(warp, active, history)
-            } else {
-                clock.fenced(warp, active, history)
-            };
-            self.cluster.arriving = history.join(self.cluster.arriving, view);
-        }
-    }
-
-    /// Returns the lanes for which the barrier has already opened.
-    fn cluster_wait(&mut self, pc: u32, active: Mask) -> Mask {
-        let going = active & self.warp.cluster_opened;
-        self.warp.cluster_opened &= !going;
-        self.warp.park(pc, active & !going, Wait::Cluster);
-        if self.run.options.check {
-            self.block.clock.acquire(
-                self.warp.index,
-                going,
-                self.cluster.opened,
-                &mut self.run.detector.history,
-            );
-        }
-        going
     }
 
     #[inline(always)]

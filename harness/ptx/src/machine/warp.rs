@@ -28,6 +28,16 @@ pub enum Wait {
     Spin,
 }
 
+/// Where a warp's lanes stand with the cluster's barrier.
+#[derive(Clone, Copy, Default)]
+pub struct Arrivals {
+    pub arrived: Mask,
+    /// Those that wait straight after arriving, so that their release can be made when the barrier opens.
+    pub deferred: Mask,
+    /// Those for which it has opened, and which have not waited yet.
+    pub opened: Mask,
+}
+
 #[derive(Default)]
 pub struct Warp {
     pub index: usize,
@@ -39,9 +49,7 @@ pub struct Warp {
     pub ready: Vec<Group>,
     /// Each at the instruction that it waits in.
     pub waiting: Vec<(Group, Wait)>,
-    /// The lanes that have arrived at the cluster's barrier, and those for which it has opened.
-    pub cluster_arrived: Mask,
-    pub cluster_opened: Mask,
+    pub cluster: Arrivals,
     pub copies: Copies,
     pub polls: Polls,
 }
@@ -62,7 +70,7 @@ impl Warp {
         self.ready.push(Group { pc: 0, lanes: alive });
         self.waiting.clear();
         self.copies.reset();
-        (self.index, self.alive, self.cluster_arrived, self.cluster_opened) = (index, alive, 0, 0);
+        (self.index, self.alive, self.cluster) = (index, alive, Arrivals::default());
         self.polls = Polls::default();
     }
 
@@ -107,9 +115,11 @@ impl Warp {
         !self.ready.is_empty() || self.waiting_for(Wait::Spin).next().is_some()
     }
 
-    /// A group that has not exited, to name in a fault.
+    /// The group to name in a fault. One that waits at a barrier only waits for the others.
     pub fn whereabouts(&self) -> Option<Group> {
-        self.ready.last().copied().or(self.waiting.first().map(|&(group, _)| group))
+        let waiting =
+            self.waiting.iter().min_by_key(|(_, wait)| matches!(wait, Wait::Barrier(_) | Wait::Cluster));
+        self.ready.last().copied().or(waiting.map(|&(group, _)| group))
     }
 
     /// Notes that the warp has stepped aside from a poll. If its whole state comes round again with no

@@ -22,6 +22,13 @@ pub(crate) struct Buffer {
     pub region: Region,
 }
 
+impl Buffer {
+    #[inline(always)]
+    pub fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.region.len as u64
+    }
+}
+
 /// Global memory: buffers that know which of their bytes have been written.
 #[derive(Clone, Debug)]
 pub struct Memory {

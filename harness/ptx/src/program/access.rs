@@ -78,6 +78,8 @@ pub struct Atomic {
     pub result: Pair,
     pub operands: [Pair; 2],
     pub update: Update,
+    /// Histograms make these hot, so the machine adds without calling `update`.
+    pub is_integer_sum: bool,
     /// Whether the new value owes nothing to the old.
     pub is_exchange: bool,
 }

@@ -1,6 +1,7 @@
 //! Instructions that threads run together.
 
 use super::registers::{Pair, Predicate, Slot};
+use crate::lanes::{Lanes, Mask, ballot};
 use crate::numeric::{canonical, max, min};
 
 /// `bar` or `barrier`, within a block.
@@ -29,6 +30,8 @@ pub struct Collective {
     pub input: Predicate,
     /// A shuffle's lane, and its clamp and segment mask.
     pub selectors: [Slot; 2],
+    /// Worked out once, where both selectors are literals.
+    pub route: Option<Route>,
     pub result: Slot,
     pub flag: Predicate,
 }
@@ -51,6 +54,34 @@ pub enum Shuffle {
     Down,
     Butterfly,
     Index,
+}
+
+/// The lane that each lane of a shuffle reads, and the lanes whose source is in range. The rest read their own.
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    pub sources: Lanes,
+    pub in_range: Mask,
+}
+
+impl Shuffle {
+    #[inline(always)]
+    pub fn route(self, lane_operand: &Lanes, bounds: &Lanes) -> Route {
+        let segment = |lane: usize| bounds[lane] >> 8 & 31;
+        let base = |lane: usize| lane as u32 & segment(lane);
+        let limit = |lane: usize| (base(lane) | bounds[lane] & 31 & !segment(lane)) as i32;
+        let by = |lane: usize| lane_operand[lane] & 31;
+        let wanted = match self {
+            Self::Up => Lanes::from_fn(|lane| (lane as u32).wrapping_sub(by(lane))),
+            Self::Down => Lanes::from_fn(|lane| lane as u32 + by(lane)),
+            Self::Butterfly => Lanes::from_fn(|lane| lane as u32 ^ by(lane)),
+            Self::Index => Lanes::from_fn(|lane| base(lane) | by(lane) & !segment(lane)),
+        };
+        let in_range = match self {
+            Self::Up => ballot(|lane| wanted[lane] as i32 >= limit(lane)),
+            _ => ballot(|lane| wanted[lane] as i32 <= limit(lane)),
+        };
+        Route { sources: Lanes::select(in_range, &wanted, &Lanes::from_fn(|lane| lane as u32)), in_range }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

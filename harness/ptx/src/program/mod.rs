@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use access::{Address, AsyncCopy, Atomic, Matrix, Order, Scope, Semantics, Site, Transfer, Update};
-pub use collective::{Barrier, Collective, Exchange, Reduction, Shuffle, Vote};
+pub use collective::{Barrier, Collective, Exchange, Reduction, Route, Shuffle, Vote};
 pub use instruction::{Action, Cell, Flow, Instruction, Note, Probe, Special};
 pub use registers::{Pair, Predicate, Registers, Slot};
 pub use value::{Bf16, F16, F32, F32x2, F64, Value};
