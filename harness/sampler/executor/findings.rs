@@ -26,7 +26,7 @@ pub fn of_launch(kernel: &str, report: &Report, locate: Locate, hazards: &mut Ve
         hazards.extend(kind.map(|kind| hazard(kind, kernel, &found)));
     }
     // A stray access comes first, since a hang may only follow from what it read.
-    first_fault.or_else(|| {
+    let fault = first_fault.or_else(|| {
         let fault = report.fault.as_ref()?;
         let kind = match fault.kind {
             ptx::FaultKind::Hang { .. } | ptx::FaultKind::Residency { .. } => FaultKind::Hang,
@@ -34,7 +34,10 @@ pub fn of_launch(kernel: &str, report: &Report, locate: Locate, hazards: &mut Ve
             ptx::FaultKind::Trap | ptx::FaultKind::Assertion => FaultKind::Exception,
         };
         Some(Fault::new(kind, format!("{kernel}: {}, at {}", fault.kind, in_tree(&fault.location, locate))))
-    })
+    });
+    let unchecked =
+        || Fault::new(FaultKind::Unmodelled, format!("{kernel} synchronises too often for the race checker"));
+    fault.or_else(|| report.races_incomplete.then(unchecked))
 }
 
 /// A launch that the card would not start.
