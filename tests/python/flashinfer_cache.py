@@ -11,6 +11,7 @@ sys.path[:0] = [str(HARNESS / "sampler/python"), str(HARNESS / "engines/flashinf
 os.environ["TVM_FFI_DISABLE_TORCH_C_DLPACK"] = "1"
 
 from samplegate_flashinfer import toolchain  # noqa: E402
+from samplegate_flashinfer.library import Module  # noqa: E402
 from samplegate_flashinfer.ninja import Recipe  # noqa: E402
 from samplegate_flashinfer.store import Store  # noqa: E402
 from samplegate_flashinfer.units import Units  # noqa: E402
@@ -23,21 +24,22 @@ FILES = {
     "include/value.h": "#define VALUE 1001\n",
     "include/unused.h": "",
 }
+BINDING = """#include <tvm/ffi/function.h>
+tvm::ffi::String words() { return cudaGetErrorString(cudaErrorMemoryAllocation); }
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(words, words);
+"""
 
 
-def build(name, files=None, flags=(), shared=Path("cache"), architecture=120):
+def build(name, files=None, flags=()):
     """Whether the unit had to be compiled, and its kernel's PTX."""
     root = Path(name).resolve()
     for path, text in (FILES | (files or {})).items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text)
     cache.rebuilt.clear()
-    units = Units(root, TOOLS, Store(shared.resolve(), Path("tmp").resolve()), architecture)
+    units = Units(root, TOOLS, Store(Path("cache").resolve(), Path("tmp").resolve()), 120)
     unit = units.build(Recipe("@TREE@/csrc/unit.cu", (*FLAGS, *flags)))
-    was_compiled = bool(cache.rebuilt)
-    if architecture is None:
-        return was_compiled, (unit.folder / "unit.o").read_text(errors="replace")
-    return was_compiled, units.ptx(unit.key, "put").read_text()
+    return bool(cache.rebuilt), units.ptx(unit.key, "put").read_text()
 
 
 with multiprocessing.get_context("fork").Pool(2) as pool:
@@ -57,6 +59,11 @@ assert build("again") == (False, ptx)
 shutil.rmtree("cache")
 Path("cache").write_text("not a folder")
 assert build("uncached") == (True, ptx)
-# For a GPU it is nvcc's own object, with the card's code in it.
-assert ".nv_fatbin" in build("on a card", architecture=None)[1]
+
+# For a GPU it is nvcc's own object, linked to the real runtime. That has words which the stand-in has not.
+Path("uncached/csrc/unit.cu").write_text(FILES["csrc/unit.cu"] + BINDING)
+units = Units(Path("uncached").resolve(), TOOLS, Store(Path("gpu").resolve(), Path("tmp").resolve()), None)
+recipe = Recipe("@TREE@/csrc/unit.cu", (*FLAGS, "-isystem", "@FFI@/include", "--compiler-options=-fPIC"))
+assert Module("tiny", [recipe], units, None).words() == "out of memory"
+assert b".nv_fatbin" in (units.built[recipe].folder / "unit.o").read_bytes()
 print("The cache is sound.")

@@ -8,7 +8,7 @@ import types
 from pathlib import Path
 from typing import Any
 
-from samplegate_worker import executor, host_cuda, settings
+from samplegate_worker import executor, settings
 
 from . import ninja, package, toolchain
 from .library import Module
@@ -34,6 +34,9 @@ def install(root: Path, prefix: str = "") -> None:
     tools = toolchain.find(on_gpu)
     architecture = None
     if not on_gpu:
+        # It imports torch, whose absence `find` has a better message for.
+        from samplegate_worker import host_cuda
+
         host_cuda.install()
         card = executor.shared().card
         architecture = 10 * card.major + card.minor
@@ -51,7 +54,7 @@ def install(root: Path, prefix: str = "") -> None:
 
 def files() -> set[str]:
     """FlashInfer's own C++ and CUDA files that the units in use include."""
-    included = ((prefix, path) for units, prefix in _installed for path in units.included())
+    included = ((prefix, path) for units, prefix in _installed for path in units.included)
     return {prefix + path for prefix, path in included if not path.startswith(VENDORED)}
 
 
@@ -65,7 +68,7 @@ def build() -> dict[str, Any]:
         }
         for recipe, unit in units.built.items()
     }
-    if vendored := {path: sha256 for path, sha256 in units.included().items() if path.startswith(VENDORED)}:
+    if vendored := {path: sha256 for path, sha256 in units.included.items() if path.startswith(VENDORED)}:
         listing = "".join(f"{path} {sha256}\n" for path, sha256 in sorted(vendored.items()))
         modules[prefix + VENDORED] = {
             "path": VENDORED,

@@ -31,6 +31,8 @@ class Units:
         self._hashes: dict[str, str | None] = {}
         # Those that calls have needed so far.
         self.built: dict[Recipe, Entry] = {}
+        # Path to SHA-256 of the tree's files that they include.
+        self.included: dict[str, str] = {}
 
     def portable(self, text: str) -> str:
         """With a placeholder for each folder that differs from run to run, or from machine to machine."""
@@ -64,7 +66,12 @@ class Units:
                 FORMAT, recipe.source, self.flags(recipe), dict(self.tools.versions), self._architecture
             )
             family = f"units/{Path(recipe.source).stem}-{how}"
-            self.built[recipe] = self.store.find(family, self._is_current) or self._compile(recipe, family)
+            unit = self.built[recipe] = self.store.find(family, self._is_current) or self._compile(
+                recipe, family
+            )
+            for name, sha256 in unit.notes["inputs"].items():
+                if name.startswith(TREE):
+                    self.included[self.local(name)] = sha256
         return self.built[recipe]
 
     def ptx(self, unit_key: str, kernel: str) -> Path:
@@ -76,13 +83,6 @@ class Units:
             )
             unit = self.store.get(f"kernels/{digest(unit.files[nvcc.BITCODE], unit.key, kernel)}", optimise)
         return unit.folder / nvcc.PTX
-
-    def included(self) -> dict[str, str]:
-        """Path to SHA-256 of the tree's files that the units so far include."""
-        inputs = {
-            name: sha256 for unit in self.built.values() for name, sha256 in unit.notes["inputs"].items()
-        }
-        return {name[len(TREE) + 1 :]: sha256 for name, sha256 in inputs.items() if name.startswith(TREE)}
 
     def _compile(self, recipe: Recipe, family: str) -> Entry:
         work = self.store.scratch()
