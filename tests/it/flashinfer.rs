@@ -111,7 +111,7 @@ fn faults_fail_and_twins_pass(plants: &[Plant], selection: &str) {
     desk.run(1, &format!("{gate} --patch faults.patch --out faults"));
     let results = desk.json("faults/results.json");
     for (route, ..) in plants {
-        assert!(labels(&results, route).contains("regression"), "{route}");
+        assert!(labels(&results, route).contains("regressed"), "{route}");
     }
 
     desk.run(0, &format!("{gate} --patch twins.patch --out twins"))
@@ -228,8 +228,8 @@ fn the_mend_shows([old, new]: [&str; 2], route: &str, cases: &str) -> Value {
     desk.sh(0, &format!("samplegate {} --out up || [ $? = 3 ]", gate(old, new)));
     desk.run(1, &format!("{} --out down", gate(new, old)));
     let results = desk.json("up/results.json");
-    assert!(labels(&results, route).contains("fixed") && !labels(&results, route).contains("regression"));
-    assert!(labels(&desk.json("down/results.json"), route).contains("regression"));
+    assert!(labels(&results, route).contains("fixed") && !labels(&results, route).contains("regressed"));
+    assert!(labels(&desk.json("down/results.json"), route).contains("regressed"));
     results
 }
 
