@@ -164,7 +164,7 @@ impl<'l> Leg<'l> {
             is_executed(profile) && logits <= job.suite.pick(1 << 19, 1 << 20, usize::MAX);
         let has_threads = is_executed(profile) || engines::of(&job.candidate).varies_threads();
         // Races are found under the even schedule too, so where calls are dear few cases get a hostile one.
-        let is_dear = is_executed(profile) && self.pace == Pace::Specialised && job.suite < Suite::Full;
+        let is_dear = is_executed(profile) && profile.pace == Pace::Specialised && job.suite < Suite::Full;
         let is_due = job.suite > Suite::Quick && !is_dear
             || index.is_multiple_of(5)
             || !case.recipe.variations.is_empty();

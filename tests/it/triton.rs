@@ -27,9 +27,10 @@ fn unpack_newest_vllm(desk: &Desk) {
 fn a_users_kernel_shows_its_races_stray_accesses_and_hangs_by_line() {
     let desk = desk();
     desk.run(0, &audit("own.py")).says("PTX executor");
+    // Triton moves the second load down to the line that uses it.
     for (old, new, words) in [
         ("    tl.debug_barrier()\n", "\n", ["a race in global memory", "edited.py:15 and "]),
-        ("    tl.store(scratch + row * BLOCK + ids, values)\n", "\n", ["nothing wrote", "edited.py:17"]),
+        ("    tl.store(scratch + row * BLOCK + ids, values)\n", "\n", ["nothing wrote", "edited.py:18"]),
         ("ids, ids < vocab, other", "ids, ids <= vocab, other", ["stray access", "edited.py:14"]),
         (
             "    tl.debug_barrier()\n",

@@ -18,7 +18,7 @@ const STAGES: [(&str, &str); 14] = [
     ("stale-state", "gumbel/mixed/all-off"),
     ("noise", "gumbel/draws/three-tokens"),
     ("position", "gumbel/draws/streams"),
-    ("blocks", "greedy/real"),
+    ("blocks", "top-k/33"),
     ("greedy", "greedy/spread/narrow"),
     ("own-seed", "beside-greedy/draws"),
     ("flashinfer", "flashinfer/draws/top-k-top-p"),
