@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="samplegate" tests="648" skipped="0" failures="0" errors="0">
-    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="648" skipped="0" errors="0" failures="0">
+<testsuites name="samplegate" tests="652" skipped="0" failures="0" errors="0">
+    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="652" skipped="0" errors="0" failures="0">
         <testcase name="verdict" classname="samplegate.verdict"/>
         <testcase name="sharp/staircase/top-p" classname="samplegate.sharp"/>
         <testcase name="sharp/near-edge/top-p" classname="samplegate.sharp"/>
@@ -9,6 +9,10 @@
         <testcase name="sharp/near-edge/temperature" classname="samplegate.sharp"/>
         <testcase name="sharp/deep" classname="samplegate.sharp"/>
         <testcase name="sharp/full-size" classname="samplegate.sharp"/>
+        <testcase name="adjacent/top-p" classname="samplegate.adjacent"/>
+        <testcase name="adjacent/top-k" classname="samplegate.adjacent"/>
+        <testcase name="adjacent/top-p-long" classname="samplegate.adjacent"/>
+        <testcase name="adjacent/top-k-long" classname="samplegate.adjacent"/>
         <testcase name="top-k/1" classname="samplegate.top-k"/>
         <testcase name="top-k/1-with-p" classname="samplegate.top-k"/>
         <testcase name="top-k/2" classname="samplegate.top-k"/>
