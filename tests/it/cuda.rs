@@ -119,7 +119,10 @@ fn receipts_reach_the_bundle_only_when_asked_for_and_are_never_timed() {
         receipt(0),
         serde_json::json!({"route": 1, "slices": 1, "rounds": 0, "forced": 0, "kept": 33})
     );
-    assert_eq!(receipt(1), serde_json::json!({"route": 2, "slices": 8, "rounds": 4, "forced": 1, "kept": 1}));
+    assert_eq!(
+        receipt(1),
+        serde_json::json!({"route": 2, "slices": 32, "rounds": 4, "forced": 1, "kept": 1})
+    );
     desk.run(0, &format!("gate {samplers} --cases top-k/33,sharp/deep --out off"));
     assert!(desk.json("off/results.json")["cases"][0]["candidate"]["receipts"].is_null());
     desk.run(2, &format!("bench {samplers} --trace")).says("tracing on");

@@ -3,7 +3,7 @@ use crate::support::{Desk, FORCED, labels, repo};
 #[test]
 fn the_default_gate_fixes_the_forced_cases_and_is_what_the_example_bundle_records() {
     let desk = Desk::new();
-    desk.run(0, "gate --out b").says("PASS").says("emulated on the CPU").says("between them");
+    desk.run(0, "gate --out b").says("PASS").says("the PTX executor").says("between them");
     let results = desk.json("b/results.json");
     assert_eq!([&results["counts"]["regressed"], &results["counts"]["still_failing"]], [0, 0]);
     for (batch, vocab, logit) in [4, 64].into_iter().flat_map(|b| {

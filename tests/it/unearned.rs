@@ -113,6 +113,7 @@ fn a_candidate_may_drop_an_ability_or_change_its_semantics_only_if_the_gate_file
         desk.run(0, &format!("gate gate.toml --out {name}")).says("Accepted by the gate file");
         desk.run(0, &format!("verify {name}"));
     }
+    desk.run(0, "gate --baseline new.py --candidate sort.py --cases top-k/1").says("which is stricter");
     desk.write("gate.toml", format!("{gate}accept = 'temprature'"));
     desk.run(2, "gate gate.toml").says("temprature");
 }

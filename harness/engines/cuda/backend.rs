@@ -28,6 +28,10 @@ pub trait Backend {
     /// `claimed` is what the case asks for, which only an emulated device can honour.
     fn multiprocessors(&self, claimed: Option<u32>) -> u32;
     fn allocate(&mut self, bytes: usize) -> Attempt<Buffer>;
+    /// Rows of `length` bytes, `stride` apart. Nothing touches what lies between them.
+    fn allocate_rows(&mut self, rows: usize, length: usize, stride: usize) -> Attempt<Buffer> {
+        self.allocate((rows - 1) * stride + length)
+    }
     /// Frees every buffer.
     fn release(&mut self);
     fn upload(&mut self, to: Address, bytes: &[u8]) -> Attempt;

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 use bytemuck::bytes_of;
 use evidence::{Execution, FaultKind, Hazard, Options, SourceLine, ThreadOrder};
-use samplegate_ptx::{self as ptx, Card, Frame, MemoryError};
+use samplegate_ptx::{self as ptx, Card, Frame, Memory, MemoryError};
 
 use super::Program;
 use super::abi::{Address, Arguments, Launch};
@@ -69,8 +69,28 @@ impl Backend for Executor {
 
     /// It needs no margins, since every access is checked.
     fn allocate(&mut self, bytes: usize) -> Attempt<Buffer> {
+        if bytes > Memory::MAX_BUFFER {
+            return Err(Fault::new(
+                FaultKind::Unmodelled,
+                format!("a buffer of {bytes} bytes is over its limit of 4 GiB"),
+            ));
+        }
         let address = *self.buffers.push_mut(self.device.memory.allocate(bytes));
         Ok(Buffer { address, bytes, before: 0, after: 0 })
+    }
+
+    /// Where rows are far apart each is a buffer of its own, which takes no memory for the gaps.
+    fn allocate_rows(&mut self, rows: usize, length: usize, stride: usize) -> Attempt<Buffer> {
+        let bytes = (rows - 1) * stride + length;
+        if bytes <= Memory::MAX_BUFFER {
+            return self.allocate(bytes);
+        }
+        let first = self.allocate(length)?;
+        for address in (1..rows).map(|row| first.address + (row * stride) as u64) {
+            self.device.memory.allocate_at(address, length)?;
+            self.buffers.push(address);
+        }
+        Ok(Buffer { bytes, ..first })
     }
 
     fn release(&mut self) {

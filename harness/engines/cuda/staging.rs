@@ -30,7 +30,7 @@ impl Staging {
             options,
             Size { rows: batch.rows() as u64, vocab: batch.vocab as u64, draws: draws as u64 },
         );
-        let logits = device.allocate(4 * ((batch.rows() - 1) * batch.stride + batch.width()))?;
+        let logits = device.allocate_rows(batch.rows(), 4 * batch.width(), 4 * batch.stride)?;
         let mut staging = Self {
             call: Arguments::zeroed(),
             launches: Vec::new(),

@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use evidence::Execution;
 
 use super::protocol::{Open, Reply, Request, read_batch, read_header, write_header};
@@ -15,7 +16,11 @@ pub type Load = fn(&Open) -> Result<Box<dyn Timer>>;
 
 pub fn serve(load: Load) -> Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    if let Err(error) = answer_requests(&mut socket, load) {
+    // A panic is samplegate's own fault, and must not pass for a crash of the sampler.
+    let served = catch_unwind(AssertUnwindSafe(|| answer_requests(&mut socket, load)));
+    if let Err(error) =
+        served.unwrap_or_else(|_| Err(anyhow!("this is a bug in samplegate: its worker panicked")))
+    {
         write_header(&mut socket, &Reply::Error { message: format!("{error:#}") })
             .context("a worker is started by samplegate itself")?;
     }

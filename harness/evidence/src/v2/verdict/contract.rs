@@ -1,6 +1,7 @@
 //! What the baseline offers and the candidate does not: a function, a parameter, a route, or its semantics.
 
 use samplegate_reference::Semantics;
+use serde_json::Value;
 
 use super::Objections;
 use crate::v2::{Abilities, Findings, Function, SamplerSummary};
@@ -25,6 +26,8 @@ pub struct Change {
     pub name: String,
     /// As in "no longer takes the temperature".
     pub what: String,
+    /// The new promise implies the old one, so nothing is lost.
+    pub is_stricter: bool,
 }
 
 pub fn changes(baseline: &SamplerSummary, candidate: &SamplerSummary) -> Vec<Change> {
@@ -50,6 +53,7 @@ pub fn changes(baseline: &SamplerSummary, candidate: &SamplerSummary) -> Vec<Cha
             None => changes.push(Change {
                 name: old.name.clone(),
                 what: format!("no longer has the route {}", old.name),
+                is_stricter: false,
             }),
         }
     }
@@ -75,7 +79,11 @@ fn between((old, declared): (Abilities, Semantics), (new, now): (Abilities, Sema
         .chain(parameters);
     let mut changes: Vec<_> = dropped
         .filter(|(is_dropped, ..)| *is_dropped)
-        .map(|(_, name, verb)| Change { name: name.into(), what: format!("no longer {verb}") })
+        .map(|(_, name, verb)| Change {
+            name: name.into(),
+            what: format!("no longer {verb}"),
+            is_stricter: false,
+        })
         .collect();
     let [declared, now] =
         [declared, now].map(|semantics| serde_json::to_value(semantics).unwrap_or_default());
@@ -84,19 +92,30 @@ fn between((old, declared): (Abilities, Semantics), (new, now): (Abilities, Sema
         changes.push(Change {
             name: key.clone(),
             what: format!("declares {key} = {} in place of {value}", now[key]),
+            is_stricter: is_stricter(value, &now[key]),
         });
     }
     changes
 }
 
-/// Objects to each change that the gate file does not accept, and returns a sentence for each that it does.
+/// Whether every answer that is right under `new` is right under `old`, of one key's values.
+fn is_stricter(old: &Value, new: &Value) -> bool {
+    *old == "any" && *new == "lowest_id"
+        || *old == "probability" && *new == "logit"
+        || *old == false && *new == true
+}
+
+/// Objects to each loss that the gate file does not accept, and returns a sentence for each other change.
 pub(super) fn judge(findings: &Findings, objections: &mut Objections) -> Vec<String> {
     let mut accepted = Vec::new();
-    for Change { name, what } in
+    for Change { name, what, is_stricter } in
         findings.baseline.iter().flat_map(|baseline| changes(baseline, &findings.candidate))
     {
         if findings.policy.accept.contains(&name) {
             accepted.push(format!("Accepted by the gate file: the candidate {what}."));
+        } else if is_stricter {
+            accepted
+                .push(format!("The candidate {what}, which is stricter. Both were held to the baseline's."));
         } else {
             objections.inconclusive.push(format!(
                 "The candidate {what}. If that is meant, put `accept = [\"{name}\"]` in the gate file."
