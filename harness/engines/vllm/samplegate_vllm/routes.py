@@ -15,7 +15,11 @@ MASK_ONLY = ["forced", "ordinary", "slices", "sharp/full-size"]
 # With top-k and top-p turned off, these only repeat the rows of the cases beside them.
 REPEATS = ["top-k", "top-p", "sharp", "*/top-k", "*/top-p"]
 # These try FlashInfer's kernels, and not vLLM's use of them. A gate on FlashInfer itself has them.
-INSIDE_FLASHINFER = ["draws/long-stream", "draws/wide-*", "draws/flat", "draws/filters/*t+min-p"]
+INSIDE_FLASHINFER = [
+    *(f"{family}/*/{alone}" for family in ("position", "scale", "spread") for alone in ("top-k", "top-p")),
+    *(f"draws/{row}" for row in ("deep-nucleus", "far-tail", "flat", "grain", "long-stream", "wide-*")),
+    "draws/filters/*+min-p",
+]
 # What a batch that mixes requests can get wrong.
 MIXING = ["min-p", "mixed/filters", "mixed/off-*", "sharp/staircase", "temperature"]
 
