@@ -30,8 +30,8 @@ fn install(desk: &Desk, folder: &str) {
         .collect();
     let wanted = |name: &&String| match name.split('/').collect::<Vec<_>>()[1..] {
         [_] | ["jit", _] | ["data", "csrc", _] => true,
-        ["trace" | "batch_invariant", ..] | ["data", "include" | "cccl" | "spdlog", ..] => true,
-        _ => false,
+        ["data", folder, ..] => ["include", "cccl", "spdlog"].contains(&folder),
+        ref parts => ["trace", "batch_invariant"].contains(&parts[0]),
     };
     for name in names.iter().filter(wanted) {
         desk.write(&format!("{folder}/{name}"), read(&mut archive, name));
