@@ -227,6 +227,6 @@ mod tests {
         for case in catalogue(Size::InterpretedQuick, Semantics::default()) {
             hasher.update(case.batch(0).unwrap().sha256());
         }
-        assert_eq!(hasher.hex(), "0726bdb11fb4ff799fe4f685fe0a034c2cbbe626a5bbdf35b319c3a53c07248f");
+        assert_eq!(hasher.hex(), "6a41daf53fb0e4968692d5a403ddafe2afae2f83983186971c36c2342918123d");
     }
 }

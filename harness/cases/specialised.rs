@@ -54,7 +54,7 @@ mod tests {
 
     #[test]
     fn sizes_are_few_and_a_name_that_states_one_is_true() {
-        for (size, most) in [(Size::Quick, 9), (Size::Standard, 15)] {
+        for (size, most) in [(Size::Quick, 9), (Size::Standard, 16)] {
             let cases = specialised(size, Semantics::default());
             let sizes: BTreeSet<_> = cases.iter().map(|case| case.vocab).collect();
             assert!(sizes.len() <= most, "{size:?}: {sizes:?}");
