@@ -29,6 +29,7 @@ fn install(desk: &Desk, folder: &str) {
         .map(|at| String::from_utf8(archive.by_index_raw(at).unwrap().name_raw().into()).unwrap())
         .collect();
     let wanted = |name: &&String| match name.split('/').collect::<Vec<_>>()[1..] {
+        [] => false,
         [_] | ["jit", _] | ["data", "csrc", _] => true,
         ["data", folder, ..] => ["include", "cccl", "spdlog"].contains(&folder),
         ref parts => ["trace", "batch_invariant"].contains(&parts[0]),
