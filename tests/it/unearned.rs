@@ -163,6 +163,15 @@ fn a_fault_of_the_machine_that_stays_is_nobodys_finding() {
 }
 
 #[test]
+fn a_worker_with_no_room_for_the_batch_is_no_crash() {
+    let desk = Desk::new();
+    let cap = "import resource\nin_use = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize()\n\
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + (24 << 20),) * 2)\n";
+    desk.write("capped.py", desk.read("sort.py") + cap);
+    desk.run(3, "audit capped.py --cases top-k/1,forced/b64-v154856-1e9").says("1 case did not run");
+}
+
+#[test]
 fn a_pause_is_no_hang() {
     let desk = Desk::new();
     let pid = desk.path("pid");

@@ -155,7 +155,12 @@ class Server:
             (function, clock), self._staged = self._staged, None
             return {"status": "done"}, [clock.arrays.answer(function, clock.result, 1)]
 
-        batch, is_staging = Batch(self._wire, request["layout"]), request["op"] == "stage"
+        try:
+            batch, is_staging = Batch(self._wire, request["layout"]), request["op"] == "stage"
+        except MemoryError:
+            # The harness is still writing and reads no reply, so it learns the cause from the output.
+            traceback.print_exc(limit=0)
+            os._exit(1)
         function = request["function"]
         draws, options = request.get("draws", 1), request.get("options", {"timed": True})
         executor.begin_call(options, batch.rows, batch.vocab, draws)
