@@ -5,7 +5,7 @@ mod batch;
 use std::collections::BTreeSet;
 
 pub use batch::{Batch, PADDING};
-use evidence::{Activity, Check, Failure, FaultKind, Function, Hazard, Options};
+use evidence::{Activity, Check, Cost, Failure, FaultKind, Function, Hazard, Options};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy)]
@@ -38,11 +38,13 @@ pub struct Trace {
     /// The paths, in the sampler's source tree, of the files whose code ran.
     pub files: BTreeSet<String>,
     pub hazards: Vec<Hazard>,
+    /// Of one call that asked to be counted. It is not absorbed.
+    pub cost: Cost,
 }
 
 impl Trace {
     /// Adds what ran in another call. The first receipts stand, and the first example of each hazard.
-    pub fn absorb(&mut self, Self { activity, files, hazards }: Self) {
+    pub fn absorb(&mut self, Self { activity, files, hazards, .. }: Self) {
         for (kernel, count) in activity.launches {
             *self.activity.launches.entry(kernel).or_default() += count;
         }

@@ -1,6 +1,6 @@
 //! What a device must do to run a CUDA sampler. The GPU, the PTX executor and the C++ emulator all do it.
 
-use evidence::{Cache, Hazard, Options, ThreadOrder};
+use evidence::{Cache, Hazard, Launched, Options, ThreadOrder};
 
 use super::abi::{Address, Arguments, Launch};
 use crate::call::Fault;
@@ -23,6 +23,10 @@ pub trait Backend {
     fn begin(&mut self, _options: &Options, _size: Size) {}
     /// Those of the launches since the last time that it was asked.
     fn hazards(&mut self) -> Vec<Hazard> {
+        Vec::new()
+    }
+    /// The same launches, where the call asked to be counted.
+    fn counted(&mut self) -> Vec<Launched> {
         Vec::new()
     }
     /// `claimed` is what the case asks for, which only an emulated device can honour.

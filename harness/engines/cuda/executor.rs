@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use bytemuck::bytes_of;
-use evidence::{Execution, FaultKind, Hazard, Options, SourceLine, ThreadOrder};
+use evidence::{Execution, FaultKind, Hazard, Launched, Options, SourceLine, ThreadOrder};
 use samplegate_ptx::{self as ptx, Card, Frame, Memory, MemoryError};
 
 use super::Program;
@@ -11,7 +11,7 @@ use super::backend::{Attempt, Backend, Buffer, Stopwatch, poison};
 use super::nvrtc::Nvrtc;
 use crate::call::Fault;
 use crate::sampler::Build;
-use crate::sampler::executor::{Size, findings, schedule};
+use crate::sampler::executor::{Size, cost, findings, schedule};
 
 pub struct Executor {
     card: Card,
@@ -21,6 +21,7 @@ pub struct Executor {
     how: ptx::Options,
     buffers: Vec<Address>,
     hazards: Vec<Hazard>,
+    counted: Vec<Launched>,
 }
 
 impl From<MemoryError> for Fault {
@@ -40,7 +41,16 @@ impl Executor {
         };
         let (device, file, how) = (ptx::Device::new(card), program.name.clone(), ptx::Options::default());
         Ok((
-            Self { card, device, module, file, how, buffers: Vec::new(), hazards: Vec::new() },
+            Self {
+                card,
+                device,
+                module,
+                file,
+                how,
+                buffers: Vec::new(),
+                hazards: Vec::new(),
+                counted: Vec::new(),
+            },
             execution,
             build,
         ))
@@ -55,12 +65,17 @@ impl Backend for Executor {
             schedule: schedule(options.thread_order),
             check: options.checkers,
             budget: size.budget(),
+            count_traffic: options.counted,
             ..self.how
         };
     }
 
     fn hazards(&mut self) -> Vec<Hazard> {
         std::mem::take(&mut self.hazards)
+    }
+
+    fn counted(&mut self) -> Vec<Launched> {
+        std::mem::take(&mut self.counted)
     }
 
     fn multiprocessors(&self, claimed: Option<u32>) -> u32 {
@@ -136,6 +151,10 @@ impl Backend for Executor {
             .device
             .launch(&kernel, &launch, &self.how)
             .map_err(|refusal| findings::refused(&name, &refusal))?;
+        // The plan is the harness's way to learn the launches, and no part of a call.
+        if self.how.count_traffic && name != "plan" {
+            self.counted.push(cost::of_launch(&name, &self.device.card, &kernel, &launch, report.counts));
+        }
         let locate = |frame: &Frame| {
             frame
                 .file

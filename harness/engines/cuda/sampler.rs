@@ -120,6 +120,7 @@ impl Sampler for CudaSampler {
         let output = ran.and_then(|staging| staging.read_output(&mut *self.device, batch));
         self.device.release();
         trace.absorb(Trace { hazards: self.device.hazards(), ..Trace::default() });
+        trace.cost.launches = self.device.counted();
         Ok(Answer { output, trace })
     }
 }

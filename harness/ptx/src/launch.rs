@@ -98,10 +98,18 @@ pub struct Options {
     pub observe: Observe,
     /// The warp instructions that any one block may run before it counts as hung.
     pub budget: u64,
+    /// Also count the sectors that are read and the atomics that contend, which takes time.
+    pub count_traffic: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { schedule: Schedule::Even, check: true, observe: Observe::Nothing, budget: 1 << 28 }
+        Self {
+            schedule: Schedule::Even,
+            check: true,
+            observe: Observe::Nothing,
+            budget: 1 << 28,
+            count_traffic: false,
+        }
     }
 }

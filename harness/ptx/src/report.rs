@@ -125,8 +125,12 @@ pub struct Counts {
     pub global_bytes_written: u64,
     /// The distinct 32-byte sectors of each warp's access to global memory, summed.
     pub global_sectors: u64,
+    /// Those of loads and atomics, under [`Options::count_traffic`](crate::Options::count_traffic).
+    pub global_sectors_read: u64,
     /// One for each thread.
     pub atomics: u64,
+    /// Those that share their address with a lower lane of the same instruction, under the same option.
+    pub contended_atomics: u64,
     /// One each time that a block's or a cluster's barrier opens.
     pub barriers: u64,
 }
@@ -140,7 +144,9 @@ impl AddAssign for Counts {
         self.global_bytes_read += other.global_bytes_read;
         self.global_bytes_written += other.global_bytes_written;
         self.global_sectors += other.global_sectors;
+        self.global_sectors_read += other.global_sectors_read;
         self.atomics += other.atomics;
+        self.contended_atomics += other.contended_atomics;
         self.barriers += other.barriers;
     }
 }

@@ -1,5 +1,6 @@
 //! The PTX executor, in the harness's terms.
 
+pub mod cost;
 pub mod findings;
 mod serve;
 

@@ -10,12 +10,12 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use evidence::{FaultKind, Hazard, Options, SourceLine};
+use evidence::{FaultKind, Hazard, Launched, Options, SourceLine};
 use samplegate_ptx::{self as ptx, Card, Device, Dim3, Footprint, Frame, Kernel, Launch, Memory, Module};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Size, findings, schedule};
+use super::{Size, cost, findings, schedule};
 use crate::call::Fault;
 use crate::sampler::host::card_of_worker;
 use crate::sampler::worker::protocol::{read_header, write_header};
@@ -80,6 +80,7 @@ struct Ran {
     launches: BTreeMap<String, u64>,
     hazards: Vec<Hazard>,
     fault: Option<Fault>,
+    counted: Vec<Launched>,
     /// Indices of buffers.
     stored: Vec<usize>,
     #[serde(skip)]
@@ -177,6 +178,7 @@ impl Server {
             schedule: schedule(options.thread_order),
             check: options.checkers,
             budget: size.budget(),
+            count_traffic: options.counted,
             ..ptx::Options::default()
         };
         let mut ran = Ran::default();
@@ -186,14 +188,18 @@ impl Server {
 
     fn step(&mut self, step: Step, how: &ptx::Options, ran: &mut Ran) -> Result<(), Fault> {
         let memory = &mut self.device.memory;
-        let (address, done) = match step {
+        let (address, done, cost) = match step {
             Step::Launch(queued) => return self.launch(queued, how, ran),
             Step::Fill { length: 0, .. } | Step::Copy { length: 0, .. } => return Ok(()),
-            Step::Fill { address, byte, length } => (address, memory.fill(address, length, byte)),
+            Step::Fill { address, byte, length } => {
+                (address, memory.fill(address, length, byte), cost::of_transfer("memset", 0, length))
+            }
             Step::Copy { to, source, length } => {
-                (to, memory.read(source, length).and_then(|bytes| memory.write(to, &bytes)))
+                let done = memory.read(source, length).and_then(|bytes| memory.write(to, &bytes));
+                (to, done, cost::of_transfer("memcpy", length, length))
             }
         };
+        ran.counted.extend(how.count_traffic.then_some(cost));
         ran.stored_at.extend(memory.buffer_at(address).map(|(base, _)| base));
         done.map_err(|error| Fault::new(FaultKind::Bounds, format!("a memset or a copy: {error}")))
     }
@@ -221,6 +227,8 @@ impl Server {
                 .map(|home| SourceLine { file: home.path.clone(), line: frame.line + home.shift })
         };
         let fault = findings::of_launch(&label, &report, &locate, &mut ran.hazards);
+        let cost = || cost::of_launch(&label, &self.device.card, &kernel, &launch, report.counts);
+        ran.counted.extend(how.count_traffic.then(cost));
         *ran.launches.entry(label).or_default() += 1;
         ran.stored_at.extend(report.stored);
         fault.map_or(Ok(()), Err)

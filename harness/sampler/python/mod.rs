@@ -30,6 +30,7 @@ const WORKER: Files = embedded!("samplegate_worker":
     "host_generator.py",
     "interpreter.py",
     "kernels.py", "machine.py",
+    "uncounted.py",
     "module_target.py",
     "progress.py",
     "serve.py",

@@ -2,6 +2,7 @@
 
 mod case;
 mod check;
+mod cost;
 mod draws;
 mod hazard;
 mod plan;
@@ -14,6 +15,7 @@ pub mod verdict;
 
 pub use case::*;
 pub use check::*;
+pub use cost::*;
 pub use draws::*;
 pub use hazard::*;
 pub use plan::*;

@@ -32,4 +32,7 @@ pub struct Options {
     /// None for a sampler's first or only route.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<String>,
+    /// Makes the call as it would be timed, and has the executor give its cost.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub counted: bool,
 }

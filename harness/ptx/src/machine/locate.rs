@@ -8,7 +8,7 @@ use crate::check::{Watch, Word};
 use crate::lanes::{self, ALL, Lanes, Mask, WARP, ballot};
 use crate::memory::Region;
 use crate::program::{Address, Value, window};
-use crate::report::{HazardKind, Space};
+use crate::report::{AccessKind, HazardKind, Space};
 
 /// What serving a batch needs, borrowed apart.
 pub struct Opened<'t> {
@@ -74,9 +74,27 @@ impl Turn<'_, '_> {
                 self.run.latest_buffers[request.site as usize] = index as u32;
                 self.run.counts.global_sectors += u64::from(batch.sectors(request.bytes));
             }
+            if self.run.options.count_traffic {
+                self.count_traffic(&batch, request);
+            }
             return Some(batch);
         }
         None
+    }
+
+    #[inline(never)]
+    fn count_traffic(&mut self, batch: &Batch, request: &Request) {
+        let (kind, counts) = (self.run.program.sites[request.site as usize].kind, &mut self.run.counts);
+        if batch.space == Space::Global && kind != AccessKind::Write {
+            counts.global_sectors_read += u64::from(batch.sectors(request.bytes));
+        }
+        if kind == AccessKind::Atomic {
+            let repeats = |&lane: &usize| {
+                batch.lanes & ballot(|other| batch.offsets[other] == batch.offsets[lane]) & ((1 << lane) - 1)
+                    != 0
+            };
+            counts.contended_atomics += lanes::each(batch.lanes).filter(repeats).count() as u64;
+        }
     }
 
     /// The space, index, generic address and length of the allocation that a lane aims at.

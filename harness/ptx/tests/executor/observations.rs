@@ -65,10 +65,14 @@ fn counts_are_exact() {
         global_bytes_read: 2 * 80,
         global_bytes_written: 4 * 80,
         global_sectors: 80 + 10,
+        global_sectors_read: 80,
         atomics: 80,
+        contended_atomics: 80 - 4,
         barriers: 2,
     };
-    assert_eq!(Test::new(2, 40, body).run().report.counts, expected);
+    let mut test = Test::new(2, 40, body);
+    test.options.count_traffic = true;
+    assert_eq!(test.run().report.counts, expected);
     let shuffled = "and.b32 %r0, %t, 2; mad.wide.u32 %d0, %r0, 64, %aux; ld.global.u32 %r0, [%d0];";
     assert_eq!(Test::new(1, 32, shuffled).run().report.counts.global_sectors, 2);
 }

@@ -55,8 +55,13 @@ fn exercise(text: &str, device: &mut Device, seed: u64) -> usize {
     };
     let Ok(module) = Module::parse(text).inspect_err(check) else { return 0 };
     let kernels = module.kernel_names().filter_map(|name| module.kernel(name).inspect_err(check).ok());
-    let options =
-        Options { schedule: Schedule::Seeded(seed), check: true, observe: Observe::Comparisons, budget: 500 };
+    let options = Options {
+        schedule: Schedule::Seeded(seed),
+        check: true,
+        observe: Observe::Comparisons,
+        budget: 500,
+        ..Options::default()
+    };
     let runs = kernels.filter(|kernel| {
         let mut launch = Launch::new([2, 1, 1], [40, 1, 1]);
         let pointer = 0x1000_u64.to_le_bytes().into_iter().cycle();

@@ -178,6 +178,7 @@ class Executor:
         }
         reply = self._ask(request, stream.memories)
         trace.launches.update(reply["launches"])
+        trace.counted.extend(reply["counted"])
         for hazard in reply["hazards"]:
             trace.add_hazard(hazard)
         if reply["fault"]:

@@ -144,7 +144,7 @@ class Server:
         return {"status": "fault", "fault": {"kind": kind, "detail": detail}, "restart": spoiled}
 
     def _perform(self, request: Message) -> tuple[Message, list[Any]]:
-        from . import executor
+        from . import executor, trace, uncounted
         from .arrays import Arrays, Batch
         from .timing import DeviceClock, WallClock
 
@@ -163,12 +163,22 @@ class Server:
             os._exit(1)
         function = request["function"]
         draws, options = request.get("draws", 1), request.get("options", {"timed": True})
+        if options.get("counted"):
+            options["timed"] = True
         executor.begin_call(options, batch.rows, batch.vocab, draws)
         arrays = Arrays(batch, self._target.device)
         call = self._target.bind(function, arrays, draws, options)
         if is_staging:
             self._staged = function, (DeviceClock if self._on_gpu else WallClock)(arrays, call)
             return {"status": "staged", "staged": self._staged[1].staged}, []
+        if options.get("counted"):
+            # A server's first call also makes the workspaces that its later ones reuse.
+            call()
+            arrays.restore()
+            trace.clear()
+            with uncounted.noted():
+                result = call()
+            return {"status": "done"}, [arrays.answer(function, result, draws)]
         for _ in range(options["queued"]):
             call()
             arrays.restore()

@@ -8,10 +8,13 @@ launches: Counter[str] = Counter()
 # One for each kind and place.
 hazards: dict[str, Message] = {}
 routes: set[str] = set()
+# As `Cost`, in a call that asks to be counted.
+counted: list[Message] = []
+uncounted: dict[str, Message] = {}
 
 
 def clear() -> None:
-    for record in (launches, hazards, routes):
+    for record in (launches, hazards, routes, counted, uncounted):
         record.clear()
 
 
@@ -20,4 +23,5 @@ def add_hazard(hazard: Message) -> None:
 
 
 def message() -> Message:
-    return {"launches": launches, "hazards": list(hazards.values()), "routes": sorted(routes)}
+    cost = {"launches": counted, "uncounted": uncounted}
+    return {"launches": launches, "hazards": list(hazards.values()), "routes": sorted(routes), "cost": cost}
