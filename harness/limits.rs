@@ -44,3 +44,8 @@ pub const DRAWS: usize = 1 << 26;
 
 /// Batches that a gate makes of one logits file.
 pub const BATCHES: usize = 1 << 15;
+
+/// Rows in one timed or counted batch.
+pub const BENCH_ROWS: usize = 4096;
+/// Logits in one such batch: a gibibyte.
+pub const BENCH_LOGITS: usize = 1 << 28;

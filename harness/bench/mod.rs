@@ -1,5 +1,6 @@
 //! Times two samplers against each other. docs/speed.md has the method and its biases.
 
+mod counts;
 mod inspect;
 mod monitor;
 pub mod ratio;
@@ -9,7 +10,7 @@ mod tests;
 mod workloads;
 
 use anyhow::{Context, Result};
-use evidence::{BENCH_SCHEMA, Benchmark, Cache, Execution, Function, Rules, Timing, Workload};
+use evidence::{BENCH_SCHEMA, Benchmark, Cache, CountScope, Execution, Function, Rules, Timing, Workload};
 use monitor::Nvml;
 
 use crate::call::{Batch, Output};
@@ -18,6 +19,7 @@ use crate::digest::seeded_rng;
 use crate::functions;
 use crate::job::Job;
 use crate::progress::Progress;
+use crate::sampler::worker::Worker;
 use crate::sampler::{Host, Timer};
 use crate::source::Source;
 use crate::suite::Suite;
@@ -32,6 +34,8 @@ pub struct Setup {
     pub vocabs: Vec<usize>,
     /// What to compile for where there is no GPU.
     pub architecture: String,
+    /// False where only counts are wanted.
+    pub is_timed: bool,
 }
 
 impl Setup {
@@ -45,12 +49,26 @@ impl Setup {
             batches,
             vocabs,
             architecture,
+            is_timed: true,
         }
     }
 }
 
-/// The baseline comes first.
-pub fn run<T: Timer>(
+/// The times, and with a scope the executor's counts too. The baseline comes first.
+pub fn with_counts(
+    [(old_source, old), (new_source, new)]: [(&Source, &mut Worker); 2],
+    setup: &Setup,
+    scope: Option<&CountScope>,
+    progress: Progress,
+) -> Result<Benchmark> {
+    let mut benchmark = run([(old_source, &mut *old), (new_source, &mut *new)], setup, progress)?;
+    if let Some(scope) = scope {
+        counts::add(&mut benchmark, [(old_source, old), (new_source, new)], scope, setup, progress)?;
+    }
+    Ok(benchmark)
+}
+
+fn run<T: Timer>(
     mut contenders: [(&Source, &mut T); 2],
     options: &Setup,
     progress: Progress,
@@ -77,7 +95,11 @@ pub fn run<T: Timer>(
     let mut monitor = if on_gpu > 0 { Nvml::open(on_gpu, &mut warnings) } else { None };
     let caches = if on_device { &[Some(Cache::Cold), Some(Cache::Hot)][..] } else { &[None] };
     let count = if on_gpu > 0 { options.suite.pick(15, 31, 101) } else { options.suite.pick(7, 11, 31) };
-    let shapes = if runs.contains(&true) { workloads::shapes(options, on_gpu > 0) } else { Vec::new() };
+    let shapes = if options.is_timed && runs.contains(&true) {
+        workloads::shapes(options, on_gpu > 0)
+    } else {
+        Vec::new()
+    };
 
     let (mut workloads, mut rng) = (Vec::new(), seeded_rng(options.seed, "bench"));
     for (index, shape) in shapes.iter().enumerate() {
@@ -143,13 +165,15 @@ pub fn run<T: Timer>(
         card,
         warnings,
         workloads,
+        costs: None,
     })
 }
 
 fn wrong_answer(function: Function, batch: &Batch, output: &Output, rules: Rules) -> Option<String> {
     use rayon::prelude::*;
     (0..batch.rows()).into_par_iter().find_map_first(|row| {
-        let truth = Truth::new(batch.row(row), batch.params[row], false, rules)?;
+        let params = batch.params[row];
+        let truth = Truth::new(batch.row(row), params, params.temperature != 1.0, rules)?;
         let failures =
             functions::of(function).judge(Some(&truth), batch.vocab, output.row(row, batch.rows())).failures;
         failures.first().map(|failure| {

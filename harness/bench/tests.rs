@@ -64,6 +64,7 @@ fn benchmark(mut baseline: Fake, mut candidate: Fake) -> Benchmark {
         batches: vec![2],
         vocabs: vec![500],
         architecture: String::new(),
+        is_timed: true,
     };
     super::run([(&source, &mut baseline), (&source, &mut candidate)], &options, &|_, _, _| {}).unwrap()
 }

@@ -58,24 +58,22 @@ impl Shape {
         }
     }
 
-    /// A real row is cut short, or lengthened with copies of its own unlikely half.
     pub fn batch(&self, seed: u64) -> Batch {
         let real: Vec<_> = real::models().into_iter().flat_map(|(_, rows)| rows).collect();
         let mut dice =
             Dice::new(seeded_rng(seed, &self.workload(None).name()), self.vocab, Semantics::default());
         let mut batch = Batch::new(self.vocab, 0);
         for row in real.iter().cycle().take(self.batch) {
-            let logits = if self.is_real {
-                let mut sorted = row.clone();
-                let unlikely = sorted.select_nth_unstable_by(row.len() / 2, f32::total_cmp).0;
-                dice.row(|dice, id| {
-                    row.get(id).copied().unwrap_or_else(|| unlikely[dice.below(unlikely.len())])
-                })
-            } else {
-                dice.normal(0.0, 1.0)
-            };
+            let logits = if self.is_real { lengthened(&mut dice, row) } else { dice.normal(0.0, 1.0) };
             batch.push(&logits, self.filtering.usual(), dice.seed());
         }
         batch
     }
+}
+
+/// A real row is cut short, or lengthened with copies of its own unlikely half.
+pub fn lengthened(dice: &mut Dice, row: &[f32]) -> Vec<f32> {
+    let mut sorted = row.to_vec();
+    let unlikely = sorted.select_nth_unstable_by(row.len() / 2, f32::total_cmp).0;
+    dice.row(|dice, id| row.get(id).copied().unwrap_or_else(|| unlikely[dice.below(unlikely.len())]))
 }

@@ -10,7 +10,7 @@ use evidence::Policy;
 use super::output::warn;
 use crate::bundle::Provenance;
 use crate::digest::sha256_file;
-use crate::gate_file::{self, GateFile};
+use crate::gate_file::{self, CountSettings, GateFile};
 use crate::job::Job;
 use crate::logits::Logits;
 use crate::patch::list::{self, Donor, Listed};
@@ -265,11 +265,12 @@ fn finish(
             .collect(),
         max_slowdown: gate.speed.max_slowdown,
         max_peak_mib: gate.speed.max_peak_mib,
+        counts: gate.counts.as_ref().map(CountSettings::limits).transpose()?,
     };
     (job.semantics, job.draws, job.trace, job.fail_fast) =
         (gate.semantics, gate.draws, settings.trace || gate.trace, selection.fail_fast);
     ensure!(
-        !job.trace || job.policy.max_slowdown.or(job.policy.max_peak_mib).is_none(),
+        !job.trace || !job.policy.needs_times() && job.policy.counts.is_none(),
         "{}",
         super::bench::NOT_WHILE_TRACING
     );

@@ -8,7 +8,7 @@ use evidence::{Benchmark, Findings, Label, Results};
 
 use super::problems::{self, Problem};
 use super::table::Table;
-use super::{Change, Contents, plots, speed, summary};
+use super::{Change, Contents, counts, plots, speed, summary};
 use crate::text::{plural, printable, thousands};
 
 /// Lines of a patch that are shown. The whole of it is in the bundle.
@@ -141,7 +141,15 @@ pub fn render(Contents { results, identity, changes }: &Contents) -> Result<Stri
         speed_tables: findings
             .speed
             .iter()
-            .flat_map(|benchmark| [speed::times(benchmark), speed::kernels(benchmark)])
+            .flat_map(|benchmark| {
+                let costs = benchmark.costs.as_ref();
+                [
+                    speed::times(benchmark),
+                    speed::kernels(benchmark),
+                    costs.and_then(counts::growth),
+                    costs.map(counts::totals),
+                ]
+            })
             .flatten()
             .collect(),
         hashes: named

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::table::Table;
-use super::{Contents, problems, speed, summary};
+use super::{Contents, counts, problems, speed, summary};
 use crate::text::{printable, thousands};
 
 /// A comment on a pull request has a limit on its length.
@@ -76,9 +76,12 @@ pub fn render(Contents { results, identity, .. }: &Contents) -> Result<String> {
         writeln!(out, "\n{} more are in report.html.", problems.len() - SHOWN)?;
     }
     let draws = Some(summary::draw_table(findings)).filter(|draws| !draws.rows.is_empty());
-    for (title, content) in
-        [("Bounds on draws", draws), ("Times", findings.speed.as_ref().and_then(speed::times))]
-    {
+    let costs = findings.speed.as_ref().and_then(|speed| speed.costs.as_ref());
+    for (title, content) in [
+        ("Bounds on draws", draws),
+        ("Times", findings.speed.as_ref().and_then(speed::times)),
+        ("Growth of the executor's counts", costs.and_then(counts::growth)),
+    ] {
         content.iter().try_for_each(|content| {
             writeln!(out, "\n<details><summary>{title}</summary>\n\n{}\n</details>", table(content))
         })?;

@@ -1,5 +1,6 @@
 //! Reports, each a pure function of what the bundle holds. A report is one file and one line in [`all`].
 
+pub mod counts;
 mod html;
 mod junit;
 mod markdown;

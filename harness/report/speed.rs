@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use evidence::{Benchmark, Contender, Timing, Workload};
 
+use super::counts;
 use super::table::Table;
 use crate::text::{figure, printable};
 
@@ -104,6 +105,7 @@ pub fn notes(benchmark: &Benchmark) -> Vec<String> {
         format!("{}, driver {}, at {clock}; throttling: {throttling}.", card.name, card.driver)
     }));
     notes.extend(benchmark.warnings.iter().cloned());
+    notes.extend(benchmark.costs.iter().flat_map(counts::notes));
     for workload in &benchmark.workloads {
         for (side, timing) in [("baseline", &workload.baseline), ("candidate", &workload.candidate)] {
             let wrong = timing.as_ref().and_then(|timing| timing.wrong_answer.as_ref());
@@ -119,7 +121,10 @@ pub fn notes(benchmark: &Benchmark) -> Vec<String> {
 
 pub fn text(benchmark: &Benchmark) -> Result<String, std::fmt::Error> {
     let mut out = String::new();
-    for table in [kernels(benchmark), times(benchmark)].into_iter().flatten() {
+    for table in [kernels(benchmark), times(benchmark), benchmark.costs.as_ref().and_then(counts::growth)]
+        .into_iter()
+        .flatten()
+    {
         writeln!(out, "{table}")?;
     }
     notes(benchmark).iter().try_for_each(|note| writeln!(out, "{}", printable(note)))?;

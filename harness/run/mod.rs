@@ -90,12 +90,14 @@ impl<'j> Session<'j> {
         progress(count, count, "examples");
         findings.groups = groups::of(&findings);
         shrink::add_examples(&mut findings.groups, &mut examples, self.workers.as_mut(), &self.work, job)?;
-        let wants_speed = is_complete && job.policy.max_slowdown.or(job.policy.max_peak_mib).is_some();
+        let wants_speed = is_complete && (job.policy.needs_times() || job.policy.counts.is_some());
         if let Some(baseline) =
             job.baseline.as_ref().zip(self.workers.baseline.as_mut()).filter(|_| wants_speed)
         {
             let contenders = [baseline, (&job.candidate, &mut self.workers.candidate)];
-            findings.speed = Some(bench::run(contenders, &bench::Setup::of(job), progress)?);
+            let setup = bench::Setup { is_timed: job.policy.needs_times(), ..bench::Setup::of(job) };
+            let scope = job.policy.counts.as_ref().map(|limits| &limits.scope);
+            findings.speed = Some(bench::with_counts(contenders, &setup, scope, progress)?);
         }
         let profiles = self.workers.as_mut().map(|worker| {
             worker.refresh_build();

@@ -142,7 +142,7 @@ fn nvrtc_compiles_every_shipped_kernel_with_no_spills_and_no_time_is_claimed() {
         ] {
             desk.run(
                 0,
-                &format!("bench --baseline sampler.cu {candidate} --arch {architecture} --json > bench.json"),
+                &format!("bench --baseline sampler.cu {candidate} --arch {architecture} --no-counts --json > bench.json"),
             );
             let bench = desk.json("bench.json");
             assert_eq!(bench["workloads"], serde_json::json!([]));
@@ -165,6 +165,6 @@ fn nvrtc_compiles_every_shipped_kernel_with_no_spills_and_no_time_is_claimed() {
 fn nvrtc_compiles_every_planted_fault() {
     let each = "for fault in $(grep -l b/sampler.cu \"$REPO\"/patches/faults/*); do for arch in sm_90 sm_120; do
         patch -s -o fault.cu sampler.cu split-topp.patch && patch -s fault.cu $fault
-        samplegate bench --baseline sampler.cu --candidate fault.cu --arch $arch --call-timeout 5; done; done";
+        samplegate bench --baseline sampler.cu --candidate fault.cu --arch $arch --no-counts --call-timeout 5; done; done";
     Desk::new().sh(0, each).says("sm_90").lacks("NVRTC does not compile");
 }

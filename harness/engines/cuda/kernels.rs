@@ -5,8 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::digest::Hasher;
 
 /// Words that take parentheses without being the name of a function.
-const ATTRIBUTES: [&str; 6] =
-    ["__launch_bounds__", "__align__", "alignas", "__attribute__", "__maxnreg__", "decltype"];
+const ATTRIBUTES: [&str; 7] = [
+    "__launch_bounds__",
+    "__cluster_dims__",
+    "__align__",
+    "alignas",
+    "__attribute__",
+    "__maxnreg__",
+    "decltype",
+];
 
 /// Words, literals and single marks, without comments. A preprocessor line ends in a `"\n"` token.
 pub fn tokens(text: &str) -> Vec<&str> {
@@ -138,7 +145,7 @@ mod tests {
         constexpr int A = 1, B = 2;
         namespace help { __device__ int one() { return TWICE(B); } }
         template <class T> __device__ T other(T x) { return x + 3; }
-        extern "C" __global__ void __launch_bounds__(64) first(Call c) { help::one(); /* } */ }
+        extern "C" __global__ void __cluster_dims__(2) __launch_bounds__(64) first(Call c) { help::one(); /* } */ }
         extern "C" { __global__ void second(Call c) { other("}"); } }
     "#;
 

@@ -85,6 +85,16 @@ impl Card {
         self.blocks_per_sm.min(self.threads_per_sm / threads).min(self.shared_per_sm / shared)
     }
 
+    /// How many blocks an SM's registers hold, once ptxas has said how many a thread takes.
+    pub fn blocks_by_registers(threads: u32, registers: u32) -> u32 {
+        // Each of an SM's partitions has its own registers, and hands them to a warp in granules.
+        const PARTITIONS: u32 = 4;
+        const GRANULE: u32 = 256;
+        let of_warp = (registers.max(1) * Self::WARP_SIZE).next_multiple_of(GRANULE);
+        PARTITIONS * (Self::REGISTERS_PER_SM / PARTITIONS / of_warp)
+            / threads.div_ceil(Self::WARP_SIZE).max(1)
+    }
+
     /// How many such blocks the whole card holds at once.
     pub fn resident_blocks(&self, block: Footprint) -> u64 {
         u64::from(self.occupancy(block)) * u64::from(self.sm_count)

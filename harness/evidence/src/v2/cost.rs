@@ -166,6 +166,22 @@ impl CountedCall {
         };
         format!("{route}{function}/{}/{}/b{}-v{}", self.filter, self.rows, self.batch, self.vocab)
     }
+
+    /// The candidate's count over the baseline's: 1 if both are 0, and infinite if the baseline's alone is.
+    pub fn growth(&self, count: Count) -> Option<f64> {
+        let (old, new) = (self.baseline.cost()?.total(count), self.candidate.cost()?.total(count));
+        Some(if old == new { 1.0 } else { new as f64 / old as f64 })
+    }
+
+    pub fn logit_bytes(&self) -> f64 {
+        4.0 * self.batch as f64 * self.vocab as f64
+    }
+
+    /// What is wrong with the candidate's answer, where the baseline's is right.
+    pub fn newly_wrong(&self) -> Option<&str> {
+        let was_right = matches!(self.baseline, Counted::Answered { wrong_answer: None, .. });
+        self.candidate.wrong_answer().filter(|_| was_right)
+    }
 }
 
 impl Costs {
@@ -176,4 +192,21 @@ impl Costs {
         let threads = 32.0 * f64::from(launch.threads.div_ceil(32));
         blocks * threads / (multiprocessors * f64::from(self.threads_per_multiprocessor))
     }
+}
+
+/// Which calls are counted. Each list that is empty leaves that to the suite.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CountScope {
+    pub batches: Vec<usize>,
+    pub vocabs: Vec<usize>,
+    /// Patterns of the calls' names.
+    pub calls: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CountLimits {
+    /// The largest ratio of the candidate's count to the baseline's, in any call.
+    pub max_growth: BTreeMap<Count, f64>,
+    pub scope: CountScope,
 }

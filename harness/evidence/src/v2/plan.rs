@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{PlannedDraws, Recipe, Rules, Suite};
+use super::{CountLimits, PlannedDraws, Recipe, Rules, Suite};
 
 pub const PLAN_SCHEMA: &str = "samplegate.plan/v2";
 
@@ -61,4 +61,13 @@ pub struct Policy {
     /// The largest ratio of the candidate's time to the baseline's.
     pub max_slowdown: Option<f64>,
     pub max_peak_mib: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counts: Option<CountLimits>,
+}
+
+impl Policy {
+    /// Whether the gate must run the samplers against a clock.
+    pub fn needs_times(&self) -> bool {
+        self.max_slowdown.or(self.max_peak_mib).is_some()
+    }
 }

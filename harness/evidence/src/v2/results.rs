@@ -48,7 +48,7 @@ pub struct Findings {
     pub groups: Vec<Group>,
     /// Empty where the candidate only masks, since its distribution is then known exactly.
     pub draws: Vec<DrawCase>,
-    /// Present where the gate file sets limits on speed or memory.
+    /// Present where the gate file sets limits on speed, memory or counts.
     pub speed: Option<Benchmark>,
     pub cases: Vec<CaseFinding>,
 }

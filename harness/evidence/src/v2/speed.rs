@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CardState, Execution, Function, Resources, Workload};
+use super::{CardState, Costs, Execution, Function, Resources, Workload};
 
 pub const BENCH_SCHEMA: &str = "samplegate.bench/v2";
 
@@ -21,6 +21,8 @@ pub struct Benchmark {
     pub warnings: Vec<String>,
     /// Empty where neither sampler has a time.
     pub workloads: Vec<Workload>,
+    /// None where nothing was counted.
+    pub costs: Option<Costs>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

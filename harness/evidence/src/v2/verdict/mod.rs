@@ -2,6 +2,7 @@
 
 mod chance;
 pub mod contract;
+mod costs;
 mod gaps;
 mod labels;
 #[cfg(test)]
@@ -58,6 +59,11 @@ pub fn decide(findings: &Findings) -> Ruling {
     claims(findings, &mut objections);
     let workloads = findings.speed.as_ref().map_or(&[][..], |speed| &speed.workloads);
     speed::judge(workloads, findings.policy.max_slowdown, findings.policy.max_peak_mib, &mut objections);
+    let counted =
+        findings.speed.iter().flat_map(|speed| &speed.costs).next().map_or(&[][..], |costs| &costs.calls);
+    let within_limits = findings.policy.counts.as_ref().map_or(Vec::new(), |limits| {
+        costs::judge(limits, counted, &findings.reach.changed_kernels, &mut objections)
+    });
     let accepted = contract::judge(findings, &mut objections);
     gaps::judge(findings, &mut objections);
 
@@ -65,7 +71,7 @@ pub fn decide(findings: &Findings) -> Ruling {
     let (verdict, mut reasons) = match (fail.is_empty(), inconclusive.is_empty()) {
         (false, _) => (Verdict::Fail, [fail, inconclusive].concat()),
         (true, false) => (Verdict::Inconclusive, inconclusive),
-        (true, true) => (Verdict::Pass, [grounds(findings, still_failing), accepted].concat()),
+        (true, true) => (Verdict::Pass, [grounds(findings, still_failing), within_limits, accepted].concat()),
     };
     // Whatever the verdict is, its reader must learn at once what it is not about.
     reasons.splice(1..1, left_out(findings));

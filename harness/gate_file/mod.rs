@@ -1,9 +1,12 @@
 //! The gate file. docs/gate-file.md describes each key.
 
+mod counts;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+pub use counts::CountSettings;
 use samplegate_reference::{RanksBy, Semantics, StageOrder, Ties, TopPMass};
 use serde::{Deserialize, Deserializer};
 
@@ -53,6 +56,7 @@ pub struct GateFile {
     pub semantics: SemanticsOverrides,
     pub draws: draws::Settings,
     pub speed: SpeedLimits,
+    pub counts: Option<CountSettings>,
     pub identity: Declared,
     pub donor: Option<Donor>,
 
@@ -197,6 +201,7 @@ impl GateFile {
             limits.iter().flatten().all(|limit| limit.is_finite() && *limit > 0.0),
             "[speed]: a limit must be above 0"
         );
+        gate.counts.as_ref().map(CountSettings::limits).transpose().context("[counts]")?;
         Ok(Self { file: Some((name.to_owned(), sha256(bytes))), ..gate })
     }
 }
