@@ -9,7 +9,9 @@ use std::{io, thread};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGABRT, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::exhaustion;
 
 #[derive(Default)]
 struct Registry {
@@ -41,17 +43,24 @@ pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Makes Ctrl-C and its like call [`abort`] with the shell's code for that signal.
-pub fn abort_on_signals() -> Result<()> {
+/// Makes Ctrl-C and its like call [`abort`] with the shell's code for that signal, and a failed allocation with
+/// `when_exhausted`.
+pub fn abort_on_signals(when_exhausted: i32) -> Result<()> {
     // Under `nohup`, a hang-up is to be ignored.
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored =
         status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     let hang_up = ignored.is_none_or(|mask| mask & 1 << (SIGHUP - 1) == 0).then_some(SIGHUP);
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))?;
+    let mut signals =
+        signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGABRT].into_iter().chain(hang_up))?;
+    exhaustion::exit_with(when_exhausted)?;
     // Caught, so that a write past the limit on file size fails and is reported, as on a full disk.
     signal_hook::flag::register(SIGXFSZ, std::sync::Arc::default())?;
-    thread::spawn(move || signals.forever().next().map(|signal| abort(128 + signal)));
+    let code = move |signal| match signal {
+        SIGABRT => exhaustion::has_happened().then_some(when_exhausted),
+        _ => Some(128 + signal),
+    };
+    thread::spawn(move || signals.forever().find_map(code).map(|code| abort(code)));
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! A clock for time limits, which leaves out the time in which this process was stopped.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How often an [`AwakeClock`] must be read.
@@ -26,5 +27,37 @@ impl AwakeClock {
     pub fn skip(&mut self) -> Duration {
         let now = Instant::now();
         now - std::mem::replace(&mut self.read_at, now)
+    }
+}
+
+/// The time in which some worker said that it was compiling, or running the executor.
+pub static WORK: Pulses = Pulses(Mutex::new((None, Duration::ZERO)));
+
+/// The last pulse, and the time that all have covered.
+pub struct Pulses(Mutex<(Option<Instant>, Duration)>);
+
+impl Pulses {
+    /// A worker sends one this often, for as long as it works.
+    const PERIOD: Duration = Duration::from_secs(2);
+
+    pub fn note(&self, now: Instant) {
+        let (last, total) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *total += last.replace(now).map_or(Self::PERIOD, |last| (now - last).min(Self::PERIOD));
+    }
+
+    pub fn total(&self) -> Duration {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_workers_that_compile_at_once_count_once_and_a_silence_does_not_count() {
+        let (pulses, start) = (Pulses(Mutex::default()), Instant::now());
+        (0..=1200).chain([5000]).for_each(|second| pulses.note(start + Duration::from_secs(second)));
+        assert_eq!(pulses.total(), Duration::from_secs(1200) + 2 * Pulses::PERIOD);
     }
 }

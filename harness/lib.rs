@@ -15,6 +15,7 @@ mod deploy;
 mod digest;
 mod draws;
 mod engines;
+mod exhaustion;
 mod exit;
 mod functions;
 #[cfg(test)]

@@ -92,7 +92,7 @@ fn run<T: Timer>(
     let on_device =
         profiles.iter().any(|profile| profile.execution.is_gpu() || profile.execution == Execution::StandIn);
     let on_gpu = profiles.iter().filter(|profile| profile.execution.is_gpu()).count();
-    let mut monitor = if on_gpu > 0 { Nvml::open(on_gpu, &mut warnings) } else { None };
+    let mut monitor = if on_device { Nvml::open(on_gpu, &mut warnings) } else { None };
     let caches = if on_device { &[Some(Cache::Cold), Some(Cache::Hot)][..] } else { &[None] };
     let count = if on_gpu > 0 { options.suite.pick(15, 31, 101) } else { options.suite.pick(7, 11, 31) };
     let shapes = if options.is_timed && runs.contains(&true) {
@@ -113,9 +113,9 @@ fn run<T: Timer>(
             .collect();
         let staged =
             timers.iter_mut().map(|timer| timer.stage(&batch, function)).collect::<Result<Vec<_>>>()?;
-        let mut throttled = || monitor.as_mut().is_some_and(Nvml::is_throttled);
+        let mut read_card = || monitor.as_mut().map(Nvml::read).unwrap_or_default();
         let time = |cache: &Option<Cache>| {
-            rounds::interleave(&mut timers, cache.unwrap_or(Cache::Hot), count, &mut rng, &mut throttled)
+            rounds::interleave(&mut timers, cache.unwrap_or(Cache::Hot), count, &mut rng, &mut read_card)
         };
         let samples = caches.iter().map(time).collect::<Result<Vec<_>>>()?;
         let check = |timer: &mut &mut T| {
@@ -153,9 +153,9 @@ fn run<T: Timer>(
         }
     }
     let throttled: usize = workloads.iter().map(|workload| workload.throttled).sum();
-    warnings.extend((throttled > 0).then(|| format!("{throttled} rounds were dropped because the card was throttled; lock its clocks lower with `nvidia-smi -lgc`.")));
+    warnings.extend((throttled > 0).then(|| format!("{throttled} rounds were dropped because throttling changed the speed of the card within them; lock its clocks lower with `nvidia-smi -lgc`.")));
     warnings.dedup();
-    let card = monitor.map(|monitor| monitor.state);
+    let card = monitor.filter(|_| on_gpu > 0).map(|monitor| monitor.state);
     Ok(Benchmark {
         schema: BENCH_SCHEMA.into(),
         function,

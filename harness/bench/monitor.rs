@@ -4,6 +4,7 @@ use evidence::CardState;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::Clock;
 
+use super::rounds::Reading;
 use crate::sampler::card::find_card;
 
 /// An idle card, or one held to clocks that its owner set, is not throttled.
@@ -14,6 +15,10 @@ const THROTTLES: [(ThrottleReasons, &str); 5] = [
     (ThrottleReasons::HW_THERMAL_SLOWDOWN, "critical temperature"),
     (ThrottleReasons::HW_SLOWDOWN, "hardware slowdown"),
 ];
+
+const BRAKES: ThrottleReasons = ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN
+    .union(ThrottleReasons::HW_THERMAL_SLOWDOWN)
+    .union(ThrottleReasons::HW_SLOWDOWN);
 
 pub struct Nvml {
     library: nvml_wrapper::Nvml,
@@ -54,14 +59,16 @@ impl Nvml {
         Some(monitor)
     }
 
-    /// Also notes the clock and the reasons. A card that stops answering counts as throttled.
-    pub fn is_throttled(&mut self) -> bool {
-        let Ok(device) = self.library.device_by_pci_bus_id(self.bus_id.as_str()) else { return true };
-        if let Ok(clock) = device.clock_info(Clock::SM) {
+    /// Also notes the clock and the reasons. A card that stops answering counts as braked.
+    pub fn read(&mut self) -> Reading {
+        let lost = Reading { is_braked: true, ..Reading::default() };
+        let Ok(device) = self.library.device_by_pci_bus_id(self.bus_id.as_str()) else { return lost };
+        let clock_mhz = device.clock_info(Clock::SM).ok();
+        if let Some(clock) = clock_mhz {
             let [low, high] = self.state.sm_clock_mhz.unwrap_or([clock; 2]);
             self.state.sm_clock_mhz = Some([low.min(clock), high.max(clock)]);
         }
-        let Ok(reasons) = device.current_throttle_reasons() else { return true };
+        let Ok(reasons) = device.current_throttle_reasons() else { return lost };
         let active: Vec<_> = THROTTLES
             .iter()
             .filter(|(reason, _)| reasons.intersects(*reason))
@@ -70,6 +77,6 @@ impl Nvml {
         self.state.throttling.extend(active.iter().cloned());
         self.state.throttling.sort();
         self.state.throttling.dedup();
-        !active.is_empty()
+        Reading { clock_mhz, is_capped: !active.is_empty(), is_braked: reasons.intersects(BRAKES) }
     }
 }

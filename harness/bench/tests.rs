@@ -98,19 +98,24 @@ fn the_interval_covers_the_true_ratio_as_often_as_it_says() {
 }
 
 #[test]
-fn the_order_is_random_and_throttled_rounds_are_dropped_and_counted() {
+fn the_order_is_random_and_only_rounds_in_which_a_capped_clock_moves_are_dropped() {
     let ticks = std::rc::Rc::new(std::cell::Cell::new(0));
     let ticking = || {
         let ticks = ticks.clone();
         Fake { clock: Box::new(move || f64::from(ticks.replace(ticks.get() + 1))), ..fake(0.0, 0.0) }
     };
-    let mut is_throttled = || ticks.get() % 8 == 0;
+    // Always at its cap, and the clock sags in every fourth round.
+    let mut read_card = || rounds::Reading {
+        clock_mhz: Some(if ticks.get() % 8 == 7 { 1500 } else { 1800 - 15 * (ticks.get() % 2) as u32 }),
+        is_capped: true,
+        is_braked: false,
+    };
     let samples = rounds::interleave(
         &mut [&mut ticking(), &mut ticking()],
         Cache::Hot,
         60,
         &mut seeded_rng(0, ""),
-        &mut is_throttled,
+        &mut read_card,
     )
     .unwrap();
     assert_eq!((samples.times[0].len(), samples.throttled), (60, 20));

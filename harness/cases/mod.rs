@@ -5,6 +5,7 @@
 
 mod adjacent;
 pub mod aim;
+pub mod card;
 pub mod crossed;
 mod invariants;
 mod matrix;

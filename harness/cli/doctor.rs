@@ -45,8 +45,10 @@ pub fn run(args: &Args) -> Result<Exit> {
     let card = card::find_card()
         .and_then(|card| card.context("no NVIDIA driver sees a card; kernels will run on the CPU"));
     let nvml = nvml_wrapper::Nvml::init().and_then(|nvml| nvml.sys_nvml_version());
-    let nvrtc =
-        Nvrtc::find(Needs { architecture: host.card.architecture(), driver: None, headers: false }, &host);
+    let nvrtc = Nvrtc::find(
+        Needs { architecture: host.card.architecture(), driver: None, headers: false, source: None },
+        &host,
+    );
     let mut checks = vec![
         (
             "C++ compiler",

@@ -10,13 +10,15 @@ use anyhow::{Context, Result, ensure};
 use super::output::note;
 use crate::bundle::CANDIDATE_SOURCES;
 use crate::cleanup;
-use crate::clock::{AwakeClock, TICK};
+use crate::clock::{AwakeClock, TICK, WORK};
 use crate::deploy::Server;
 use crate::exit::Exit;
 use crate::sampler::Device;
 use crate::sampler::card::find_card;
 use crate::text::printable;
 use crate::tree::list_files;
+
+const DEFAULT_SECONDS: u32 = 900;
 
 /// Run a gate, and on a pass become COMMAND if that will load what passed: a container's entry point
 #[derive(clap::Args)]
@@ -25,9 +27,10 @@ use crate::tree::list_files;
 pub struct Args {
     #[command(flatten)]
     gate: super::gate::Args,
-    /// Seconds that the gate may take, not counting a pause. Past them it is inconclusive
-    #[arg(long, value_name = "SECONDS", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
-    timeout: u32,
+    /// Seconds that the gate may take, not counting a pause. Past them it is inconclusive [default: 900, and on a GPU
+    /// the time to compile besides]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: Option<u32>,
     /// Accept a gate that did not run on a real GPU, as `--device emulated` does
     #[arg(long)]
     allow_no_gpu: bool,
@@ -40,10 +43,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let seconds = args.timeout;
+    let seconds = args.timeout.unwrap_or(DEFAULT_SECONDS);
+    let needs_gpu = !args.allow_no_gpu && !args.gate.settings.asks_for_emulation();
+    // A new container has an empty cache, and a compiler ends by itself.
+    let spares_compiling = needs_gpu && args.timeout.is_none();
     std::thread::spawn(move || {
         let mut clock = AwakeClock::start();
-        while clock.elapsed() < Duration::from_secs(seconds.into()) {
+        while clock.elapsed()
+            < Duration::from_secs(seconds.into())
+                + if spares_compiling { WORK.total() } else { Duration::ZERO }
+        {
             std::thread::sleep(TICK);
         }
         note(format_args!(
@@ -52,7 +61,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         cleanup::abort(Exit::Inconclusive as i32)
     });
     let mut prepared = args.gate.prepare()?;
-    if !args.allow_no_gpu && !args.gate.settings.asks_for_emulation() {
+    if needs_gpu {
         ensure!(
             !prepared.job.host.device.is_cpu(),
             "`exec` needs a real GPU, and the gate file asks for emulation; --allow-no-gpu accepts that"

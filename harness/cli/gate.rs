@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::job::{self, Prepared, Samplers, Selection, Settings};
-use super::output::{Meter, say};
+use super::output::{Meter, note, say};
 use crate::bundle::out::OutDir;
 use crate::exit::Exit;
 use crate::report::terminal;
@@ -58,6 +58,7 @@ pub(super) fn judge_into(
 ) -> Result<(Exit, PathBuf)> {
     let out = out.map_or_else(OutDir::reserve_new, OutDir::reserve)?;
     let session = Session::open(job)?;
+    session.device_memory()?.into_iter().for_each(note);
     let plan = session.plan.clone();
     out.write(&Tree::from([(bundle::PLAN.into(), json::pretty(&plan)?)]))?;
     let run = {

@@ -23,8 +23,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::call::{Fault, NotRun};
 use crate::exit::Exit;
-use crate::{cleanup, engines, sampler};
+use crate::{cleanup, engines, exhaustion, sampler};
 
 /// Decides whether a patch to a top-k/top-p sampler may go in.
 #[derive(Parser)]
@@ -80,7 +81,7 @@ enum Verb {
 }
 
 fn dispatch(verb: Verb) -> Result<Exit> {
-    cleanup::abort_on_signals()?;
+    cleanup::abort_on_signals(Exit::Inconclusive as i32)?;
     match verb {
         Verb::Gate(args) => gate::run(&args),
         Verb::Audit(args) => audit::run(&args),
@@ -111,6 +112,9 @@ fn dispatch(verb: Verb) -> Result<Exit> {
 pub fn main() -> ExitCode {
     // Some readers of damaged files panic, and are caught. A panic that is not caught is an error, and no verdict.
     std::panic::set_hook(Box::new(|panic| {
+        if exhaustion::explains_panic(panic.payload_as_str().unwrap_or_default()) {
+            return;
+        }
         if panic
             .location()
             .is_none_or(|place| !["candle-core", "npyz"].iter().any(|reader| place.file().contains(reader)))
@@ -119,12 +123,15 @@ pub fn main() -> ExitCode {
         }
     }));
     let verb = Cli::parse().verb;
-    let ran = std::panic::catch_unwind(|| dispatch(verb))
-        .unwrap_or_else(|_| Err(anyhow::anyhow!("the run ended with no verdict")));
+    let ran =
+        std::panic::catch_unwind(|| dispatch(verb)).unwrap_or_else(|_| match exhaustion::has_happened() {
+            true => Err(NotRun(Fault::new(evidence::FaultKind::Machine, exhaustion::MESSAGE)).into()),
+            false => Err(anyhow::anyhow!("the run ended with no verdict")),
+        });
     let exit = ran.unwrap_or_else(|error| {
         let message = crate::text::printable(&format!("{error:#}"));
         output::note(format_args!("{} {message}", console::style("error:").for_stderr().red().bold()));
-        if error.is::<crate::call::NotRun>() { Exit::Inconclusive } else { Exit::Error }
+        if error.is::<NotRun>() || exhaustion::explains(&error) { Exit::Inconclusive } else { Exit::Error }
     });
     exit.into()
 }

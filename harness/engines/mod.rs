@@ -83,6 +83,11 @@ pub trait Engine: Sync {
         false
     }
 
+    /// Whether its samplers learn the number of multiprocessors from samplegate on a real card too.
+    fn can_claim_multiprocessors(&self) -> bool {
+        false
+    }
+
     /// What each kernel takes on an architecture, where the engine's compiler tells.
     fn resources(
         &self,

@@ -9,7 +9,7 @@ use crate::draws::{self, Experiment};
 use crate::job::Job;
 use crate::pair::Pair;
 use crate::route::{Route, Scale};
-use crate::sampler::Profile;
+use crate::sampler::{Profile, card};
 use crate::suite::{Pace, Suite};
 use crate::{engines, functions};
 
@@ -49,6 +49,14 @@ impl<'l> Leg<'l> {
         let any_size = pace == Pace::Specialised && own.is_some_and(|own| own.any_size);
         let pace = if any_size { Pace::Fast } else { pace };
         let mut cases = cases::for_pace(size, pace, rules.semantics);
+        if matches!(profiles.candidate.execution, Execution::Gpu { .. } | Execution::StandIn)
+            && let Some(card) = card::find_card()?
+        {
+            let can_claim =
+                job.sources().iter().all(|source| engines::of(source).can_claim_multiprocessors());
+            let card = cases::card::Multiprocessors { count: card.limits.sm_count, can_claim };
+            cases::card::aim(&mut cases, cases::for_pace(size, pace, rules.semantics), card);
+        }
         if pace == Pace::Specialised && route.is_none() {
             let named = [&job.selection[..], &job.policy.must_fix].concat();
             cases.extend(cases::specialised::named_besides(&cases, &named, size, rules.semantics));

@@ -6,6 +6,7 @@ pub mod experiment;
 mod groups;
 mod judge;
 mod leg;
+mod memory;
 mod observe;
 mod places;
 pub mod plan;

@@ -18,6 +18,11 @@ pub fn folder() -> Option<PathBuf> {
     var_os("SAMPLEGATE_CACHE").map(PathBuf::from).or_else(|| Some(general?.join("samplegate")))
 }
 
+/// A folder beside the binary, which only a pack has. Nothing is ever written there.
+pub fn packed(name: &str) -> Option<PathBuf> {
+    Some(std::env::current_exe().ok()?.with_file_name("packed").join(name)).filter(|folder| folder.is_dir())
+}
+
 /// The object for this source and recipe, noted in `build` as reused or rebuilt.
 pub fn object(
     source: &str,

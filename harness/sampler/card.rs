@@ -18,26 +18,34 @@ const DEVICE_NODES: [&str; 3] = ["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"];
 pub struct Card {
     pub device: sys::CUdevice,
     pub name: String,
-    /// Such as `sm_120`.
-    pub architecture: String,
-    /// The CUDA version that the driver supports.
-    pub driver: String,
+    /// As the driver reports them, for the executor to model.
+    pub limits: samplegate_ptx::Card,
+    pub l2_bytes: usize,
+    /// The CUDA version that the driver supports: major and minor.
+    pub cuda: (i32, i32),
     /// As NVML spells it.
     pub bus_id: String,
     pub is_stand_in: bool,
 }
 
 impl Card {
-    pub fn execution(&self) -> Execution {
-        match self {
-            Self { is_stand_in: true, .. } => Execution::StandIn,
-            Self { name, architecture, driver, .. } => Execution::Gpu {
-                name: name.clone(),
-                architecture: architecture.clone(),
-                driver: driver.clone(),
-            },
-        }
+    pub fn driver(&self) -> String {
+        format!("{}.{}", self.cuda.0, self.cuda.1)
     }
+
+    pub fn execution(&self) -> Execution {
+        if self.is_stand_in {
+            return Execution::StandIn;
+        }
+        let architecture = format!("sm_{}", self.limits.architecture());
+        Execution::Gpu { name: self.name.clone(), architecture, driver: self.driver() }
+    }
+}
+
+/// In bytes. It asks NVML, since the driver would first take memory for a context.
+pub fn free_memory() -> Option<u64> {
+    let (card, nvml) = (find_card().ok()??, nvml_wrapper::Nvml::init().ok()?);
+    Some(nvml.device_by_pci_bus_id(card.bus_id).ok()?.memory_info().ok()?.free)
 }
 
 /// Whether kernels go to the GPU. It never says no because a GPU is broken.
@@ -74,7 +82,8 @@ pub fn find_card() -> Result<Option<Card>> {
 fn describe() -> Result<Card, DriverError> {
     let device = driver::device::get(0)?;
     // SAFETY: the driver is initialised, and gave this device.
-    let attribute = |attribute| unsafe { driver::device::get_attribute(device, attribute) };
+    let attribute =
+        |attribute| unsafe { driver::device::get_attribute(device, attribute) }.map(i32::cast_unsigned);
     let mut version = 0;
     // SAFETY: it writes one integer.
     unsafe { sys::cuDriverGetVersion(&raw mut version) }.result()?;
@@ -83,12 +92,23 @@ fn describe() -> Result<Card, DriverError> {
     Ok(Card {
         device,
         name: driver::device::get_name(device)?,
-        architecture: format!(
-            "sm_{}{}",
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
-        ),
-        driver: format!("{}.{}", version / 1000, version % 1000 / 10),
+        limits: samplegate_ptx::Card {
+            name: "card at hand",
+            compute_capability: (
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            ),
+            sm_count: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            shared_per_block_opt_in: attribute(
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+            )?,
+            shared_per_sm: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?,
+            threads_per_sm: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
+            blocks_per_sm: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR)?,
+            ..Default::default()
+        },
+        l2_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
+        cuda: (version / 1000, version % 1000 / 10),
         bus_id: format!(
             "{:08X}:{:02X}:{:02X}.0",
             attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,

@@ -15,6 +15,9 @@ pub struct Staged {
     pub graph: bool,
     /// Device memory: the logits, and all that the sampler takes.
     pub peak_bytes: Option<u64>,
+    /// The peak includes memory that earlier calls left behind, so only a new worker can measure it.
+    #[serde(default)]
+    pub is_inflated: bool,
     /// Bytes read and written in a second by a large device copy.
     pub bandwidth: Option<f64>,
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::{folder, lock, pip, python, report};
 use crate::cleanup::Scratch;
 use crate::limits;
+use crate::sampler::cache;
 use crate::tree::{file_name, read_limited};
 
 /// Only a wheel's sources are read, so that of any platform will do. These are the ones that releases have had.
@@ -22,6 +23,9 @@ pub fn fetch(project: &str, version: &str, python: &Path) -> Result<PathBuf> {
             && version.chars().all(|c| c.is_ascii_alphanumeric() || ".+".contains(c)),
         "`{version}` is not one release of {project}; give a version such as 0.7.8"
     );
+    if let Some(wheel) = cache::packed("wheels").and_then(|packed| find(&packed, project, version)) {
+        return Ok(wheel);
+    }
     let wheels = folder("wheels")?;
     if let Some(wheel) = find(&wheels, project, version) {
         return Ok(wheel);

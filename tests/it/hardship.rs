@@ -60,6 +60,18 @@ fn a_disk_that_takes_no_more_is_an_error_and_no_bundle() {
 }
 
 #[test]
+fn a_tight_cap_on_the_harness_itself_is_the_machines_fault() {
+    let desk = Desk::new();
+    // From the least at which the binary loads, through a want of threads, to a want of room for the rows.
+    let least = "for cap in $(seq 20000 2000 400000); do (ulimit -v $cap; samplegate --version) &>/dev/null && break; done";
+    for more in [0, 2000, 6000, 20_000] {
+        let audit = "samplegate audit reference --cases 'forced/b64*' --out b";
+        desk.sh(3, &format!("{least}; ulimit -v $((cap + {more})); {audit}")).lacks("PASS");
+    }
+    desk.sh(0, "test -z \"$(find . -name '.samplegate-*')\"");
+}
+
+#[test]
 fn a_folder_that_is_taken_or_cannot_be_written_is_refused_before_any_work() {
     let desk = Desk::new();
     desk.bundle("b");

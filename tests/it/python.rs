@@ -205,5 +205,5 @@ fn cpu_samplers_are_timed() {
 #[test]
 fn the_flashinfer_adapter_fits_the_published_signatures() {
     let wheel = crate::support::wheel("flashinfer_python");
-    Desk::new().sh(0, &format!("python \"$REPO/tests/python/flashinfer_calls.py\" \"$REPO/examples/flashinfer_sampler.py\" {wheel:?}")).says("4 calls fit");
+    Desk::new().sh(0, &format!("python \"$REPO/tests/python/flashinfer_calls.py\" \"$REPO/examples/flashinfer_sampler.py\" {wheel:?}")).says("6 calls fit");
 }

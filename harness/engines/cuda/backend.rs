@@ -29,7 +29,7 @@ pub trait Backend {
     fn counted(&mut self) -> Vec<Launched> {
         Vec::new()
     }
-    /// `claimed` is what the case asks for, which only an emulated device can honour.
+    /// What the sampler is told. `claimed` is what the case asks for.
     fn multiprocessors(&self, claimed: Option<u32>) -> u32;
     fn allocate(&mut self, bytes: usize) -> Attempt<Buffer>;
     /// Rows of `length` bytes, `stride` apart. Nothing touches what lies between them.

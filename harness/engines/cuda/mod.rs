@@ -54,6 +54,10 @@ impl Engine for Cuda {
         true
     }
 
+    fn can_claim_multiprocessors(&self) -> bool {
+        true
+    }
+
     fn resources(
         &self,
         source: &Source,

@@ -22,6 +22,7 @@ impl Program {
         Needs {
             architecture,
             driver,
+            source: Some(crate::digest::Hasher::default().update(&self.text).bytes()),
             headers: kernels::tokens(&self.text).windows(2).any(|pair| pair == ["#", "include"]),
         }
     }

@@ -40,7 +40,7 @@ fn device_for(program: &Program, host: &Host) -> Result<(Box<dyn Backend>, Execu
         let (executor, execution, build) = Executor::load(program, &nvrtc, host.card)?;
         return Ok((Box::new(executor), execution, build));
     }
-    let loaded = emulator::Emulator::load(program);
+    let loaded = emulator::Emulator::load(program, host.card);
     let (emulator, build) = match nvrtc {
         Some(Err(cause)) => loaded.with_context(|| {
             format!("the PTX executor cannot serve, since {cause}. Nor can the C++ emulator")
@@ -138,7 +138,7 @@ impl Timer for CudaSampler {
         let bandwidth = Some(stopwatch.bandwidth()?);
         let peak_bytes = Some(staging.logits.bytes as u64 + staging.scratch_bytes);
         self.timed = Some(Timed { batch: batch.clone(), staging, pristine });
-        Ok(Staged { graph: true, peak_bytes, bandwidth })
+        Ok(Staged { graph: true, peak_bytes, bandwidth, ..Staged::default() })
     }
 
     fn time(&mut self, cache: Cache) -> Result<f64> {

@@ -72,6 +72,10 @@ impl Engine for Vllm {
         "cuda"
     }
 
+    fn can_claim_multiprocessors(&self) -> bool {
+        true
+    }
+
     fn starter(&self) -> Option<Starter> {
         Some(Starter { keys: include_str!("starter.toml"), files: &[] })
     }

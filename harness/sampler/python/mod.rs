@@ -32,6 +32,7 @@ const WORKER: Files = embedded!("samplegate_worker":
     "kernels.py", "machine.py",
     "uncounted.py",
     "module_target.py",
+    "peak.py",
     "progress.py",
     "serve.py",
     "settings.py",

@@ -219,6 +219,7 @@ fn link_neighbours(home: &Path, root: &Path) {
 
 fn unexpected(reply: Reply) -> anyhow::Error {
     match reply {
+        Reply::Fault { fault: fault @ Fault { kind: FaultKind::Machine, .. }, .. } => NotRun(fault).into(),
         Reply::Fault { fault, .. } => anyhow!(fault.detail),
         Reply::Error { message } => anyhow!(message),
         reply => anyhow!("the worker answered out of turn: {reply:?}"),
@@ -262,12 +263,13 @@ impl Sampler for Worker {
 impl Timer for Worker {
     fn stage(&mut self, batch: &Batch, function: Function) -> Result<Staged> {
         self.staged = Some(functions::of(function).blank(batch, 1));
-        match self.exchange(
-            &Request::Stage { layout: batch.into(), function },
-            Some(batch),
-            &mut [],
-            OPEN_LIMIT,
-        )? {
+        let request = Request::Stage { layout: batch.into(), function };
+        let mut reply = self.exchange(&request, Some(batch), &mut [], OPEN_LIMIT)?;
+        if matches!(reply, Reply::Staged { staged } if staged.is_inflated) {
+            self.restart();
+            reply = self.exchange(&request, Some(batch), &mut [], OPEN_LIMIT)?;
+        }
+        match reply {
             Reply::Staged { staged } => Ok(staged),
             reply => Err(unexpected(reply)),
         }
@@ -289,11 +291,8 @@ impl Timer for Worker {
 }
 
 fn connect(spawn: &Spawn, open: &Open) -> Result<(Process, Profile)> {
-    let is_machines = |error: &anyhow::Error| {
-        error.downcast_ref::<Fault>().is_some_and(|fault| fault.kind == FaultKind::Machine)
-    };
     (1..TRIES).fold(connect_once(spawn, open), |last, _| match last {
-        Err(error) if is_machines(&error) => connect_once(spawn, open),
+        Err(error) if error.is::<NotRun>() => connect_once(spawn, open),
         settled => settled,
     })
 }
@@ -305,9 +304,13 @@ fn connect_once(spawn: &Spawn, open: &Open) -> Result<(Process, Profile)> {
     process.begin_call(OPEN_LIMIT);
     match write_header(&mut process, &Request::Open(open.clone())).and_then(|()| process.reply()) {
         Ok(Reply::Ready { profile }) => Ok((process, *profile)),
+        Ok(reply @ Reply::Fault { .. }) => Err(unexpected(reply)),
         Ok(reply) => bail!(unexpected(reply).to_string().replace(&format!("{}/", open.root.display()), "")),
         // The only part of the reply that is not ours.
         Err(error) if error.kind() == io::ErrorKind::InvalidData => bail!("SEMANTICS is not valid: {error}"),
-        Err(error) => Err(process.into_fault(&error).into()),
+        Err(error) => match process.into_fault(&error) {
+            fault @ Fault { kind: FaultKind::Machine, .. } => bail!(NotRun(fault)),
+            fault => Err(fault.into()),
+        },
     }
 }

@@ -8,7 +8,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use evidence::FaultKind;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
@@ -18,7 +18,7 @@ use super::allowance::Allowance;
 use super::protocol::{EXIT_BARRIER, EXIT_BOUNDS, Reply, read_header};
 use crate::call::Fault;
 use crate::cleanup::Supervised;
-use crate::clock::{AwakeClock, TICK};
+use crate::clock::{AwakeClock, TICK, WORK};
 use crate::limits;
 
 /// What programs print as they die for want of memory: Rust, C++, OpenBLAS, the loader and CPython.
@@ -73,6 +73,7 @@ impl Process {
         loop {
             match read_header(self)? {
                 Reply::Working => {
+                    WORK.note(Instant::now());
                     self.allowance = Allowance::start(self.worker.child.id(), self.allowance.limit)
                 }
                 reply => return Ok(reply),

@@ -6,10 +6,11 @@ use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context, Result, anyhow, bail};
-use evidence::Execution;
+use evidence::{Execution, FaultKind};
 
 use super::protocol::{Open, Reply, Request, read_batch, read_header, write_header};
-use crate::call::{Answer, Call};
+use crate::call::{Answer, Call, Fault, Trace};
+use crate::exhaustion;
 use crate::sampler::Timer;
 
 pub type Load = fn(&Open) -> Result<Box<dyn Timer>>;
@@ -18,13 +19,20 @@ pub fn serve(load: Load) -> Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // A panic is samplegate's own fault, and must not pass for a crash of the sampler.
     let served = catch_unwind(AssertUnwindSafe(|| answer_requests(&mut socket, load)));
-    if let Err(error) =
-        served.unwrap_or_else(|_| Err(anyhow!("this is a bug in samplegate: its worker panicked")))
-    {
-        write_header(&mut socket, &Reply::Error { message: format!("{error:#}") })
-            .context("a worker is started by samplegate itself")?;
-    }
-    Ok(())
+    let error = match served {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(error)) => error,
+        Err(_) if exhaustion::has_happened() => Fault::new(FaultKind::Machine, exhaustion::MESSAGE).into(),
+        Err(_) => anyhow!("this is a bug in samplegate: its worker panicked"),
+    };
+    let message = format!("{error:#}");
+    let reply = match error.downcast_ref::<Fault>() {
+        Some(&Fault { kind: kind @ FaultKind::Machine, .. }) => {
+            Reply::Fault { fault: Fault::new(kind, message), trace: Trace::default(), restart: true }
+        }
+        _ => Reply::Error { message },
+    };
+    write_header(&mut socket, &reply).context("a worker is started by samplegate itself")
 }
 
 fn answer_requests(socket: &mut UnixStream, load: Load) -> Result<()> {

@@ -17,6 +17,7 @@ pub use compile::compiler;
 use evidence::{FaultKind, ThreadOrder};
 use libloading::Library;
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, munmap};
+use samplegate_ptx::Card;
 
 use super::Program;
 use super::abi::{Address, Arguments, Launch};
@@ -32,12 +33,13 @@ type Entry = unsafe extern "C" fn(*const c_char, *const u32, *mut *mut c_void, u
 
 pub struct Emulator {
     entry: Entry,
+    card: Card,
     mappings: Vec<(*mut c_void, usize)>,
     _library: (Library, File),
 }
 
 impl Emulator {
-    pub fn load(program: &Program) -> Result<(Self, Build)> {
+    pub fn load(program: &Program, card: Card) -> Result<(Self, Build)> {
         let (object, build) = compile::shared_object(program)?;
         // Loaded from memory, so that the bytes that were hashed are those that run, even where /tmp is noexec.
         let mut file = File::from(rustix::fs::memfd_create("sampler", rustix::fs::MemfdFlags::CLOEXEC)?);
@@ -47,7 +49,7 @@ impl Emulator {
         let library = library.context("the compiled sampler does not load")?;
         // SAFETY: `compile` generates the function with this signature, and `_library` keeps it loaded.
         let entry = *unsafe { library.get::<Entry>("samplegate_launch") }?;
-        Ok((Self { entry, mappings: Vec::new(), _library: (library, file) }, build))
+        Ok((Self { entry, card, mappings: Vec::new(), _library: (library, file) }, build))
     }
 }
 
@@ -110,6 +112,15 @@ impl Backend for Emulator {
         mut plan: Address,
         order: ThreadOrder,
     ) -> Attempt {
+        // Only a CUDA compiler knows a kernel's static shared memory, so here the dynamic part alone is held.
+        let (asked, limit) = (launch.shared_bytes, self.card.shared_per_block_opt_in);
+        if asked > limit {
+            let cause = format!("a block asks for {asked} bytes of shared memory, and may have {limit}");
+            return Err(Fault::new(
+                FaultKind::Exception,
+                format!("{} cannot be launched: {cause}", launch.kernel()),
+            ));
+        }
         let name = CString::new(launch.kernel()).unwrap_or_default();
         let [x, y, z] = launch.grid;
         let shape = [x, y, z, launch.threads, launch.shared_bytes];

@@ -1,9 +1,10 @@
 //! Timing with device events, around the replay of a graph.
 
 use cudarc::driver::{result as driver, sys};
-use evidence::{Cache, ThreadOrder};
+use evidence::{Cache, FaultKind, ThreadOrder};
 
 use super::Gpu;
+use crate::call::Fault;
 use crate::engines::cuda::abi::{Address, Arguments, Launch};
 use crate::engines::cuda::backend::{Attempt, Backend, Buffer, Stopwatch};
 
@@ -17,21 +18,25 @@ pub struct Bench {
 
 impl Gpu {
     fn bench(&self) -> Attempt<&Bench> {
-        self.bench
-            .as_ref()
-            .ok_or_else(|| crate::call::Fault::new(evidence::FaultKind::Exception, "no graph is recorded"))
+        self.bench.as_ref().ok_or_else(|| Fault::new(FaultKind::Exception, "no graph is recorded"))
     }
 
     fn microseconds(&mut self, work: impl FnOnce(&mut Self) -> Attempt) -> Attempt<f64> {
         let &Bench { start, stop, .. } = self.bench()?;
-        // SAFETY: the events and the stream are live.
+        type ElapsedTime = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
+        let mut milliseconds = 0.0;
+        // SAFETY: the events and the stream are live, and the signature is that of cuda.h.
         unsafe {
-            driver::event::record(start, self.stream)?;
+            // cudarc would call `cuEventElapsedTime_v2`, which drivers before CUDA 12.8 lack.
+            let elapsed = sys::culib().get::<ElapsedTime>("cuEventElapsedTime");
+            let elapsed = elapsed.map_err(|error| Fault::new(FaultKind::Machine, error.to_string()))?;
+            driver::event::record(start, self.queue.stream)?;
             work(self)?;
-            driver::event::record(stop, self.stream)?;
+            driver::event::record(stop, self.queue.stream)?;
             driver::event::synchronize(stop)?;
-            Ok(1e3 * f64::from(driver::event::elapsed(start, stop)?))
+            elapsed(&raw mut milliseconds, start, stop).result()?;
         }
+        Ok(1e3 * f64::from(milliseconds))
     }
 }
 
@@ -47,13 +52,13 @@ impl Stopwatch for Gpu {
                 driver::event::destroy(old.stop)?;
             }
             driver::stream::begin_capture(
-                self.stream,
+                self.queue.stream,
                 sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED,
             )?;
             for launch in launches {
                 self.launch(launch, Arguments { step: launch.step, ..call }, 0, ThreadOrder::Forward)?;
             }
-            let captured = driver::stream::end_capture(self.stream)?;
+            let captured = driver::stream::end_capture(self.queue.stream)?;
             let graph = driver::graph::instantiate(captured, sys::CUgraphInstantiate_flags(0))?;
             driver::graph::destroy(captured)?;
             let event = || driver::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT);
@@ -72,7 +77,7 @@ impl Stopwatch for Gpu {
             self.fill(sweep.address, 1, sweep.bytes)?;
         }
         // SAFETY: the graph, and the buffers that it names, are live.
-        self.microseconds(|gpu| Ok(unsafe { driver::graph::launch(graph, gpu.stream) }?))
+        self.microseconds(|gpu| Ok(unsafe { driver::graph::launch(graph, gpu.queue.stream) }?))
     }
 
     fn bandwidth(&mut self) -> Attempt<f64> {

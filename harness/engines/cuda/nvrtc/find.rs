@@ -1,5 +1,7 @@
 //! Finding an NVRTC that can do the job. A machine often has several.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::env::var_os;
 use std::path::{Path, PathBuf};
 
@@ -10,12 +12,12 @@ use crate::sampler::{Host, python};
 use crate::setup;
 use crate::tree::file_name;
 
-pub struct Nvrtc {
-    pub(super) library: Library,
-    pub(super) files: Vec<PathBuf>,
+pub struct Installed {
+    pub library: Library,
+    pub files: Vec<PathBuf>,
     /// The folders of the CUDA headers that came with it.
-    pub(super) headers: Vec<PathBuf>,
-    version: (i32, i32),
+    pub headers: Vec<PathBuf>,
+    pub version: (i32, i32),
 }
 
 #[derive(Clone, Copy)]
@@ -26,14 +28,17 @@ pub struct Needs {
     pub driver: Option<i32>,
     /// The source has an `#include`, so a copy with headers is better.
     pub headers: bool,
+    /// The hash of the source, by which a pack may have it compiled already.
+    pub source: Option<[u8; 32]>,
 }
 
-impl Nvrtc {
+impl Installed {
     /// The first copy that meets the needs. The error says why each other did not.
     pub fn find(needs: Needs, host: &Host) -> Result<Self> {
         let (mut without_headers, mut causes) = (None, Vec::new());
-        for folder in folders(host)? {
-            let Some(files) = libraries_in(&folder) else { continue };
+        let copies =
+            |folder: PathBuf| libraries_in(&folder).into_iter().map(move |files| (folder.clone(), files));
+        for (folder, files) in folders(host)?.flat_map(copies) {
             match Self::open(&folder, files, needs) {
                 Ok(found) if needs.headers && found.headers.is_empty() => {
                     _ = without_headers.get_or_insert(found)
@@ -71,16 +76,12 @@ impl Nvrtc {
             .collect();
         Ok(Self { library, files, headers, version })
     }
-
-    pub fn version(&self) -> String {
-        format!("{}.{}", self.version.0, self.version.1)
-    }
 }
 
 /// A Python is only asked if the folders before it do not serve.
 fn folders(host: &Host) -> Result<Box<dyn Iterator<Item = PathBuf>>> {
     if let Some(folder) = var_os("SAMPLEGATE_NVRTC").map(PathBuf::from) {
-        ensure!(libraries_in(&folder).is_some(), "SAMPLEGATE_NVRTC is not a folder that holds libnvrtc");
+        ensure!(!libraries_in(&folder).is_empty(), "SAMPLEGATE_NVRTC is not a folder that holds libnvrtc");
         return Ok(Box::new(std::iter::once(folder)));
     }
     let searched: Vec<_> = std::env::split_paths(&var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect();
@@ -105,15 +106,31 @@ fn pip_folders(python: &Path) -> Vec<PathBuf> {
     roots.lines().filter(|root| !root.is_empty()).flat_map(below).collect()
 }
 
-/// The built-ins first, since NVRTC looks for them by name.
-fn libraries_in(folder: &Path) -> Option<Vec<PathBuf>> {
-    let files: Vec<_> = folder.read_dir().ok()?.flatten().map(|entry| entry.path()).collect();
-    let numbers = |file: &&PathBuf| {
-        file_name(file).split('.').filter_map(|part| part.parse().ok()).collect::<Vec<u32>>()
+/// Each NVRTC in a folder, the newest first. Its built-ins come before it, since it looks for them by name.
+fn libraries_in(folder: &Path) -> Vec<Vec<PathBuf>> {
+    let numbers =
+        |file: &Path| file_name(file).split('.').filter_map(|part| part.parse().ok()).collect::<Vec<u32>>();
+    let mut files: Vec<_> =
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    files.sort_by_key(|file| Reverse(numbers(file)));
+    let named = |prefix| files.iter().filter(move |file| file_name(file).starts_with(prefix));
+    let mut seen = HashSet::new();
+    let copies = named("libnvrtc.so").filter(|file| seen.insert(file.canonicalize().ok()));
+    let with_builtins = |nvrtc: &PathBuf| {
+        let version = numbers(nvrtc);
+        let fits = |file: &&PathBuf| numbers(file).iter().zip(&version).take(2).all(|(own, its)| own == its);
+        // Up to 11.8, NVRTC's own name stayed at 11.2.
+        let same_major = |file: &&PathBuf| numbers(file).first() == version.first();
+        let builtins = || named("libnvrtc-builtins.so");
+        builtins()
+            .find(fits)
+            .or_else(|| builtins().find(same_major))
+            .into_iter()
+            .chain([nvrtc])
+            .cloned()
+            .collect()
     };
-    let newest =
-        |prefix| files.iter().filter(|file| file_name(file).starts_with(prefix)).max_by_key(numbers).cloned();
-    Some(newest("libnvrtc-builtins.so").into_iter().chain([newest("libnvrtc.so")?]).collect())
+    copies.map(with_builtins).collect()
 }
 
 #[cfg(test)]
@@ -123,9 +140,24 @@ mod tests {
     #[test]
     fn versions_compare_as_numbers() {
         let folder = tempfile::tempdir().unwrap();
-        for name in ["libnvrtc.so.9.2", "libnvrtc.so.12.9", "libnvrtc.so.12.10"] {
+        for name in [
+            "libnvrtc.so.9.2",
+            "libnvrtc.so.12.9",
+            "libnvrtc.so.12.10",
+            "libnvrtc-builtins.so.12.9",
+            "libnvrtc-builtins.so.12.10",
+        ] {
             std::fs::write(folder.path().join(name), "").unwrap();
         }
-        assert_eq!(libraries_in(folder.path()), Some(vec![folder.path().join("libnvrtc.so.12.10")]));
+        let names =
+            |files: &Vec<PathBuf>| files.iter().map(|file| file_name(file)).collect::<Vec<_>>().join(" ");
+        assert_eq!(
+            libraries_in(folder.path()).iter().map(names).collect::<Vec<_>>(),
+            [
+                "libnvrtc-builtins.so.12.10 libnvrtc.so.12.10",
+                "libnvrtc-builtins.so.12.9 libnvrtc.so.12.9",
+                "libnvrtc.so.9.2"
+            ]
+        );
     }
 }

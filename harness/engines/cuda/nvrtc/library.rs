@@ -23,6 +23,15 @@ pub enum Product {
     Cubin,
 }
 
+impl Product {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Ptx => "ptx",
+            Self::Cubin => "cubin",
+        }
+    }
+}
+
 /// Calls a function of the library, and gives its status.
 macro_rules! call {
     ($library:expr, $name:expr, fn($($kind:ty),*), $($argument:expr),*) => {{

@@ -2,18 +2,29 @@
 
 mod find;
 mod library;
+mod packed;
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use evidence::Resources;
-pub use find::{Needs, Nvrtc};
+use find::Installed;
+pub use find::Needs;
 use library::Product;
+use packed::Packed;
+#[expect(unused_imports)]
+pub use packed::pack;
 
 use super::Program;
 use crate::digest::sha256_file;
-use crate::sampler::{Build, cache};
+use crate::sampler::{Build, Host, cache};
 use crate::tree::file_name;
+
+pub enum Nvrtc {
+    Installed(Installed),
+    /// What one made on another machine.
+    Packed(Packed),
+}
 
 pub struct Cubin {
     pub image: Vec<u8>,
@@ -21,50 +32,90 @@ pub struct Cubin {
 }
 
 impl Nvrtc {
+    /// The binary's pack if that has the source, and else the first copy on this machine that meets the needs.
+    pub fn find(needs: Needs, host: &Host) -> Result<Self> {
+        match Packed::find(needs) {
+            Ok(Some(packed)) => Ok(Self::Packed(packed)),
+            Ok(None) => Installed::find(needs, host).map(Self::Installed),
+            Err(unfit) => Installed::find(needs, host)
+                .map(Self::Installed)
+                .map_err(|none| anyhow!("{unfit:#}, and {none:#}")),
+        }
+    }
+
+    pub fn version(&self) -> String {
+        let (major, minor) = match self {
+            Self::Installed(installed) => installed.version,
+            Self::Packed(packed) => packed.version(),
+        };
+        format!("{major}.{minor}")
+    }
+
     /// What a card loads.
     pub fn cubin(&self, program: &Program, architecture: u32) -> Result<(Cubin, Build)> {
-        let (mut build, flags, recipe) = self.prepare(&format!("sm_{architecture}"), "--ptxas-options=-v")?;
-        let compile = || self.library.compile(&program.labelled(&program.text), &flags, Product::Cubin);
-        let mut log = None;
-        let image = cache::object(&program.text, &recipe, "cubin", &mut build, || {
-            let (image, messages) = compile()?;
-            log = Some(messages);
-            Ok(image)
-        })?;
-        // The log is cached beside the cubin, and is no object of the build.
-        let log = cache::object(&program.text, &recipe, "log", &mut Build::default(), || {
-            Ok(log.map_or_else(|| compile().map(|(_, log)| log), Ok)?.into_bytes())
-        })?;
-        Ok((Cubin { image, resources: resources(&String::from_utf8_lossy(&log)) }, build))
+        let (image, log, build) = self.object(program, architecture, Product::Cubin)?;
+        Ok((Cubin { image, resources: resources(&log) }, build))
     }
 
     /// What the executor runs. Its line numbers are those of the file [`Program::LABEL`].
     pub fn ptx(&self, program: &Program, architecture: u32) -> Result<(String, Build)> {
-        let (mut build, flags, recipe) =
-            self.prepare(&format!("compute_{architecture}"), "--generate-line-info")?;
-        let ptx = cache::object(&program.text, &recipe, "ptx", &mut build, || {
-            let compiled = self.library.compile(&program.text, &flags, Product::Ptx);
-            Ok(compiled
-                .map_err(|error| anyhow::anyhow!(error.to_string().replace(Program::LABEL, &program.name)))?
-                .0)
-        })?;
+        let (ptx, _, build) = self.object(program, architecture, Product::Ptx)?;
         Ok((String::from_utf8(ptx)?, build))
     }
 
-    /// The record of the build, the flags with this machine's paths, and all else that the object depends on.
-    fn prepare(&self, target: &str, flag: &str) -> Result<(Build, Vec<String>, String)> {
-        // A header beside the sampler would be part of it, and is not hashed.
-        let flags = [&format!("--gpu-architecture={target}"), "--std=c++17", "--no-source-include", flag];
-        let mut build = Build { flags: flags.map(String::from).into(), ..Build::default() };
+    /// The object, ptxas's log of a cubin, and the record of the build.
+    fn object(
+        &self,
+        program: &Program,
+        architecture: u32,
+        product: Product,
+    ) -> Result<(Vec<u8>, String, Build)> {
+        let installed = match self {
+            Self::Installed(installed) => installed,
+            Self::Packed(packed) => return packed.object(program, architecture, product),
+        };
+        let mut build = Build { flags: flags(architecture, product), ..Build::default() };
         build.toolchain.insert("nvrtc".into(), self.version());
-        for file in &self.files {
+        for file in &installed.files {
             build.compiler_files.insert(file_name(file), sha256_file(file)?);
         }
-        let headers = self.headers.iter().map(|folder| format!("--include-path={}", folder.display()));
+        let headers = installed.headers.iter().map(|folder| format!("--include-path={}", folder.display()));
         let flags: Vec<_> = build.flags.iter().cloned().chain(headers).collect();
         let recipe = format!("{flags:?}{:?}", build.compiler_files);
-        Ok((build, flags, recipe))
+        let compile = || {
+            let compiled = installed.library.compile(&program.text, &flags, product);
+            compiled.map_err(|error| anyhow!(error.to_string().replace(Program::LABEL, &program.name)))
+        };
+        let mut log = None;
+        let object = cache::object(&program.text, &recipe, product.extension(), &mut build, || {
+            let (object, messages) = compile()?;
+            log = Some(messages);
+            Ok(object)
+        })?;
+        let log = match product {
+            Product::Ptx => Vec::new(),
+            // The log is cached beside the cubin, and is no object of the build.
+            Product::Cubin => cache::object(&program.text, &recipe, "log", &mut Build::default(), || {
+                Ok(log.map_or_else(|| compile().map(|(_, log)| log), Ok)?.into_bytes())
+            })?,
+        };
+        Ok((object, String::from_utf8_lossy(&log).into_owned(), build))
     }
+}
+
+/// A header beside the sampler would be part of it and is not hashed, so none is included. Line information changes no
+/// machine code, and lets a debugger name the source of a cubin's instruction.
+fn flags(architecture: u32, product: Product) -> Vec<String> {
+    let (target, own) = match product {
+        Product::Ptx => ("compute", None),
+        Product::Cubin => ("sm", Some("--ptxas-options=-v")),
+    };
+    let target = format!("--gpu-architecture={target}_{architecture}");
+    [&target, "--std=c++17", "--no-source-include", "--generate-line-info"]
+        .into_iter()
+        .chain(own)
+        .map(String::from)
+        .collect()
 }
 
 fn resources(log: &str) -> BTreeMap<String, Resources> {

@@ -95,6 +95,17 @@ def with_top_k_max_from_logits(rows: Rows, **named: Any) -> Any:
     return top_k_first_from_logits(rows, top_k_max=int(rows.k.max()), **named)
 
 
+def as_served(rows: Rows, top_k_max: int) -> Any:
+    """The draw that vLLM makes for the filters in use, with the bound on k that FlashInfer's fast path needs.
+
+    A server knows that bound on the host, so finding it is no part of the call.
+    """
+    if not rows.filters >= {"k", "p"}:
+        return by_filters_from_logits(rows)
+    takes_bound = parameter("top_k_top_p_sampling_from_logits", "top_k_max")
+    return top_k_first_from_logits(rows, **({"top_k_max": top_k_max} if takes_bound else {}))
+
+
 def top_k_mask(rows: Rows) -> Any:
     return sampling().top_k_mask_logits(rows.logits, rows.k)
 

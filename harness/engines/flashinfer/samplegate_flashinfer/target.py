@@ -91,7 +91,7 @@ class FlashInferTarget(Target):
         return super().files() | files()
 
     def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
-        from .calls import Rows
+        from .calls import Rows, as_served
         from .draws import filters_in_use
 
         route = self._routes[options.get("route") or next(iter(self._routes))]
@@ -100,6 +100,7 @@ class FlashInferTarget(Target):
         batch = arrays.batch
         columns = {name: arrays.columns[name] for name in ("k", "p", "min_p", "temperature")}
         filters = filters_in_use(batch.columns, batch.vocab).intersection(route.takes)
+        top_k_max, is_first = int(batch.columns["k"].max()), route.name == next(iter(self._routes))
 
         def call() -> Any:
             trace.routes.add(route.name)
@@ -108,7 +109,7 @@ class FlashInferTarget(Target):
             if function != "sample":
                 return route.calls[0](rows)
             if options.get("timed"):
-                return route.calls[0](rows)[:, None]
+                return (as_served(rows, top_k_max) if is_first else route.calls[0](rows))[:, None]
             return route.manner(route.calls, rows, batch.columns["seeds"], draws)
 
         return call

@@ -38,16 +38,18 @@ class Machine:
         self._claimed: int | None = None
 
     def claim(self, asked: int | None, rows: int, vocab: int) -> None:
-        """Sets how many multiprocessors the mask is told of, where there is no card to have its own.
+        """Sets how many multiprocessors the mask is told of. A real card claims no more than it has.
 
         The split top-p gives a short row up to 32 slices, each as dear as the whole row, and compiles
-        again for each count. So unless a case asks otherwise, such a row has two.
+        again for each count. So unless a case asks otherwise, such a row has two on the executor.
         """
         if triton_setup.why_interpreted():
             self._claimed = asked or INTERPRETED_MULTIPROCESSORS
         elif settings.current.gpu is None:
             whole = self.num_compute_units()
             self._claimed = asked or (whole if vocab > FULL_SIZE else min(whole, 2 * rows))
+        else:
+            self._claimed = asked and min(asked, self.num_compute_units())
 
     def claimed(self, device_id: int | None = 0) -> int:
         return self._claimed or self.num_compute_units()

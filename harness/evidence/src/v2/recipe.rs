@@ -19,8 +19,8 @@ pub struct Recipe {
 pub struct Options {
     /// The order in which threads and blocks take turns with no GPU. On the executor, `forward` is the even schedule.
     pub thread_order: ThreadOrder,
-    /// How many multiprocessors an emulated or interpreted device claims, which sets the slices of a row.
-    /// A real GPU ignores it.
+    /// How many multiprocessors the sampler is told of, which sets the slices of a row.
+    /// A real GPU claims no more than it has.
     pub multiprocessors: Option<u32>,
     /// Further identical calls to queue first, each on a fresh copy of the input, with no wait between them.
     /// The answer is that of the last call.

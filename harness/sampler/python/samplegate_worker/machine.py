@@ -3,10 +3,12 @@
 import errno
 import sys
 
-# torch raises a plain RuntimeError for these.
-TORCH_MESSAGES = (
+# torch, Triton and FlashInfer raise a plain RuntimeError for these.
+RUNTIME_MESSAGES = (
     "DefaultCPUAllocator: can't allocate memory",
-    "CUDA error: out of memory",
+    # The words of `cudaGetErrorString` and `cuGetErrorString`, which each library puts in a sentence of its own.
+    "out of memory",
+    "CUBLAS_STATUS_ALLOC_FAILED",
     "is/are busy or unavailable",
     "uncorrectable ECC error",
 )
@@ -20,6 +22,6 @@ def is_machines_fault(error: BaseException) -> bool:
     return (
         isinstance(error, (MemoryError, KeyboardInterrupt, out_of_device_memory))
         or (isinstance(error, OSError) and error.errno in (errno.ENOMEM, errno.ENOSPC))
-        or (isinstance(error, RuntimeError) and any(words in str(error) for words in TORCH_MESSAGES))
+        or (isinstance(error, RuntimeError) and any(words in str(error) for words in RUNTIME_MESSAGES))
         or (error.__cause__ not in (None, error) and is_machines_fault(error.__cause__ or error))
     )

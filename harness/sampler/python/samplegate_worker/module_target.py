@@ -47,9 +47,10 @@ class ModuleTarget(Target):
             raise SetupError(f"SEMANTICS must be a dict of plain values: {error}") from None
         takes = {f"{name}_takes_{extra}": True for name, extras in self._optional.items() for extra in extras}
         profile = {"semantics": semantics, "abilities": dict.fromkeys(self._functions, True) | takes}
-        if settings.current.gpu is None and kernels.hashes(settings.current.root):
-            return profile | triton_setup.describe()
-        return profile
+        if not kernels.hashes(settings.current.root):
+            return profile
+        # On a card too, each vocabulary size may cost a compilation.
+        return profile | ({"pace": "specialised"} if settings.current.gpu else triton_setup.describe())
 
     def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
         values = {"logits": arrays.logits, "n": draws, **arrays.columns}

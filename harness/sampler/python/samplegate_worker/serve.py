@@ -15,6 +15,7 @@ from typing import Any
 
 from . import settings
 from .machine import is_machines_fault
+from .peak import Ledger
 from .wire import FaultError, Message, MissingError, SetupError, Wire
 
 PACKAGES = {"triton": "triton==3.8.0", "flashinfer": "flashinfer-python"}
@@ -34,7 +35,11 @@ def main() -> None:
         server = Server(wire, wire.receive(), json.loads(sys.argv[1]))
         wire.send({"status": "ready", "profile": server.profile()})
     except BaseException as error:
-        wire.send({"status": "error", "message": _setup_message(error)})
+        if is_machines_fault(error):
+            fault = {"kind": "machine", "detail": _traceback(error)}
+            wire.send({"status": "fault", "fault": fault, "trace": {}, "restart": True})
+        else:
+            wire.send({"status": "error", "message": _setup_message(error)})
         os._exit(0)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
@@ -86,6 +91,7 @@ class Server:
                 raise SetupError(
                     "a GPU is present but this torch cannot use it; `--device emulated` runs without it"
                 )
+        self._ledger = Ledger(sys.modules["torch"].cuda) if self._on_gpu else None
 
     def profile(self) -> Message:
         from . import cache, kernels
@@ -166,10 +172,15 @@ class Server:
         if options.get("counted"):
             options["timed"] = True
         executor.begin_call(options, batch.rows, batch.vocab, draws)
+        if ledger := self._ledger if is_staging else None:
+            self._staged = None
+            ledger.before_inputs()
         arrays = Arrays(batch, self._target.device)
+        if ledger:
+            ledger.after_inputs()
         call = self._target.bind(function, arrays, draws, options)
         if is_staging:
-            self._staged = function, (DeviceClock if self._on_gpu else WallClock)(arrays, call)
+            self._staged = function, DeviceClock(arrays, call, ledger) if ledger else WallClock(arrays, call)
             return {"status": "staged", "staged": self._staged[1].staged}, []
         if options.get("counted"):
             # A server's first call also makes the workspaces that its later ones reuse.

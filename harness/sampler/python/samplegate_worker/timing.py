@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .arrays import Arrays
+from .peak import Ledger
 from .wire import Message
 
 
@@ -25,15 +26,13 @@ class DeviceClock(WallClock):
     # About 2 ms of spinning, in which the host queues the whole call, so that no launch gap is timed.
     HEAD_START_CYCLES = 4_000_000
 
-    def __init__(self, arrays: Arrays, call: Callable[[], Any]) -> None:
+    def __init__(self, arrays: Arrays, call: Callable[[], Any], ledger: Ledger) -> None:
         import torch
 
         super().__init__(arrays, call)
         self._cuda = cuda = torch.cuda
-        cuda.reset_peak_memory_stats()
         call()  # compiles
-        # All that torch holds, the sampler's own caches included, less our copy of the input.
-        peak = cuda.max_memory_allocated() - arrays.batch.logits.nbytes
+        peak = ledger.peak(arrays.batch.logits.nbytes)
         self._sweep = torch.empty(
             4 * cuda.get_device_properties(0).L2_cache_size, dtype=torch.uint8, device="cuda"
         )
@@ -43,6 +42,7 @@ class DeviceClock(WallClock):
         self.staged = {
             "graph": self._graph is not None,
             "peak_bytes": peak,
+            "is_inflated": ledger.is_inflated(),
             "bandwidth": 1e6 * len(self._sweep) / copy,
         }
 

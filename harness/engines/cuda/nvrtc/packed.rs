@@ -1,0 +1,88 @@
+//! What NVRTC made of some sources, carried beside the binary to a machine that has none. NVRTC is over 100 MiB.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::library::Product;
+use super::{Installed, Needs, Nvrtc, Program};
+use crate::digest::{hex, sha256};
+use crate::sampler::{Build, Host, cache};
+use crate::source::Source;
+use crate::tree::{Tree, read_limited};
+use crate::{json, limits};
+
+const FOLDER: &str = "nvrtc";
+
+/// One source for one architecture.
+pub struct Packed {
+    folder: PathBuf,
+    record: Record,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    nvrtc: (i32, i32),
+    /// By extension: ptxas's log, and the build with the object's hash.
+    objects: BTreeMap<String, (String, Build)>,
+}
+
+fn stem(source_sha256: &str, architecture: u32) -> String {
+    format!("{}-sm_{architecture}", &source_sha256[..32])
+}
+
+impl Packed {
+    /// None outside a pack. The error says why the pack does not serve.
+    pub fn find(needs: Needs) -> Result<Option<Self>> {
+        let Some((folder, source)) = cache::packed(FOLDER).zip(needs.source) else { return Ok(None) };
+        let file = folder.join(stem(&hex(&source), needs.architecture)).with_extension("json");
+        ensure!(file.is_file(), "the pack does not have this source for sm_{}", needs.architecture);
+        let record: Record = json::read(&file)?;
+        let (major, minor) = record.nvrtc;
+        if needs.driver.is_some_and(|driver| major > driver) {
+            bail!("the pack was made with NVRTC {major}.{minor}, which is newer than the driver");
+        }
+        Ok(Some(Self { folder, record }))
+    }
+
+    pub fn version(&self) -> (i32, i32) {
+        self.record.nvrtc
+    }
+
+    pub fn object(
+        &self,
+        program: &Program,
+        architecture: u32,
+        product: Product,
+    ) -> Result<(Vec<u8>, String, Build)> {
+        let file =
+            self.folder.join(stem(&sha256(&program.text), architecture)).with_extension(product.extension());
+        let object = read_limited(&file, limits::SOURCE_BYTES)?;
+        let is_its = |(_, build): &&(String, Build)| build.reused.values().eq([&sha256(&object)]);
+        let recorded = self.record.objects.get(product.extension()).filter(is_its);
+        let (log, build) =
+            recorded.with_context(|| format!("{} is damaged: make the pack again", file.display()))?;
+        Ok((object, log.clone(), build.clone()))
+    }
+}
+
+/// The cubin and the PTX of a CUDA file, by their paths in a pack's `packed` folder.
+#[expect(dead_code)]
+pub fn pack(source: &Source, architecture: u32, driver: Option<i32>, host: &Host) -> Result<Tree> {
+    let program = Program::read(source)?;
+    let installed = Installed::find(program.needs(architecture, driver), host)?;
+    let mut record = Record { nvrtc: installed.version, objects: BTreeMap::new() };
+    let (nvrtc, mut files) = (Nvrtc::Installed(installed), Tree::new());
+    let stem = format!("{FOLDER}/{}", stem(&sha256(&program.text), architecture));
+    for product in [Product::Cubin, Product::Ptx] {
+        let (object, log, mut build) = nvrtc.object(&program, architecture, product)?;
+        // The run that takes it compiles nothing.
+        build.reused.append(&mut build.rebuilt);
+        record.objects.insert(product.extension().into(), (log, build));
+        files.insert(format!("{stem}.{}", product.extension()), object);
+    }
+    files.insert(format!("{stem}.json"), json::pretty(&record)?);
+    Ok(files)
+}
