@@ -2,7 +2,7 @@
 
     samplegate bench --baseline examples/flashinfer_sampler.py --candidate my_sampler.py
 
-`bench` times one draw a row: the call that a server makes for the filters in use, with no wait for the device.
+`bench` times one draw a row: the call that a server makes for its filters, with no wait for the device.
 """
 
 import functools

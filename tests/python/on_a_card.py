@@ -1,4 +1,4 @@
-"""Runs one part of the Python worker as it runs on a card, with fakes for what needs one: CHECK [ARGUMENT...]"""
+"""Runs a part of the Python worker as on a card, with fakes for what needs one: CHECK [ARGUMENT...]"""
 
 import importlib
 import runpy

@@ -12,13 +12,10 @@ pub unsafe fn load(image: *const u8) -> Outcome<Module> {
     // SAFETY: an ELF header has a NUL too.
     let start = unsafe { CStr::from_ptr(image.cast()) }.to_string_lossy();
     let is_cubin = start.starts_with("\x7fELF");
-    let text = match is_cubin {
-        // SAFETY: it is a whole ELF file.
-        true => {
-            unsafe { section(image, c".nv_debug_ptx_txt") }.ok_or(Error::InvalidImage)?.replace('\0', "\n")
-        }
-        false => start.into_owned(),
-    };
+    // SAFETY: it is a whole ELF file.
+    let embedded =
+        is_cubin.then(|| unsafe { section(image, c".nv_debug_ptx_txt") }.ok_or(Error::InvalidImage));
+    let text = embedded.transpose()?.map_or(start.into_owned(), |lines| lines.replace('\0', "\n"));
     let directive = |name: &str| {
         let word = text.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next());
         word.and_then(|word| word.replace('.', "").parse::<u32>().ok()).ok_or(Error::InvalidPtx)

@@ -6,7 +6,7 @@ import sys
 # torch, Triton and FlashInfer raise a plain RuntimeError for these.
 RUNTIME_MESSAGES = (
     "DefaultCPUAllocator: can't allocate memory",
-    # The words of `cudaGetErrorString` and `cuGetErrorString`, which each library puts in a sentence of its own.
+    # The words of `cudaGetErrorString`, which each library puts in a sentence of its own.
     "out of memory",
     "CUBLAS_STATUS_ALLOC_FAILED",
     "is/are busy or unavailable",

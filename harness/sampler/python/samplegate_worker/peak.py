@@ -1,4 +1,4 @@
-"""A call's peak device memory, which means what it does for a CUDA file: the logits, and all that the sampler takes."""
+"""A call's peak device memory, as for a CUDA file: the logits, and all that the sampler takes."""
 
 import gc
 from typing import Any
@@ -31,5 +31,5 @@ class Ledger:
         return int(self._cuda.max_memory_allocated()) - self._ours + logits_bytes
 
     def is_inflated(self) -> bool:
-        """Earlier calls left memory behind, such as a workspace for another shape. Only a new worker is rid of it."""
+        """Earlier calls left memory behind, such as a workspace for another shape."""
         return self._before > self._at_load + SLACK_BYTES
