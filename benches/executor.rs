@@ -19,14 +19,16 @@ fn main() -> anyhow::Result<()> {
     let mut workers = [worker(Device::Cpp)?, worker(Device::Emulated)?];
     let has_nvrtc = matches!(workers[1].profile().execution, Execution::Executor { .. });
     anyhow::ensure!(has_nvrtc, "there is no NVRTC: run `samplegate setup`");
-    let row = Dice::new(seeded_rng(0, "executor"), VOCAB, Default::default()).normal(0.0, 1.0);
+    let mut dice = Dice::new(seeded_rng(0, "executor"), VOCAB, Default::default());
     let (top_k, top_p) = (Params::OFF.with_top_k(50), Params::OFF.with_top_p(0.95));
     println!(
         "Medians of {ROUNDS} interleaved rounds on one CPU core, at V = {VOCAB}. They say nothing of a GPU."
     );
     for (name, params) in [("top-p", top_p), ("top-k", top_k), ("both", top_k.with_top_p(0.95))] {
-        let (batch, mut times) = (&Batch::single(&row, params, 0), [const { Vec::new() }; 3]);
+        let mut times = [const { Vec::new() }; 3];
         for _ in 0..ROUNDS {
+            // A new row each time, since the executor would remember its answer.
+            let batch = &Batch::single(&dice.normal(0.0, 1.0), params, 0);
             for (times, (worker, checkers)) in times.iter_mut().zip([(0, false), (1, false), (1, true)]) {
                 // The same number of SMs, so that both cut the row into the same slices.
                 let options = &Options { checkers, multiprocessors: Some(188), ..Options::default() };

@@ -45,9 +45,10 @@ def measure(samplegate: str, folder: Path, way: str) -> tuple[float, int]:
 
     times = []
     # The executor's first call compiles, and the median leaves it out.
-    for _ in range(WAYS[way]):
+    # Each has a new row, since the executor would remember its answer. All ways end on the same one.
+    for seed in reversed(range(WAYS[way])):
         executor.begin_call({"checkers": "races" in way}, 1, VOCAB, 0)
-        row = np.random.default_rng(0).standard_normal((1, VOCAB), np.float32)
+        row = np.random.default_rng(seed).standard_normal((1, VOCAB), np.float32)
         started = cpu_seconds()
         mask(host_torch.Tensor(row), None, host_torch.Tensor(np.array([P], np.float32)))
         times.append(cpu_seconds() - started)

@@ -39,7 +39,8 @@ impl Executor {
             card: card.name.into(),
             architecture: format!("sm_{}", card.architecture()),
         };
-        let (device, file, how) = (ptx::Device::new(card), program.name.clone(), ptx::Options::default());
+        let (device, file, how) =
+            (ptx::Device::with_memo(card), program.name.clone(), ptx::Options::default());
         Ok((
             Self {
                 card,

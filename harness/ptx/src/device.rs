@@ -7,6 +7,7 @@ use crate::card::Card;
 use crate::kernel::Kernel;
 use crate::launch::{Launch, Options, Refusal};
 use crate::machine::{Geometry, Machine};
+use crate::memo::Memo;
 use crate::memory::Memory;
 use crate::program::{Global, Relocation};
 use crate::report::Report;
@@ -30,6 +31,19 @@ pub struct Device {
 impl Device {
     pub fn new(card: Card) -> Self {
         Self { card, memory: Memory::default(), variables: HashMap::new(), machine: Machine::default() }
+    }
+
+    /// One that keeps copies of its latest launches, and answers from them where one comes again on the same
+    /// values. Memory and reports are as they would be without.
+    pub fn with_memo(card: Card) -> Self {
+        let mut device = Self::new(card);
+        device.machine.memo = Some(Memo::default());
+        device
+    }
+
+    /// How many launches the memo has answered.
+    pub fn launches_recalled(&self) -> u64 {
+        self.machine.memo.as_ref().map_or(0, |memo| memo.hits)
     }
 
     /// Runs a kernel to its end, or to its fault.

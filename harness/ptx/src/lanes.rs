@@ -115,6 +115,12 @@ pub fn first(mask: Mask) -> usize {
     mask.trailing_zeros() as usize % WARP
 }
 
+/// The lowest and the highest lane of a mask.
+#[inline(always)]
+pub fn ends(mask: Mask) -> Mask {
+    mask & (mask.wrapping_neg() | (1_u32 << 31).wrapping_shr(mask.leading_zeros()))
+}
+
 /// The lanes of a mask, from the lowest.
 #[inline(always)]
 pub fn each(mut mask: Mask) -> impl Iterator<Item = usize> {

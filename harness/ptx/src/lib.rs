@@ -47,6 +47,7 @@ mod lanes;
 mod launch;
 mod link;
 mod machine;
+mod memo;
 mod memory;
 mod module;
 mod numeric;

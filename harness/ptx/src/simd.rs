@@ -4,8 +4,8 @@
 //! A closure passed here must be `#[inline(always)]`, or it keeps the baseline's instructions. Every level
 //! gives the same bits: Rust neither fuses nor reorders floating-point operations.
 //!
-//! This is the crate's only `unsafe`: calls to functions with more target features than their callers, and the
-//! two operations that the compiler does not find by itself.
+//! Its `unsafe` is calls to functions with more target features than their callers, and the
+//! few operations that the compiler does not find by itself.
 #![allow(unsafe_code)]
 
 /// A function of a warp's registers `R` and a lane mask.
@@ -73,6 +73,33 @@ pub fn permute(words: &[u32; 32], indices: &[u32; 32]) -> [u32; 32] {
         };
     }
     std::array::from_fn(|index| words[indices[index] as usize % 32])
+}
+
+/// Each two neighbouring words as one, with the first in its low half.
+#[inline(always)]
+pub fn to_pairs(words: [u32; 32]) -> [u64; 16] {
+    const { assert!(cfg!(target_endian = "little")) };
+    // SAFETY: the arrays have one size, and are valid with any bits.
+    unsafe { std::mem::transmute(words) }
+}
+
+#[inline(always)]
+pub fn from_pairs(pairs: [u64; 16]) -> [u32; 32] {
+    // SAFETY: as above.
+    unsafe { std::mem::transmute(pairs) }
+}
+
+/// Asks for the cache line of a word that need not exist.
+#[inline(always)]
+pub fn prefetch(words: &[u32], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch faults at no address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(words.as_ptr().wrapping_add(index).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (words, index);
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -98,7 +98,8 @@ struct Server {
 pub fn serve() -> Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut from, mut to) = (BufReader::new(&socket), BufWriter::new(&socket));
-    let mut server = Server { device: Device::new(card_of_worker()), modules: Vec::new(), words: Vec::new() };
+    let mut server =
+        Server { device: Device::with_memo(card_of_worker()), modules: Vec::new(), words: Vec::new() };
     loop {
         match read_header(&mut from) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
@@ -151,19 +152,8 @@ impl Server {
         let (memory, bytes) = (&mut self.device.memory, staged(&mut self.words, buffer.length));
         from.read_exact(bytes)?;
         memory.allocate_at(buffer.address, buffer.length)?;
-        if !buffer.poisoned {
-            return Ok(memory.write(buffer.address, bytes)?);
-        }
-        let (words, last) = bytes.split_at(buffer.length / 4 * 4);
-        let is_poison = |word: &u32| *word == Memory::DEFAULT_POISON;
-        let mut address = buffer.address;
-        for run in bytemuck::cast_slice(words).chunk_by(|a, b| is_poison(a) == is_poison(b)) {
-            if !is_poison(&run[0]) {
-                memory.write(address, bytemuck::cast_slice(run))?;
-            }
-            address += size_of_val(run) as u64;
-        }
-        Ok(if last.is_empty() { Ok(()) } else { memory.write(address, last) }?)
+        let write = if buffer.poisoned { Memory::write_all_but_poison } else { Memory::write };
+        Ok(write(memory, buffer.address, bytes)?)
     }
 
     fn send(&mut self, buffer: &Buffer, to: &mut impl Write) -> Result<()> {

@@ -144,10 +144,19 @@ impl Watch<'_> {
         page.split(bytes);
 
         let (cells, first) = (page.cells(), (offset % PAGE_BYTES) >> page.shift);
+        let mut judged = None;
         for cell in first..first + (bytes >> page.shift) {
             let mut reads = [page.reads[0].get(cell), page.reads[1].get(cell)];
             let mut writes = [page.writes[0].get(cell), page.writes[1].get(cell)];
-            self.judge.examine(&mut reads, &mut writes, self.stamp.lane(lane), effect, offset);
+            // In a page that one flag has split, the bytes of every other word still share their history.
+            match judged {
+                Some((before, after)) if before == (reads, writes) => (reads, writes) = after,
+                _ => {
+                    let before = (reads, writes);
+                    self.judge.examine(&mut reads, &mut writes, self.stamp.lane(lane), effect, offset);
+                    judged = Some((before, (reads, writes)));
+                }
+            }
             for plane in 0..2 {
                 page.reads[plane].set(cell, reads[plane], cells);
                 page.writes[plane].set(cell, writes[plane], cells);

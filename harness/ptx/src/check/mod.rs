@@ -11,5 +11,6 @@ mod taint;
 pub use clock::{Clock, Publication};
 pub use detector::{Detector, Watch};
 pub use history::{History, View, Word};
+pub use race::Race;
 pub use shadow::Shadow;
 pub use taint::{Taint, Taints};

@@ -1,9 +1,19 @@
 //! Logic, shifts and bit fields.
 
 use super::form::Form;
+use super::halves::{self, Halves};
 use crate::error::Result;
 use crate::program::{Action, Flow, Predicate};
 use crate::syntax::ast::Type;
+
+macro_rules! bitwise {
+    ($form:expr, $ty:expr, $operator:tt) => {
+        match $ty.bits() {
+            64 => lanewise!($form, |a: Halves, b: Halves| -> Halves { [a[0] $operator b[0], a[1] $operator b[1]] }),
+            _ => lanewise!($form, |a: u32, b: u32| -> u32 { a $operator b }),
+        }
+    };
+}
 
 pub fn logic(form: &mut Form<'_>) -> Result<Action> {
     if form.take("pred") {
@@ -12,9 +22,9 @@ pub fn logic(form: &mut Form<'_>) -> Result<Action> {
     let ty = form.integer_type(&[16, 32, 64])?;
     form.may_discard_inputs = form.mnemonic != "xor";
     match form.mnemonic {
-        "and" => by_width!(form, ty, T, lanewise!(form, |a: T, b: T| -> T { a & b })),
-        "or" => by_width!(form, ty, T, lanewise!(form, |a: T, b: T| -> T { a | b })),
-        "xor" => by_width!(form, ty, T, lanewise!(form, |a: T, b: T| -> T { a ^ b })),
+        "and" => bitwise!(form, ty, &),
+        "or" => bitwise!(form, ty, |),
+        "xor" => bitwise!(form, ty, ^),
         "not" => by_width!(form, ty, T, lanewise!(form, |a: T| -> T { !a })),
         "cnot" => form.scalar(ty, &[ty], move |[a, ..]| u64::from(ty.integer(a) == 0)),
         _ if ty.bits() == 32 => {
@@ -70,7 +80,7 @@ pub fn predicate_logic(form: &mut Form<'_>) -> Result<Action> {
 }
 
 /// `unbounded_shl` and `unbounded_shr`, in a form that stays free of branches, and so vectorises.
-trait Shift: Sized {
+pub trait Shift: Sized {
     fn left(self, by: u32) -> Self;
     fn right(self, by: u32) -> Self;
 }
@@ -98,7 +108,11 @@ shifts!(u16, i16, u32, i32, u64, i64);
 pub fn shift(form: &mut Form<'_>) -> Result<Action> {
     let ty = form.integer_type(&[16, 32, 64])?;
     match form.mnemonic {
-        "shl" => by_width!(form, ty, T, lanewise!(form, |a: T, by: u32| -> T { a.left(by) })),
+        "shl" if ty.bits() == 64 => lanewise!(form, |a: Halves, by: u32| -> Halves { halves::left(a, by) }),
+        "shl" => lanewise!(form, |a: u32, by: u32| -> u32 { a.left(by) }),
+        "shr" if ty.bits() == 64 && !ty.is_signed() => {
+            lanewise!(form, |a: Halves, by: u32| -> Halves { halves::right(a, by) })
+        }
         "shr" => by_integer!(form, ty, T, lanewise!(form, |a: T, by: u32| -> T { a.right(by) })),
         _ if ty == Type::B32 => {
             let left = form.one_of(&[("l", true), ("r", false)])?;

@@ -1,6 +1,7 @@
 //! Comparisons.
 
 use super::form::Form;
+use super::halves::{self, Halves};
 use super::scalar_float::Finish;
 use crate::error::Result;
 use crate::lanes::{ALL, Lanes, Mask, ballot};
@@ -154,8 +155,13 @@ fn relate(
         };
     }
     match (ty, ftz) {
+        _ if ty.is_integer() && ty.bits() == 64 => match relation {
+            Relation::Equal => relate!(Halves, |a, b| (a[0] ^ b[0]) | (a[1] ^ b[1]) == 0),
+            _ if ty.is_signed() => relate!(Halves, |a, b| halves::is_less::<true>(a, b)),
+            _ => relate!(Halves, |a, b| halves::is_less::<false>(a, b)),
+        },
         _ if ty.is_integer() && relation == Relation::Equal => {
-            by_type!(form, ty.bits(), T in [16 => u16, 32 => u32, 64 => u64], relate!(T, |a, b| a == b))
+            by_type!(form, ty.bits(), T in [16 => u16, 32 => u32], relate!(T, |a, b| a == b))
         }
         _ if ty.is_integer() => by_integer!(form, ty, T, relate!(T, |a, b| a < b)),
         (Type::F16x2 | Type::Bf16x2, _) | (Type::F16, true) => Ok(Box::new(move |registers, mask| {

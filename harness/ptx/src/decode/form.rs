@@ -24,7 +24,7 @@ impl Tables {
         let zero = Uniform::Literal(0);
         Self {
             uniforms: vec![zero],
-            indices: [(zero, Slot::ZERO.index)].into(),
+            indices: [(zero, Slot::ZERO.index())].into(),
             sites: Vec::new(),
             decoded: 0,
         }
@@ -161,7 +161,7 @@ impl<'a> Form<'a> {
             uniforms.push(uniform);
             uniforms.len() as u32 - 1
         });
-        Slot { index, is_uniform: true }
+        Slot::uniform(index)
     }
 
     pub fn literal(&mut self, word: u32) -> Slot {

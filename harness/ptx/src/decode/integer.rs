@@ -1,6 +1,7 @@
 //! Integer arithmetic.
 
 use super::form::Form;
+use super::halves::{self, Halves};
 use crate::error::Result;
 use crate::lanes::{self, Lanes};
 use crate::program::{Action, Predicate, Value};
@@ -16,8 +17,12 @@ pub fn arithmetic(form: &mut Form<'_>) -> Result<Action> {
         "sub" if ty == Type::Signed(32) && form.take("sat") => {
             lanewise!(form, |a: i32, b: i32| -> i32 { a.saturating_sub(b) })
         }
-        "add" => by_width!(form, ty, T, lanewise!(form, |a: T, b: T| -> T { a.wrapping_add(b) })),
-        "sub" => by_width!(form, ty, T, lanewise!(form, |a: T, b: T| -> T { a.wrapping_sub(b) })),
+        "add" if ty.bits() == 64 => lanewise!(form, |a: Halves, b: Halves| -> Halves { halves::sum(a, b) }),
+        "sub" if ty.bits() == 64 => {
+            lanewise!(form, |a: Halves, b: Halves| -> Halves { halves::difference(a, b) })
+        }
+        "add" => lanewise!(form, |a: u32, b: u32| -> u32 { a.wrapping_add(b) }),
+        "sub" => lanewise!(form, |a: u32, b: u32| -> u32 { a.wrapping_sub(b) }),
         "neg" => by_width!(form, ty, T, lanewise!(form, |a: T| -> T { a.wrapping_neg() })),
         "min" => by_integer!(form, ty, T, lanewise!(form, |a: T, b: T| -> T { a.min(b) })),
         "max" => by_integer!(form, ty, T, lanewise!(form, |a: T, b: T| -> T { a.max(b) })),
@@ -65,9 +70,8 @@ pub fn multiply(form: &mut Form<'_>) -> Result<Action> {
     let ty = form.integer_type(if part == Part::Whole { &[16, 32] } else { &[16, 32, 64] })?;
     let adds = form.mnemonic == "mad";
     match (part, ty, adds) {
-        (Part::Low, _, false) => {
-            by_width!(form, ty, T, lanewise!(form, |a: T, b: T| -> T { a.wrapping_mul(b) }))
-        }
+        (Part::Low, _, false) if ty.bits() == 64 => halves::low_product(form),
+        (Part::Low, _, false) => lanewise!(form, |a: u32, b: u32| -> u32 { a.wrapping_mul(b) }),
         (Part::Low, _, true) => {
             by_width!(
                 form,
@@ -76,12 +80,8 @@ pub fn multiply(form: &mut Form<'_>) -> Result<Action> {
                 lanewise!(form, |a: T, b: T, c: T| -> T { a.wrapping_mul(b).wrapping_add(c) })
             )
         }
-        (Part::High, Type::Unsigned(32), false) => {
-            lanewise!(form, |a: u32, b: u32| -> u32 { ((u64::from(a) * u64::from(b)) >> 32) as u32 })
-        }
-        (Part::High, Type::Signed(32), false) => {
-            lanewise!(form, |a: i32, b: i32| -> i32 { ((i64::from(a) * i64::from(b)) >> 32) as i32 })
-        }
+        (Part::High, Type::Unsigned(32), false) => halves::high_product::<false>(form),
+        (Part::High, Type::Signed(32), false) => halves::high_product::<true>(form),
         (Part::High, Type::Unsigned(64), false) => {
             lanewise!(form, |a: u64, b: u64| -> u64 { ((u128::from(a) * u128::from(b)) >> 64) as u64 })
         }
@@ -91,18 +91,10 @@ pub fn multiply(form: &mut Form<'_>) -> Result<Action> {
         (Part::Whole, Type::Unsigned(16), false) => {
             lanewise!(form, |a: u16, b: u16| -> u32 { u32::from(a) * u32::from(b) })
         }
-        (Part::Whole, Type::Unsigned(32), false) => {
-            lanewise!(form, |a: u32, b: u32| -> u64 { u64::from(a) * u64::from(b) })
-        }
-        (Part::Whole, Type::Signed(32), false) => {
-            lanewise!(form, |a: i32, b: i32| -> i64 { i64::from(a) * i64::from(b) })
-        }
-        (Part::Whole, Type::Unsigned(32), true) => {
-            lanewise!(form, |a: u32, b: u32, c: u64| -> u64 { c.wrapping_add(u64::from(a) * u64::from(b)) })
-        }
-        (Part::Whole, Type::Signed(32), true) => {
-            lanewise!(form, |a: i32, b: i32, c: i64| -> i64 { c.wrapping_add(i64::from(a) * i64::from(b)) })
-        }
+        (Part::Whole, Type::Unsigned(32), false) => halves::wide_product::<false, false>(form),
+        (Part::Whole, Type::Signed(32), false) => halves::wide_product::<true, false>(form),
+        (Part::Whole, Type::Unsigned(32), true) => halves::wide_product::<false, true>(form),
+        (Part::Whole, Type::Signed(32), true) => halves::wide_product::<true, true>(form),
         _ => {
             let result = if part == Part::Whole { Type::Bits(2 * ty.bits()) } else { ty };
             let inputs = &[ty, ty, result][..2 + usize::from(adds)];

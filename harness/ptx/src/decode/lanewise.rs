@@ -121,13 +121,22 @@ impl Form<'_> {
 
 pub fn scalar(output: Pair, inputs: Vec<Pair>, function: Scalar) -> Action {
     Action::Compute(Box::new(move |registers, mask| {
-        let (mut low, mut high) = (Lanes::default(), Lanes::default());
-        for lane in lanes::each(mask) {
+        let of_lane = |lane| {
             let mut operands = [0; 4];
             for (operand, &input) in operands.iter_mut().zip(&inputs) {
                 *operand = registers.column::<u64>(input)(lane);
             }
-            (low[lane], high[lane]) = u64::split(function(operands));
+            u64::split(function(operands))
+        };
+        let is_uniform = |slot: Slot| {
+            let words = registers.read(slot);
+            words.matches(|_| words[0])
+        };
+        // Most divisions are of sizes and block indices, which the whole warp shares.
+        let first = of_lane(lanes::first(mask));
+        let (mut low, mut high) = (Lanes::splat(first.0), Lanes::splat(first.1));
+        if !inputs.iter().all(|input| is_uniform(input.low) && is_uniform(input.high)) {
+            lanes::each(mask).skip(1).for_each(|lane| (low[lane], high[lane]) = of_lane(lane));
         }
         registers.put::<u64>(output, &[low, high], mask);
     }))

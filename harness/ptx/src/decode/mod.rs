@@ -15,6 +15,7 @@ mod control;
 mod convert;
 mod float;
 mod form;
+mod halves;
 mod integer;
 mod movement;
 mod operands;

@@ -39,6 +39,31 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// To be filled in place: a batch is too large to return quickly.
+    pub const EMPTY: Self = Self {
+        space: Space::Param,
+        index: 0,
+        base: 0,
+        lanes: 0,
+        offsets: Lanes([0; WARP]),
+        shape: Shape::Scattered,
+    };
+
+    /// The lanes of each distinct address, from that of the lowest lane.
+    #[inline(always)]
+    pub fn groups(&self) -> impl Iterator<Item = (usize, Mask)> {
+        let mut rest = self.lanes;
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let offset = (rest != 0).then(|| self.offsets[lanes::first(rest)])?;
+                let group = rest & ballot(|lane| self.offsets[lane] == offset);
+                rest &= !group;
+                Some((offset as usize, group))
+            },
+        )
+    }
+
     #[inline(always)]
     pub fn offset(&self, lane: usize) -> usize {
         self.offsets[lane] as usize

@@ -4,7 +4,7 @@ use crate::card::{Card, Footprint};
 use crate::launch::{Dim3, Launch, Refusal};
 use crate::signature::Signature;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
     pub grid: Dim3,
     pub block: Dim3,

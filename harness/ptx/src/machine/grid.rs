@@ -4,16 +4,18 @@
 //! up to as many as the card holds.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use super::cluster::{Cluster, Stop};
 use super::geometry::{Geometry, volume};
 use super::log::Log;
 use super::observer::Observer;
 use super::order::Order;
-use super::run::{BufferUse, Run, Staging};
+use super::run::{BufferUse, Latest, Run, Staging};
 use crate::check::Detector;
 use crate::lanes::Lanes;
 use crate::launch::Options;
+use crate::memo::{Cause, Memo, Touched};
 use crate::memory::{Memory, Region};
 use crate::program::{Program, Uniform};
 use crate::report::{Counts, Fault, FaultKind, Report};
@@ -26,13 +28,14 @@ const MAX_SPARE: usize = 16;
 pub struct Machine {
     spare: Vec<Cluster>,
     detector: Detector,
+    pub memo: Option<Memo>,
 }
 
 impl Machine {
     /// `globals` has the address of each of the program's variables.
     pub fn launch(
         &mut self,
-        program: &Program,
+        program: &Arc<Program>,
         geometry: Geometry,
         params: &[Vec<u8>],
         globals: &[u64],
@@ -40,15 +43,20 @@ impl Machine {
         options: Options,
     ) -> Report {
         let params = param_space(program, params);
-        let uniforms = program.uniforms.iter().map(|&uniform| {
-            Lanes::splat(match uniform {
-                Uniform::Literal(word) => word,
-                Uniform::Param(offset) => params.get(offset as usize, 4),
-                Uniform::Global { index, offset, high } => {
-                    (globals[index].wrapping_add_signed(offset) >> if high { 32 } else { 0 }) as u32
-                }
-            })
+        let uniforms = program.uniforms.iter().map(|&uniform| match uniform {
+            Uniform::Literal(word) => word,
+            Uniform::Param(offset) => params.get(offset as usize, 4),
+            Uniform::Global { index, offset, high } => {
+                (globals[index].wrapping_add_signed(offset) >> if high { 32 } else { 0 }) as u32
+            }
         });
+        let (uniforms, poison) = (uniforms.collect(), memory.poison());
+        let all_params = Some(params.words.clone());
+        let mut cause =
+            Cause { program: program.clone(), geometry, options, uniforms, params: all_params, poison };
+        if let Some(report) = self.memo.as_mut().and_then(|memo| memo.repeat(&cause, memory)) {
+            return report;
+        }
         if options.check {
             self.detector.reset(volume(geometry.grid));
             self.spare.iter_mut().for_each(Cluster::forget_shadows);
@@ -58,16 +66,19 @@ impl Machine {
             geometry,
             options,
             order: Order::new(options.schedule),
-            uniforms: uniforms.collect(),
+            uniforms: cause.uniforms.iter().copied().map(Lanes::splat).collect(),
             params,
             buffers: vec![BufferUse::default(); memory.buffers.len()],
-            latest_buffers: vec![0; program.sites.len()],
+            latest: vec![Latest::NOWHERE; program.sites.len()],
             memory,
             detector: &mut self.detector,
             copied_taint: HashMap::new(),
             staging: Staging::default(),
             log: Log::new(program),
             observer: Observer::new(program, options.observe),
+            is_routine: vec![false; program.instructions.len()],
+            is_memorable: self.memo.is_some(),
+            has_addressed_params: false,
             counts: Counts::default(),
             approximate: false,
             races_incomplete: false,
@@ -78,7 +89,7 @@ impl Machine {
         self.spare.truncate(MAX_SPARE);
 
         let stored = run.memory.buffers.iter().zip(&run.buffers).filter(|(_, usage)| usage.is_stored_to);
-        Report {
+        let report = Report {
             fault,
             stored: stored.map(|(buffer, _)| buffer.address).collect(),
             hazards: run.log.hazards,
@@ -86,8 +97,29 @@ impl Machine {
             coverage: run.observer.map(|observer| observer.finish(program)).unwrap_or_default(),
             approximate: run.approximate,
             races_incomplete: run.races_incomplete || options.check && run.detector.history.is_full(),
+        };
+        if let Some(memo) = self.memo.as_mut().filter(|_| run.is_memorable)
+            && let Some(touched) = touched(run.memory, run.buffers, &report)
+        {
+            cause.params.take_if(|_| !run.has_addressed_params);
+            memo.keep(cause, touched, report.clone());
         }
+        report
     }
+}
+
+/// Copies of the buffers that a launch touched, if the memo wants it.
+fn touched(memory: &mut Memory, uses: Vec<BufferUse>, report: &Report) -> Option<Vec<Touched>> {
+    let touched: Vec<_> = memory.buffers.iter_mut().zip(uses).filter(|(_, usage)| usage.is_touched).collect();
+    let bytes = touched.iter().map(|(buffer, _)| buffer.region.len).sum();
+    let copies = touched.into_iter().map(|(buffer, usage)| {
+        let (address, now) = (buffer.address, buffer.snapshot());
+        match usage.before {
+            Some(before) => Touched { address, before, after: Some(now) },
+            None => Touched { address, before: now, after: None },
+        }
+    });
+    Memo::wants(report, bytes).then(|| copies.collect())
 }
 
 fn param_space(program: &Program, values: &[Vec<u8>]) -> Region {

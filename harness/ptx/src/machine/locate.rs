@@ -2,9 +2,9 @@
 
 use super::batch::{Batch, Request, Shape};
 use super::log::Event;
-use super::run::Staging;
+use super::run::{Latest, Staging};
 use super::turn::Turn;
-use crate::check::{Watch, Word};
+use crate::check::{Race, Watch, Word};
 use crate::lanes::{self, ALL, Lanes, Mask, WARP, ballot};
 use crate::memory::Region;
 use crate::program::{Address, Value, window};
@@ -37,9 +37,10 @@ impl Turn<'_, '_> {
         Request { site, low: sum, high, is_global: address.space == Some(Space::Global), bytes, lanes }
     }
 
-    /// Takes the next lanes off the request. Lanes that are stray or misaligned are reported and passed over.
+    /// Moves the request's next lanes into `batch`, if there are any. Those that are stray or misaligned are
+    /// reported and passed over.
     #[inline(always)]
-    pub fn next_batch(&mut self, request: &mut Request) -> Option<Batch> {
+    pub fn next_batch(&mut self, request: &mut Request, batch: &mut Batch) -> bool {
         while request.lanes != 0 {
             let lane = lanes::first(request.lanes);
             let (space, index, start, len) = self.allocation(request, lane);
@@ -56,10 +57,9 @@ impl Turn<'_, '_> {
                 continue;
             }
             request.lanes &= !lanes;
-            let mut batch = Batch { space, index, base: start, lanes, offsets, shape: Shape::Scattered };
-            if space != Space::Global {
-                batch.base = start_low.into();
-            }
+            (batch.space, batch.index, batch.lanes, batch.offsets) = (space, index, lanes, offsets);
+            batch.base = if space == Space::Global { start } else { start_low.into() };
+            self.run.has_addressed_params |= space == Space::Param;
             if space == Space::Local {
                 let stride = self.run.program.local_stride();
                 batch.offsets =
@@ -71,15 +71,19 @@ impl Turn<'_, '_> {
             }
             batch.shape = Shape::of(&batch.offsets, lanes, request.bytes);
             if space == Space::Global {
-                self.run.latest_buffers[request.site as usize] = index as u32;
+                let now = Latest { buffer: index as u32, offset: batch.offsets[0] };
+                let latest = &mut self.run.latest[request.site as usize];
+                if latest.move_to(now, &self.run.memory.buffers[index].region.words).buffer != now.buffer {
+                    self.run.touch(index, request.site);
+                }
                 self.run.counts.global_sectors += u64::from(batch.sectors(request.bytes));
             }
             if self.run.options.count_traffic {
-                self.count_traffic(&batch, request);
+                self.count_traffic(batch, request);
             }
-            return Some(batch);
+            return true;
         }
-        None
+        false
     }
 
     #[inline(never)]
@@ -106,7 +110,7 @@ impl Turn<'_, '_> {
             Space::Global => {
                 let (buffers, address) = (&self.run.memory.buffers, request.address(lane));
                 let holds = |index: &usize| buffers.get(*index).is_some_and(|buffer| buffer.holds(address));
-                let latest = Some(self.run.latest_buffers[request.site as usize] as usize).filter(holds);
+                let latest = Some(self.run.latest[request.site as usize].buffer as usize).filter(holds);
                 let index = latest.or_else(|| Some(self.run.memory.locate(address, 1).ok()?.0));
                 index.map_or((0, 0, 0), |index| (index, buffers[index].address, buffers[index].region.len))
             }
@@ -152,13 +156,16 @@ impl Turn<'_, '_> {
 
     #[inline(always)]
     pub fn open(&mut self, batch: &Batch, site: u32) -> Opened<'_> {
+        self.open_at(batch.space, batch.index, site)
+    }
+
+    #[inline(always)]
+    pub fn open_at(&mut self, space: Space, index: usize, site: u32) -> Opened<'_> {
         let (run, clock) = (&mut *self.run, &self.block.clock);
-        let (region, shadow) = match batch.space {
-            Space::Global => {
-                (&mut run.memory.buffers[batch.index].region, Some(&mut run.buffers[batch.index].shadow))
-            }
+        let (region, shadow) = match space {
+            Space::Global => (&mut run.memory.buffers[index].region, Some(&mut run.buffers[index].shadow)),
             Space::Shared => {
-                let shared = &mut self.shared[batch.index];
+                let shared = &mut self.shared[index];
                 (&mut shared.region, Some(&mut shared.shadow))
             }
             Space::Local => (&mut self.block.local, None),
@@ -173,13 +180,7 @@ impl Turn<'_, '_> {
                     self.is_diverged,
                     site,
                 );
-                Some(run.detector.watch(
-                    shadow,
-                    clock,
-                    &run.program.sites,
-                    stamp,
-                    batch.space == Space::Shared,
-                ))
+                Some(run.detector.watch(shadow, clock, &run.program.sites, stamp, space == Space::Shared))
             }
             _ => None,
         };
@@ -189,20 +190,30 @@ impl Turn<'_, '_> {
     /// After a batch has been served: reports its races.
     #[inline(always)]
     pub fn close(&mut self, batch: &Batch) {
+        self.close_at(batch.space, batch.base);
+    }
+
+    #[inline(always)]
+    pub fn close_at(&mut self, space: Space, base: u64) {
         while let Some(race) = self.run.detector.next_race() {
-            let [later, earlier] = [race.later, race.earlier].map(|stamp| {
-                let site = self.run.program.sites[stamp.site()];
-                let thread = self.run.thread(self.block.clock.packing.serial(stamp), stamp.thread());
-                Event { kind: site.kind, pc: site.pc, thread }
-            });
-            self.run.log.hazard(
-                HazardKind::Race,
-                batch.space,
-                batch.address(race.offset),
-                later,
-                Some(earlier),
-            );
+            self.report(race, space, base);
         }
+    }
+
+    #[cold]
+    fn report(&mut self, race: Race, space: Space, base: u64) {
+        let [later, earlier] = [race.later, race.earlier].map(|stamp| {
+            let site = self.run.program.sites[stamp.site()];
+            let thread = self.run.thread(self.block.clock.packing.serial(stamp), stamp.thread());
+            Event { kind: site.kind, pc: site.pc, thread }
+        });
+        self.run.log.hazard(
+            HazardKind::Race,
+            space,
+            base.wrapping_add(race.offset as u64),
+            later,
+            Some(earlier),
+        );
     }
 
     /// Notes that a batch has written memory.

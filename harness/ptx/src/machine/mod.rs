@@ -22,6 +22,7 @@ mod log;
 mod movement;
 mod observer;
 mod order;
+mod plain;
 mod run;
 mod special;
 mod staged;

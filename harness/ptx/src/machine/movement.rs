@@ -46,18 +46,14 @@ fn gather_words<const N: usize>(
 ) -> bool {
     let (pieces, poison, start) = (&mut pieces[..N], region.poison, batch.offset(0) / 4);
     let watched = watch.is_some();
-    let is_written = |word: usize, words: usize| {
-        region.flags[word..][..words].iter().fold(WRITTEN, |all, flags| all & flags) == WRITTEN
-    };
     if batch.shape == Shape::Uniform {
         for (piece, word) in pieces.iter_mut().zip(&region.words[start..][..N]) {
             *piece = Lanes::splat(word ^ poison);
         }
         if let Some(mut watch) = watch {
-            watch.read(4 * start, 4, N, |_| lanes::first(batch.lanes));
-            watch.read(4 * start, 4, N, |_| batch.lanes.ilog2() as usize);
+            watch_one::<N>(&mut watch, start, batch.lanes);
         }
-        return watched && !is_written(start, N);
+        return watched && !is_written::<N>(region, start, false);
     }
     if batch.shape == Shape::Contiguous {
         let words = &region.words[start..][..N * WARP];
@@ -65,15 +61,9 @@ fn gather_words<const N: usize>(
             *piece = Lanes::from_fn(|lane| words[lane * N + index] ^ poison);
         }
         if let Some(mut watch) = watch {
-            let head = Watch::room(4 * start, 4);
-            if head >= N * WARP {
-                watch.read(4 * start, 4, N * WARP, |word| word / N);
-            } else {
-                watch.read(4 * start, 4, head, |word| word / N);
-                watch.read(4 * (start + head), 4, N * WARP - head, |word| (head + word) / N);
-            }
+            watch_adjacent::<N>(&mut watch, start);
         }
-        return watched && !is_written(start, N * WARP);
+        return watched && !is_written::<N>(region, start, true);
     }
     let mut all_written = true;
     for lane in lanes::each(batch.lanes) {
@@ -85,10 +75,36 @@ fn gather_words<const N: usize>(
     if let Some(mut watch) = watch {
         for lane in lanes::each(ends_of_repeats(batch, &[])) {
             watch.read(batch.offset(lane), 4, N, |_| lane);
-            all_written &= is_written(batch.offset(lane) / 4, N);
+            all_written &= is_written::<N>(region, batch.offset(lane) / 4, false);
         }
     }
     !all_written
+}
+
+/// Of the `N` words from `start`, or of as many for each lane.
+#[inline(always)]
+pub fn is_written<const N: usize>(region: &Region, start: usize, for_each_lane: bool) -> bool {
+    let all = |flags: &[u8]| flags.iter().fold(0, |lacking, flags| lacking | !flags) & WRITTEN == 0;
+    if for_each_lane { all(&region.flags[start..][..N * WARP]) } else { all(&region.flags[start..][..N]) }
+}
+
+/// These lanes all read the `N` words from `start`.
+#[inline(always)]
+pub fn watch_one<const N: usize>(watch: &mut Watch<'_>, start: usize, lanes: Mask) {
+    watch.read(4 * start, 4, N, |_| lanes::first(lanes));
+    watch.read(4 * start, 4, N, |_| lanes.ilog2() as usize);
+}
+
+/// Each lane of the warp reads the next `N` words.
+#[inline(always)]
+pub fn watch_adjacent<const N: usize>(watch: &mut Watch<'_>, start: usize) {
+    let head = Watch::room(4 * start, 4);
+    if head >= N * WARP {
+        watch.read(4 * start, 4, N * WARP, |word| word / N);
+    } else {
+        watch.read(4 * start, 4, head, |word| word / N);
+        watch.read(4 * (start + head), 4, N * WARP - head, |word| (head + word) / N);
+    }
 }
 
 #[inline(always)]

@@ -57,6 +57,17 @@ impl Observer {
         }
     }
 
+    /// Whether running this unguarded instruction again can show nothing new.
+    #[inline]
+    pub fn has_seen_all(&self, pc: u32, probe: &Probe) -> bool {
+        let sides = self.seen[pc as usize].sides;
+        match probe {
+            Probe::Guard => true,
+            Probe::Compare { .. } if self.comparisons.is_some() => false,
+            Probe::Select(_) | Probe::Compare { .. } => sides.when_true && sides.when_false,
+        }
+    }
+
     pub fn finish(self, program: &Program) -> Coverage {
         let location = |pc: usize| program.notes[pc].location as usize;
         let site = |pc: usize| Site {

@@ -21,7 +21,8 @@ impl Turn<'_, '_> {
             #[inline(always)]
             || {
                 let mut request = self.request(atomic.site, &atomic.address, atomic.bytes, active);
-                while let Some(mut batch) = self.next_batch(&mut request) {
+                let mut batch = Batch::EMPTY;
+                while self.next_batch(&mut request, &mut batch) {
                     if self.drop_forbidden(&mut batch, &request) {
                         changed |= match atomic.bytes {
                             2 => self.update(atomic, &batch, &mut old, 2, 1),
@@ -59,29 +60,38 @@ impl Turn<'_, '_> {
             self.observe(batch, atomic.site);
         }
         let registers = &self.warp.registers;
-        let [a, b] =
-            atomic.operands.map(|operand| [*registers.read(operand.low), *registers.read(operand.high)]);
+        let [first, second] = atomic.operands;
+        let a = [*registers.read(first.low), *registers.read(first.high)];
+        let b = [*registers.read(second.low), *registers.read(second.high)];
         let Opened { region, mut watch, .. } = self.open(batch, atomic.site);
         let mut changed = false;
 
-        for lane in lanes::each(batch.lanes) {
-            let offset = batch.offset(lane);
-            (old[0][lane], old[1][lane]) =
-                (region.get(offset, bytes), if count == 2 { region.get(offset + 4, 4) } else { 0 });
-            let value = |halves: &[Lanes; 2]| u64::join(halves[0][lane], halves[1][lane]);
-            let new = if atomic.is_integer_sum {
-                value(old).wrapping_add(value(&a))
-            } else {
-                (atomic.update)(value(old), [value(&a), value(&b)], is_global)
-            };
-            for piece in 0..count {
-                let (offset, new) = (offset + 4 * piece, (new >> (32 * piece)) as u32);
-                let changes = !region.holds(offset, bytes, new);
+        // A histogram's lanes share few bins, so memory and its shadow are visited once for each.
+        for (offset, group) in batch.groups() {
+            let high = if count == 2 { region.get(offset + 4, 4) } else { 0 };
+            let (mut value, mut changers) = (u64::join(region.get(offset, bytes), high), [0; 2]);
+            for lane in lanes::each(group) {
+                (old[0][lane], old[1][lane]) = u64::split(value);
+                let operand = |halves: &[Lanes; 2]| u64::join(halves[0][lane], halves[1][lane]);
+                let new = if atomic.is_integer_sum {
+                    value.wrapping_add(operand(&a))
+                } else {
+                    (atomic.update)(value, [operand(&a), operand(&b)], is_global)
+                } & u64::MAX >> (64 - 8 * bytes * count);
+                let (low, high) = u64::split(new ^ std::mem::replace(&mut value, new));
+                changers[0] |= Mask::from(low != 0) << lane;
+                changers[1] |= Mask::from(high != 0) << lane;
+            }
+            for (piece, changers) in changers.into_iter().take(count).enumerate() {
+                let offset = offset + 4 * piece;
+                let changers = changers | Mask::from(region.is_blank(offset, bytes)) << lanes::first(group);
                 if let Some(watch) = &mut watch {
-                    watch.write_strongly(offset, bytes, lane, changes);
+                    for lane in lanes::each(lanes::ends(changers) | lanes::ends(group & !changers)) {
+                        watch.write_strongly(offset, bytes, lane, lanes::has(changers, lane));
+                    }
                 }
-                region.set(offset, bytes, new);
-                changed |= changes;
+                region.set(offset, bytes, (value >> (32 * piece)) as u32);
+                changed |= changers != 0;
             }
         }
         self.close(batch);
@@ -97,7 +107,7 @@ impl Turn<'_, '_> {
     fn check_written(&mut self, atomic: &Atomic, batch: &Batch) {
         let bytes = atomic.bytes.min(4);
         let region = self.open(batch, atomic.site).region;
-        if lanes::each(batch.lanes).any(|lane| region.is_blank(batch.offset(lane), bytes)) {
+        if batch.groups().any(|(offset, _)| region.is_blank(offset, bytes)) {
             self.taint_blanks(batch, atomic.site, bytes, 1);
             if !atomic.is_exchange {
                 let taint = std::mem::replace(&mut self.run.staging.taints[0], Taint::NONE);

@@ -78,7 +78,8 @@ impl Turn<'_, '_> {
         self.run.staging.taints = Default::default();
         let is_strong = self.run.program.sites[request.site as usize].strong.is_some();
         let (check, whole) = (self.run.options.check, request.lanes);
-        while let Some(batch) = self.next_batch(request) {
+        let mut batch = Batch::EMPTY;
+        while self.next_batch(request, &mut batch) {
             let Opened { region, watch, staging } = self.open(&batch, request.site);
             let may_be_blank = gather(
                 region,
@@ -139,7 +140,8 @@ impl Turn<'_, '_> {
     pub fn write(&mut self, request: &mut Request, piece_bytes: usize) {
         let count = request.bytes >> piece_bytes.ilog2();
         let is_strong = self.run.program.sites[request.site as usize].strong.is_some();
-        while let Some(mut batch) = self.next_batch(request) {
+        let mut batch = Batch::EMPTY;
+        while self.next_batch(request, &mut batch) {
             if !self.drop_forbidden(&mut batch, request) {
                 continue;
             }

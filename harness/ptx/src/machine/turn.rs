@@ -8,8 +8,9 @@ use super::run::Run;
 use super::warp::{Group, Wait, Warp};
 use crate::check::Taint;
 use crate::lanes::{self, Mask, WARP};
-use crate::program::{Action, Cell, Instruction, Predicate, Slot};
+use crate::program::{Action, Cell, Instruction, Predicate, Probe, Registers, Slot};
 use crate::report::{AccessKind, Fault, FaultKind, Space};
+use crate::simd::Compiled;
 
 /// Why a turn ended.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,17 +85,18 @@ impl<'t, 'a> Turn<'t, 'a> {
         self.is_diverged = lanes != self.warp.alive;
         loop {
             let start = pc;
-            pc = if self.warp.taints.any() || self.run.observer.is_some() {
-                self.compute::<true>(code, pc, lanes)
-            } else {
-                self.compute::<false>(code, pc, lanes)
-            };
+            pc = self.compute(code, pc, lanes);
             self.block.instructions += u64::from(pc - start);
             let is_late = self.block.instructions >= deadline;
             let Some(instruction) = code.get(pc as usize) else {
                 self.warp.resume(pc, lanes);
                 return Ok(None);
             };
+            if !is_late && let Some(next) = self.plain_branch(pc, instruction, lanes) {
+                self.block.instructions += 1;
+                pc = next;
+                continue;
+            }
             if self.gives_way(&instruction.action, pace, is_late) {
                 self.warp.resume(pc, lanes);
                 return Ok(Some(Pause::Yielded));
@@ -122,28 +124,59 @@ impl<'t, 'a> Turn<'t, 'a> {
 
     /// Runs arithmetic from `pc`, and returns where it ends. Most of a launch's time is spent here.
     #[inline(always)]
-    fn compute<const WATCHED: bool>(&mut self, code: &[Instruction], mut pc: u32, lanes: Mask) -> u32 {
-        let notes = &self.run.program.notes;
-        let Warp { registers, taints, .. } = self.warp;
-        while let Some(Instruction { guard, action: Action::Compute(compute), is_approximate }) =
-            code.get(pc as usize)
-        {
-            let active = if *guard == Predicate::TRUE { lanes } else { lanes & registers.test(*guard) };
-            if WATCHED && taints.any() {
-                taints.follow(&notes[pc as usize].flow, *guard, registers, lanes);
+    fn compute(&mut self, code: &[Instruction], mut pc: u32, lanes: Mask) -> u32 {
+        loop {
+            if !self.warp.taints.any() {
+                pc = run_routine(code, &self.run.is_routine, pc, &mut self.warp.registers, lanes);
             }
-            if active != 0 {
-                if *is_approximate {
-                    self.run.approximate = true;
+            match code.get(pc as usize) {
+                Some(instruction @ Instruction { action: Action::Compute(compute), .. }) => {
+                    self.compute_with_care(pc, instruction, compute, lanes);
                 }
-                compute(registers, active);
-            }
-            if WATCHED && let Some(observer) = &mut self.run.observer {
-                observer.record(pc, &notes[pc as usize].probe, registers, lanes, active);
+                _ => return pc,
             }
             pc += 1;
         }
-        pc
+    }
+
+    /// Arithmetic that is guarded or observed, that may carry an unwritten value, or that has not run yet.
+    #[inline(always)]
+    fn compute_with_care(
+        &mut self,
+        pc: u32,
+        instruction: &Instruction,
+        compute: &Compiled<Registers>,
+        lanes: Mask,
+    ) {
+        let (Warp { registers, taints, .. }, guard) = (&mut *self.warp, instruction.guard);
+        let (note, active) = (&self.run.program.notes[pc as usize], lanes & registers.test(guard));
+        if taints.any() {
+            taints.follow(&note.flow, guard, registers, lanes);
+        }
+        if active != 0 {
+            self.run.approximate |= instruction.is_approximate;
+            compute(registers, active);
+        }
+        let mut is_routine = guard == Predicate::TRUE;
+        if let Some(observer) = &mut self.run.observer {
+            observer.record(pc, &note.probe, registers, lanes, active);
+            is_routine = is_routine && observer.has_seen_all(pc, &note.probe);
+        }
+        self.run.is_routine[pc as usize] = is_routine;
+    }
+
+    /// Where the lanes go, if this is a branch that they all take or all pass.
+    #[inline(always)]
+    fn plain_branch(&mut self, pc: u32, instruction: &Instruction, lanes: Mask) -> Option<u32> {
+        let Action::Branch(target) = instruction.action else { return None };
+        let active = lanes & self.warp.registers.test(instruction.guard);
+        if active != 0 && active != lanes || self.warp.taints.any() {
+            return None;
+        }
+        if let Some(observer) = &mut self.run.observer {
+            observer.record(pc, &Probe::Guard, &self.warp.registers, lanes, active);
+        }
+        Some(if active == 0 { pc + 1 } else { target })
     }
 
     /// Whether the turn ends before this access. Its guard has no say, so that warps stay in step.
@@ -186,6 +219,7 @@ impl<'t, 'a> Turn<'t, 'a> {
             Action::Exit => self.exit(std::mem::take(&mut going)),
             Action::Trap => return Err(self.fault(FaultKind::Trap, pc, active)),
             Action::FailAssertion => return Err(self.fault(FaultKind::Assertion, pc, active)),
+            Action::Load(load) if self.plain_load(load, active) => {}
             Action::Load(load) if self.load(load, active) => return Ok(Next::Spin),
             Action::Atomic(atomic) if self.atomic(atomic, active) => return Ok(Next::Spin),
             Action::Load(_) | Action::Atomic(_) => {}
@@ -249,4 +283,23 @@ impl<'t, 'a> Turn<'t, 'a> {
     fn fault(&self, kind: FaultKind, pc: u32, lanes: Mask) -> Box<Fault> {
         self.run.log.fault(kind, pc, self.run.thread(self.block.serial, self.thread(lanes::first(lanes))))
     }
+}
+
+/// Runs the instructions from `pc` that need nothing but a call, and returns where they end.
+#[inline(always)]
+fn run_routine(
+    code: &[Instruction],
+    is_routine: &[bool],
+    pc: u32,
+    registers: &mut Registers,
+    lanes: Mask,
+) -> u32 {
+    let (mut pc, is_routine) = (pc as usize, &is_routine[..code.len()]);
+    while is_routine.get(pc) == Some(&true)
+        && let Action::Compute(compute) = &code[pc].action
+    {
+        compute(registers, lanes);
+        pc += 1;
+    }
+    pc as u32
 }

@@ -58,7 +58,7 @@ impl Warp {
     pub fn reset(&mut self, index: usize, alive: Mask, frame: &RegisterFrame, uniforms: &Arc<[Lanes]>) {
         let Registers { slots, predicates, uniforms: own } = &mut self.registers;
         slots.resize(frame.slots.max(slots.len()), Lanes::default());
-        frame.read_first.iter().for_each(|slot| slots[slot.index as usize] = Lanes::default());
+        frame.read_first.iter().for_each(|slot| slots[slot.index() as usize] = Lanes::default());
         predicates.clear();
         predicates.resize(frame.predicates, 0);
         predicates[Predicate::TRUE.index as usize] = Mask::MAX;

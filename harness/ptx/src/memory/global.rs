@@ -1,5 +1,7 @@
 //! The device's global memory.
 
+use std::sync::Arc;
+
 use super::Region;
 
 /// [`Memory::allocate`] starts here, and leaves 64 GiB between buffers: further than a 32-bit index reaches.
@@ -20,9 +22,21 @@ pub enum MemoryError {
 pub(crate) struct Buffer {
     pub address: u64,
     pub region: Region,
+    /// A copy that the buffer is known to start with. Whatever changes the buffer takes it away.
+    pub twin: Option<Arc<Region>>,
 }
 
 impl Buffer {
+    pub fn snapshot(&mut self) -> Arc<Region> {
+        self.twin.take_if(|twin| twin.len != self.region.len);
+        self.twin.get_or_insert_with(|| Arc::new(self.region.clone())).clone()
+    }
+
+    fn region_mut(&mut self) -> &mut Region {
+        self.twin = None;
+        &mut self.region
+    }
+
     #[inline(always)]
     pub fn holds(&self, address: u64) -> bool {
         address.wrapping_sub(self.address) < self.region.len as u64
@@ -82,7 +96,7 @@ impl Memory {
         if !fits || !address.is_multiple_of(4) || len > Self::MAX_BUFFER {
             return Err(MemoryError::Unavailable { address, len });
         }
-        self.buffers.insert(index, Buffer { address, region: Region::new(len, self.poison) });
+        self.buffers.insert(index, Buffer { address, region: Region::new(len, self.poison), twin: None });
         Ok(())
     }
 
@@ -119,21 +133,30 @@ impl Memory {
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
         let (index, offset) = self.locate(address, bytes.len())?;
-        self.buffers[index].region.write(offset, bytes);
+        self.buffers[index].region_mut().write(offset, bytes);
+        Ok(())
+    }
+
+    /// As [`write`](Self::write), but each whole word that holds the poison is left unwritten.
+    pub fn write_all_but_poison(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
+        let (index, offset) = self.locate(address, bytes.len())?;
+        let region = self.buffers[index].region_mut();
+        region.write(offset, bytes);
+        region.forget_poison(offset..offset + bytes.len());
         Ok(())
     }
 
     /// `cudaMemset`.
     pub fn fill(&mut self, address: u64, len: usize, byte: u8) -> Result<(), MemoryError> {
         let (index, offset) = self.locate(address, len)?;
-        self.buffers[index].region.fill(offset..offset + len, byte);
+        self.buffers[index].region_mut().fill(offset..offset + len, byte);
         Ok(())
     }
 
     /// Marks bytes unwritten, and poisons them.
     pub fn forget(&mut self, address: u64, len: usize) -> Result<(), MemoryError> {
         let (index, offset) = self.locate(address, len)?;
-        let region = &mut self.buffers[index].region;
+        let region = self.buffers[index].region_mut();
         if len == region.len {
             *region = Region::new(len, self.poison);
         } else {
@@ -146,6 +169,30 @@ impl Memory {
     pub fn is_written(&self, address: u64, len: usize) -> Result<bool, MemoryError> {
         let (index, offset) = self.locate(address, len)?;
         Ok(self.buffers[index].region.is_written(offset..offset + len))
+    }
+
+    /// Whether a buffer starts at `address` with these contents, written and unwritten alike.
+    pub(crate) fn starts_with(&mut self, address: u64, copy: &Arc<Region>) -> bool {
+        let Some(buffer) = self.starting_at(address) else { return false };
+        let is_twin = buffer.twin.as_ref().is_some_and(|twin| Arc::ptr_eq(twin, copy));
+        let is_alike = is_twin || buffer.region.starts_with(copy);
+        if is_alike {
+            buffer.twin = Some(copy.clone());
+        }
+        is_alike
+    }
+
+    /// Overwrites the start of the buffer at `address`.
+    pub(crate) fn restore(&mut self, address: u64, copy: &Arc<Region>) {
+        let buffer = self.starting_at(address).expect("the buffer has been compared");
+        buffer.region.words[..copy.words.len()].copy_from_slice(&copy.words);
+        buffer.region.flags[..copy.flags.len()].copy_from_slice(&copy.flags);
+        buffer.twin = Some(copy.clone());
+    }
+
+    fn starting_at(&mut self, address: u64) -> Option<&mut Buffer> {
+        let index = self.buffers.binary_search_by_key(&address, |buffer| buffer.address).ok()?;
+        Some(&mut self.buffers[index])
     }
 
     /// The buffer that holds all these bytes, and their offset in it.

@@ -106,6 +106,21 @@ impl Region {
         self.flags[words].fill(0);
     }
 
+    /// Makes the whole words of this written range unwritten where they hold the poison.
+    pub fn forget_poison(&mut self, range: Range<usize>) {
+        let words = split(range).0;
+        for (flags, &word) in self.flags[words.clone()].iter_mut().zip(&self.words[words]) {
+            *flags = if word == 0 { 0 } else { WRITTEN };
+        }
+    }
+
+    pub fn starts_with(&self, other: &Self) -> bool {
+        self.len >= other.len
+            && self.poison == other.poison
+            && self.words.starts_with(&other.words)
+            && self.flags.starts_with(&other.flags)
+    }
+
     pub fn is_written(&self, range: Range<usize>) -> bool {
         let (words, mut ragged) = split(range);
         ragged.all(|at| !self.is_blank(at, 1)) && self.flags[words].iter().all(|&flags| flags == WRITTEN)

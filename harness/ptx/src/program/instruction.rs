@@ -109,7 +109,7 @@ impl Cell {
 
 impl From<Slot> for Cell {
     fn from(slot: Slot) -> Self {
-        if slot.is_uniform { Self::CONSTANT } else { Self(2 * slot.index + 1) }
+        if slot.is_uniform { Self::CONSTANT } else { Self(2 * slot.index() + 1) }
     }
 }
 

@@ -1,4 +1,7 @@
 //! The register file, and the names of its parts.
+//!
+//! Slots are indexed with no check of bounds, which would take half the time of a simple instruction.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
@@ -8,7 +11,8 @@ use crate::lanes::{ALL, Lanes, Mask, WARP};
 /// A 32-bit register, or a uniform. A 16-bit value lies in the low half, and the high half is unspecified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot {
-    pub index: u32,
+    /// In bytes, from the start of its bank.
+    offset: u32,
     pub is_uniform: bool,
 }
 
@@ -17,10 +21,18 @@ impl Slot {
     pub const SINK: Self = Self::register(0);
     pub const RESERVED: u32 = 1;
     /// The first uniform of every program.
-    pub const ZERO: Self = Self { index: 0, is_uniform: true };
+    pub const ZERO: Self = Self::uniform(0);
 
     pub const fn register(index: u32) -> Self {
-        Self { index, is_uniform: false }
+        Self { offset: index * size_of::<Lanes>() as u32, is_uniform: false }
+    }
+
+    pub const fn uniform(index: u32) -> Self {
+        Self { is_uniform: true, ..Self::register(index) }
+    }
+
+    pub const fn index(self) -> u32 {
+        self.offset / size_of::<Lanes>() as u32
     }
 }
 
@@ -58,6 +70,9 @@ impl Predicate {
 }
 
 /// One warp's registers, and the launch's uniforms.
+///
+/// They have room for every slot of the program that runs. Only its register allocator and its table of uniforms
+/// make slots, each below the size that it reports, and `Warp::reset` sizes both banks by those.
 #[derive(Clone, Debug, Default)]
 pub struct Registers {
     pub slots: Vec<Lanes>,
@@ -69,12 +84,16 @@ impl Registers {
     #[inline(always)]
     pub fn read(&self, slot: Slot) -> &Lanes {
         let bank = std::hint::select_unpredictable(slot.is_uniform, &*self.uniforms, &*self.slots);
-        &bank[slot.index as usize]
+        debug_assert!((slot.index() as usize) < bank.len());
+        // SAFETY: the offset is that of an element, and the bank has room for every slot of the program.
+        unsafe { &*bank.as_ptr().byte_add(slot.offset as usize) }
     }
 
     #[inline(always)]
     pub fn write(&mut self, slot: Slot, value: &Lanes, mask: Mask) {
-        let register = &mut self.slots[slot.index as usize];
+        debug_assert!(!slot.is_uniform && (slot.index() as usize) < self.slots.len());
+        // SAFETY: as in `read`. The decoder takes only a register or the sink as a destination.
+        let register = unsafe { &mut *self.slots.as_mut_ptr().byte_add(slot.offset as usize) };
         if mask == ALL {
             *register = *value;
         } else {

@@ -6,6 +6,7 @@ mod forms;
 mod hazards;
 mod integers;
 mod limits;
+mod memo;
 mod memory;
 mod modules;
 mod observations;

@@ -107,3 +107,15 @@ fn one_generic_access_may_reach_a_different_space_in_each_lane() {
         isspacep.shared %p3, %d0; @%p3 add.u32 %r0, %r0, 100; st.global.u32 [%o], %r0;";
     Test::new(1, 64, body).gives(|t| [1, 102, 3][t as usize % 3] + t);
 }
+
+#[test]
+fn an_upload_can_leave_its_poison_unwritten() {
+    let mut memory = samplegate_ptx::Memory::default();
+    let poison = memory.poison().to_le_bytes();
+    let bytes = [&[1, 2, 3, 4], &poison, &poison[..2]].concat();
+    let buffer = memory.allocate(bytes.len());
+    memory.write_all_but_poison(buffer, &bytes).unwrap();
+    assert_eq!(memory.read(buffer, 10).unwrap(), bytes);
+    let written = [(0, 4), (4, 1), (8, 2)].map(|(at, len)| memory.is_written(buffer + at, len).unwrap());
+    assert_eq!(written, [true, false, true]);
+}

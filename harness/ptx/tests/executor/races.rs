@@ -244,3 +244,16 @@ fn a_report_says_when_the_race_checker_ran_out_of_room() {
     test.options.budget = 9 << 20;
     assert!(test.run().report.races_incomplete);
 }
+
+#[test]
+fn of_the_lanes_of_one_atomic_only_those_that_change_the_word_race_with_a_read() {
+    for (adder, races) in [(13, 0), (14, 1)] {
+        // The read is made by a diverged warp, so the warp's own order does not cover it.
+        let body = format!(
+            "setp.eq.u32 %p0, %t, 13; @!%p0 bra on; ld.global.u32 %r0, [%aux]; on:
+            setp.eq.u32 %p1, %t, {adder}; selp.u32 %r1, 1, 0, %p1; red.global.add.u32 [%aux], %r1;"
+        );
+        let ran = Test::new(1, 32, &body).run();
+        assert_eq!((ran.aux[0], ran.report.hazards.len()), (1, races), "{:?}", ran.report.hazards);
+    }
+}
