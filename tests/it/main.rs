@@ -3,9 +3,11 @@
 mod bundle;
 mod cli;
 mod compose;
+mod counts;
 mod cuda;
 mod deployed;
 mod documents;
+mod exact_cluster;
 mod executor;
 mod flashinfer;
 mod gate;

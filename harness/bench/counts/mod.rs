@@ -1,4 +1,4 @@
-//! What the executor counts during a call of each sampler. docs/counts.md says what that is, and what it is not.
+//! What the executor counts during a call of each sampler. docs/speed.md says what that is, and what it is not.
 
 mod calls;
 

@@ -11,6 +11,8 @@ from .storages import notes
 
 # They launch nothing.
 ALLOCATORS = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
+# They never read their first argument.
+OVERWRITERS = ("copy_", "fill_", "zero_")
 
 
 @contextlib.contextmanager
@@ -36,7 +38,9 @@ def noted() -> Iterator[None]:
             result = operator(*given, **(named or {}))
             name = operator.overloadpacket.__name__
             if not operator.is_view and name not in ALLOCATORS:
-                calls.append((name, sizes((given, named)), sizes(result)))
+                keyed = [value for key, value in (named or {}).items() if key != "out"]
+                operands = given[1:] if name in OVERWRITERS else given
+                calls.append((name, sizes((operands, keyed)), sizes(result)))
             return result
 
     with Mode():
