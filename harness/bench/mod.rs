@@ -1,6 +1,6 @@
 //! Times two samplers against each other. docs/speed.md has the method and its biases.
 
-mod counts;
+pub mod counts;
 mod inspect;
 mod monitor;
 pub mod ratio;

@@ -79,6 +79,13 @@ pub fn run(args: &Args) -> Result<Exit> {
         vocabs: given_or(&options.vocabs, in_gate.vocabs),
         calls: given_or(&args.calls, in_gate.calls),
     });
+    if let Some(scope) = &scope {
+        bench::counts::check_scope(
+            scope,
+            job.suite,
+            [(baseline, old.profile()), (&job.candidate, new.profile())],
+        )?;
+    }
     let benchmark = {
         let progress = Meter::new();
         let contenders = [(baseline, &mut old), (&job.candidate, &mut new)];

@@ -64,6 +64,12 @@ impl<'j> Session<'j> {
             "`--device gpu` cannot be met by {}. {execution}",
             job.candidate.name
         );
+        if let (Some(limits), Some(baseline), Some(old)) =
+            (&job.policy.counts, &job.baseline, &workers.baseline)
+        {
+            let samplers = [(baseline, old.profile()), (&job.candidate, workers.candidate.profile())];
+            bench::counts::check_scope(&limits.scope, job.suite, samplers)?;
+        }
         let (work, plan) = plan::make(job, workers.as_ref().map(Worker::profile))?;
         Ok(Self { job, workers, work, plan })
     }

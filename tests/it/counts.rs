@@ -7,7 +7,8 @@ use crate::support::{Desk, repo, tool};
 /// The loop in which `best_logit` reads the row, and the same with each token read twice.
 const ONE_READ: &str = "best = fmaxf(best, logits[id]);";
 const TWO_READS: &str = "best = fmaxf(best, fmaxf(logits[id], ((const volatile float*)logits)[id]));";
-const SMALL: &str = "cases = ['top-k/1-with-p', 'top-p/0.9']\nsuite = 'quick'\n[counts]\nbatch = 2\nvocab = 4096\n";
+const SMALL: &str =
+    "cases = ['top-k/1-with-p', 'top-p/0.9']\nsuite = 'quick'\n[counts]\nbatch = 2\nvocab = 4096\n";
 
 pub fn total(side: &Value, count: &str) -> u64 {
     let launches = side["answered"]["cost"]["launches"].as_array().unwrap_or_else(|| panic!("{side}"));

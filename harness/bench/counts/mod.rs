@@ -1,4 +1,4 @@
-//! What the executor counts during a call of each sampler. docs/speed.md says what that is, and what it is not.
+//! What the executor counts during a call of each sampler. docs/counts.md says what that is, and what it is not.
 
 mod calls;
 
@@ -15,8 +15,10 @@ use crate::call::{Batch, Call, NotRun};
 use crate::engines;
 use crate::progress::Progress;
 use crate::sampler::worker::Worker;
-use crate::sampler::{Device, Host, Sampler};
+use crate::sampler::{Device, Host, Profile, Sampler};
 use crate::source::Source;
+use crate::suite::Suite;
+use crate::text::some_of;
 
 /// Adds the costs, where either sampler can run on the executor. The baseline comes first.
 pub fn add(
@@ -44,19 +46,13 @@ pub fn add(
 
     let ways = calls::ways(sides.each_ref().map(|side| side.worker.profile()), is_one_engine);
     let is_picked = |rows: Rows, way: &Way| {
-        let name = described(rows, way, [(); 2].map(|()| Counted::Not(String::new()))).name();
-        scope.calls.is_empty() || scope.calls.iter().any(|pattern| matches(pattern, &name))
+        scope.calls.is_empty() || scope.calls.iter().any(|pattern| matches(pattern, &name(rows, way)))
     };
     let picked: Vec<(Rows, Vec<&Way>)> = calls::rows(scope, setup.suite)
         .into_iter()
         .map(|rows| (rows, ways.iter().filter(|way| is_picked(rows, way)).collect()))
         .collect();
     let total = picked.iter().map(|(_, ways)| ways.len()).sum();
-    ensure!(
-        total > 0 || scope.calls.is_empty(),
-        "no counted call matches `{}`; their names are like `sample/top-p/real/b1-v131072`, after any route's",
-        scope.calls.join(",")
-    );
 
     let mut calls = Vec::new();
     for (rows, ways) in picked.into_iter().filter(|(_, ways)| !ways.is_empty()) {
@@ -81,6 +77,26 @@ pub fn add(
         calls,
     });
     Ok(())
+}
+
+/// Refuses a pattern that picks no call, before anything has run. The baseline comes first.
+pub fn check_scope(scope: &CountScope, suite: Suite, samplers: [(&Source, &Profile); 2]) -> Result<()> {
+    let [(old_source, old), (new_source, new)] = samplers;
+    let (ways, rows) =
+        (calls::ways([old, new], old_source.engine == new_source.engine), calls::rows(scope, suite));
+    let names: Vec<_> = ways.iter().flat_map(|way| rows.iter().map(move |&rows| name(rows, way))).collect();
+    for pattern in &scope.calls {
+        ensure!(
+            names.iter().any(|name| matches(pattern, name)),
+            "no counted call matches `{pattern}`; they are {}",
+            some_of(&names)
+        );
+    }
+    Ok(())
+}
+
+fn name(rows: Rows, way: &Way) -> String {
+    described(rows, way, [(); 2].map(|()| Counted::Not(String::new()))).name()
 }
 
 fn described(
