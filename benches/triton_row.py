@@ -38,7 +38,7 @@ def measure(samplegate: str, folder: Path, way: str) -> tuple[float, int]:
     os.environ["TRITON_INTERPRET"] = str(int("interpreter" in way))
     triton_setup.prepare()
     card = machine.Machine()
-    card.claim(MULTIPROCESSORS, 1, VOCAB)
+    card.claim({"multiprocessors": MULTIPROCESSORS}, 1, VOCAB)
     package.install(folder, card.modules())
     sys.modules["torch"] = host_torch.module()
     mask = importlib.import_module("vllm.v1.sample.ops.topk_topp_triton").apply_top_k_top_p_triton

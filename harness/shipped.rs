@@ -26,3 +26,8 @@ pub fn folder(name: &str) -> impl Iterator<Item = (&'static str, &'static str)> 
         .copied()
         .filter(move |(path, _)| path.rsplit_once('/').is_some_and(|(folder, _)| folder == name))
 }
+
+/// The sampler, its patches and its gates.
+pub fn top_level() -> impl Iterator<Item = (&'static str, &'static str)> {
+    FILES.iter().copied().filter(|(path, _)| !path.contains('/'))
+}

@@ -26,6 +26,7 @@ pub fn aim(cases: &mut Vec<Case>, again: Vec<Case>, card: Multiprocessors) {
             .name
             .replace(&format!("{claimed}-sms-b{}", case.rows), &format!("{}-sms-b{rows}", card.count));
         case.rows = rows;
+        case.recipe.options.multiprocessors = card.can_claim.then_some(card.count);
         if cases.iter().all(|known| known.name != case.name) {
             cases.insert(at, case);
             at += 1;

@@ -40,6 +40,12 @@ pub struct Samplers {
     baseline_patches: Vec<String>,
 }
 
+impl Samplers {
+    pub fn of_file(gate: &Path) -> Self {
+        Self { gate: Some(gate.to_owned()), ..Self::default() }
+    }
+}
+
 #[derive(clap::Args, Default)]
 pub struct Machine {
     /// Where kernels run [default: auto]

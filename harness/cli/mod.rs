@@ -3,14 +3,17 @@
 mod audit;
 mod bench;
 mod cases;
+mod compare;
 mod compose;
 mod doctor;
 mod exec;
 mod faults;
 mod gate;
+mod gpu_check;
 mod init;
 mod job;
 mod output;
+mod pack;
 mod replay;
 mod sample;
 mod schema;
@@ -68,6 +71,8 @@ enum Verb {
     Init(init::Args),
     Setup(setup::Args),
     Doctor(doctor::Args),
+    GpuCheck(gpu_check::Args),
+    Pack(pack::Args),
     Schema(schema::Args),
     /// Print the completions for a shell
     #[command(after_help = "Example:\n  source <(samplegate completions bash)")]
@@ -78,6 +83,8 @@ enum Verb {
     Worker,
     #[command(hide = true)]
     Executor,
+    #[command(hide = true)]
+    Compare(compare::Args),
 }
 
 fn dispatch(verb: Verb) -> Result<Exit> {
@@ -97,6 +104,9 @@ fn dispatch(verb: Verb) -> Result<Exit> {
         Verb::Init(args) => init::run(&args),
         Verb::Setup(args) => setup::run(&args),
         Verb::Doctor(args) => doctor::run(&args),
+        Verb::GpuCheck(args) => gpu_check::run(&args),
+        Verb::Pack(args) => pack::run(&args),
+        Verb::Compare(args) => compare::run(&args),
         Verb::Schema(args) => schema::run(&args),
         Verb::Completions { shell } => {
             let mut script = Vec::new();

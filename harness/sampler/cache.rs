@@ -18,9 +18,12 @@ pub fn folder() -> Option<PathBuf> {
     var_os("SAMPLEGATE_CACHE").map(PathBuf::from).or_else(|| Some(general?.join("samplegate")))
 }
 
-/// A folder beside the binary, which only a pack has. Nothing is ever written there.
+/// The folder beside the binary that only a pack has. No run writes there.
+pub const PACKED: &str = "packed";
+
+/// A folder in [`PACKED`].
 pub fn packed(name: &str) -> Option<PathBuf> {
-    Some(std::env::current_exe().ok()?.with_file_name("packed").join(name)).filter(|folder| folder.is_dir())
+    Some(std::env::current_exe().ok()?.with_file_name(PACKED).join(name)).filter(|folder| folder.is_dir())
 }
 
 /// The object for this source and recipe, noted in `build` as reused or rebuilt.

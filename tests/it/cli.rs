@@ -5,7 +5,7 @@ fn every_verb_has_an_example_and_a_completion() {
     let desk = Desk::new();
     let completions = desk.run(0, "completions bash");
     for verb in
-        "gate audit sample bench replay cases faults verify sign compose exec init setup doctor schema completions"
+        "gate audit sample bench replay cases faults verify sign compose exec init setup doctor gpu-check pack schema completions"
             .split(' ')
     {
         desk.run(0, &format!("{verb} --help")).says("Example");

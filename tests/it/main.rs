@@ -12,6 +12,7 @@ mod executor;
 mod flashinfer;
 mod gate;
 mod gpu;
+mod gpu_check;
 mod hardship;
 mod layers;
 mod logits;

@@ -93,9 +93,16 @@ def claims() -> None:
 
     with mock.patch.object(Machine, "num_compute_units", return_value=132):
         card = Machine()
-        for asked, told in ((4, 4), (188, 132), (None, 132)):
-            card.claim(asked, 1, 1024)
-            assert card.claimed() == told
+        for options, vocab, told in (
+            ({"multiprocessors": 4}, 1024, 4),
+            ({"multiprocessors": 188}, 1024, 132),
+            # Each number of slices is another compilation, so a short row has only one.
+            ({}, 1024, 2),
+            ({}, 154_856, 132),
+            ({"timed": True}, 32_000, 132),
+        ):
+            card.claim(options, 1, vocab)
+            assert card.claimed() == told, options
 
 
 def served() -> None:

@@ -47,7 +47,7 @@ for name, rows, vocab, has_k, has_p in [
     ("top-k and top-p", 3, 1024, True, True),
     ("top-p in a large batch", 65, 1024, False, True),
 ]:
-    card.claim(2 * rows, rows, vocab)
+    card.claim({"multiprocessors": 2 * rows}, rows, vocab)
     k = on_card(rng.integers(2, 300, rows), torch.int32) if has_k else None
     p = (
         on_card(np.where(np.arange(rows) % 16 < 3, rng.uniform(0.3, 0.9, rows), 1), torch.float32)

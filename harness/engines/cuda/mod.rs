@@ -2,6 +2,7 @@
 
 mod abi;
 mod backend;
+pub mod compare;
 mod directives;
 pub mod emulator;
 mod executor;
@@ -85,7 +86,7 @@ pub fn shipped_sampler() -> Result<Source> {
 }
 
 /// 120, of `sm_120` or `sm_120a`.
-fn architecture_number(name: &str) -> Result<u32> {
+pub fn architecture_number(name: &str) -> Result<u32> {
     let number = name.strip_prefix("sm_").and_then(|rest| rest.trim_end_matches(['a', 'f']).parse().ok());
     number.with_context(|| format!("`{name}` is not an architecture, such as sm_120"))
 }

@@ -130,6 +130,15 @@ impl Staging {
         Ok(address)
     }
 
+    /// What a launch may change: the logits, the ids and the scratch.
+    pub fn writable(&self) -> impl Iterator<Item = Buffer> {
+        let is_writable = |name| ["logits", "ids", "scratch"].contains(&name);
+        self.buffers
+            .iter()
+            .filter(move |(name, buffer)| is_writable(*name) && buffer.bytes > 0)
+            .map(|&(_, buffer)| buffer)
+    }
+
     /// A copy of the logits as they are now, to restore them from without a word from the host.
     pub fn keep_pristine(&self, device: &mut dyn Backend) -> Attempt<Address> {
         let copy = device.allocate(self.logits.bytes)?;

@@ -89,7 +89,6 @@ export! {
         let image = unsafe { image::load(image) };
         in_context(|context| image.map(|image| *module = add(&mut context.modules, image)))
     }
-    fn cuModuleUnload(module: usize) { in_context(|context| destroy(&mut context.modules, module)) }
     fn cuModuleGetFunction(function: &mut usize, module: usize, name: *const c_char) {
         // SAFETY: the caller gives a C string.
         let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();

@@ -14,8 +14,8 @@ use bytemuck::bytes_of;
 use cudarc::driver::result::{self as driver, DriverError};
 use cudarc::driver::sys::CUresult;
 use evidence::{Execution, FaultKind, ThreadOrder};
-pub use module::Shape;
 use module::{Function, Queue};
+pub use module::{Module, Shape};
 
 use super::Program;
 use super::abi::{Address, Arguments, Launch};

@@ -12,7 +12,6 @@ use find::Installed;
 pub use find::Needs;
 use library::Product;
 use packed::Packed;
-#[expect(unused_imports)]
 pub use packed::pack;
 
 use super::Program;

@@ -69,7 +69,6 @@ impl Packed {
 }
 
 /// The cubin and the PTX of a CUDA file, by their paths in a pack's `packed` folder.
-#[expect(dead_code)]
 pub fn pack(source: &Source, architecture: u32, driver: Option<i32>, host: &Host) -> Result<Tree> {
     let program = Program::read(source)?;
     let installed = Installed::find(program.needs(architecture, driver), host)?;

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from samplegate_worker import executor, settings, triton_setup
-from samplegate_worker.wire import MissingError
+from samplegate_worker.wire import Message, MissingError
 
 from .package import Members
 
@@ -37,19 +37,19 @@ class Machine:
         self.has_flashinfer = False
         self._claimed: int | None = None
 
-    def claim(self, asked: int | None, rows: int, vocab: int) -> None:
+    def claim(self, options: Message, rows: int, vocab: int) -> None:
         """Sets how many multiprocessors the mask is told of. A real card claims no more than it has.
 
         The split top-p gives a short row up to 32 slices, each as dear as the whole row, and compiles
-        again for each count. So unless a case asks otherwise, such a row has two on the executor.
+        again for each count. So unless a case asks otherwise or the call is timed, such a row has two.
         """
+        asked = options.get("multiprocessors")
         if triton_setup.why_interpreted():
             self._claimed = asked or INTERPRETED_MULTIPROCESSORS
-        elif settings.current.gpu is None:
-            whole = self.num_compute_units()
-            self._claimed = asked or (whole if vocab > FULL_SIZE else min(whole, 2 * rows))
-        else:
-            self._claimed = asked and min(asked, self.num_compute_units())
+            return
+        whole = self.num_compute_units()
+        claimed = asked or (whole if vocab > FULL_SIZE or options.get("timed") else min(whole, 2 * rows))
+        self._claimed = min(claimed, whole) if settings.current.gpu else claimed
 
     def claimed(self, device_id: int | None = 0) -> int:
         return self._claimed or self.num_compute_units()

@@ -25,7 +25,7 @@ class MaskAlone:
 
     def bind(self, arrays: Arrays, options: Message) -> Callable[[], Any]:
         batch = arrays.batch
-        self._machine.claim(options.get("multiprocessors"), batch.rows, batch.vocab)
+        self._machine.claim(options, batch.rows, batch.vocab)
         # vLLM passes None for a filter that no row uses.
         k = arrays.columns["k"] if (batch.columns["k"] < batch.vocab).any() else None
         p = arrays.columns["p"] if (batch.columns["p"] < 1).any() else None

@@ -49,7 +49,7 @@ class WholeSampler:
             1 if shows_logits else draws,
             shows_logits,
             least=self._least if is_for_triton else 1,
-            claim=lambda rows: self._machine.claim(options.get("multiprocessors"), rows, vocab),
+            claim=lambda rows: self._machine.claim(options, rows, vocab),
         )
         capacity = max(16, 1 << (len(decode.requests()) - 1).bit_length())
         decode.admit(self._runner(vocab, capacity, shows_logits))

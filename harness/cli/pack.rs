@@ -1,0 +1,126 @@
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+
+use super::job::{self, Samplers, Selection, Settings};
+use super::output::say;
+use crate::bundle::out::OutDir;
+use crate::engines::{self, cuda};
+use crate::exit::Exit;
+use crate::gpu_check::parts;
+use crate::sampler::cache::PACKED;
+use crate::sampler::{Device, Host};
+use crate::setup::release;
+use crate::shipped;
+use crate::source::Source;
+use crate::tree::{Tree, file_name, list_files};
+
+const FLASHINFER: &str = engines::flashinfer::PACKAGE.project;
+
+const README: &str = "\
+On the machine with the GPU, with nothing else running on the card:
+
+    ./samplegate gpu-check --out results --python PYTHON
+
+PYTHON is the server's, with torch and Triton. Without it only the CUDA parts run, and the exit code is 3.
+Send back the folder `results`. Keep `packed` beside the binary.
+";
+
+/// Make a folder with this binary and all that `gpu-check` needs, for a machine with no network and no NVRTC
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  samplegate pack gpu-pack
+  samplegate pack gpu-pack --arch sm_120 --engines --gate my-gate.toml")]
+pub struct Args {
+    /// The folder, new or empty
+    #[arg(value_name = "DIR")]
+    out: PathBuf,
+    /// The architectures to compile for
+    #[arg(long, value_name = "ARCH", value_delimiter = ',', default_value = "sm_90,sm_100,sm_120")]
+    arch: Vec<String>,
+    /// The major version of CUDA that the driver there supports, if it is older than this machine's NVRTC
+    #[arg(long, value_name = "N")]
+    cuda: Option<i32>,
+    /// Add the wheels of vLLM and FlashInfer, which are far larger than all the rest
+    #[arg(long)]
+    engines: bool,
+    /// Also compile the CUDA files of this gate, so that it runs there
+    #[arg(long = "gate", value_name = "GATE.toml")]
+    gates: Vec<PathBuf>,
+    /// A Python to look for NVRTC in, and to fetch with
+    #[arg(long, value_name = "EXE")]
+    python: Option<PathBuf>,
+}
+
+/// The shipped sampler in each form that `gpu-check` runs. The last has the most patches.
+pub(super) fn shipped_samplers() -> Result<Vec<Source>> {
+    let patched = |names: Vec<String>| {
+        let patches = names.iter().map(|name| shipped::patch(name)).collect::<Result<_>>()?;
+        Ok(engines::patched(&mut cuda::shipped_sampler()?, patches)?.0)
+    };
+    parts::patch_series()?.into_iter().map(patched).collect()
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let (host, out) = (Host::new(Device::Emulated, args.python.clone())?, OutDir::reserve(&args.out)?);
+    let mut architectures =
+        args.arch.iter().map(|name| cuda::architecture_number(name)).collect::<Result<BTreeSet<_>>>()?;
+    // Beside any card, a gate runs the executor for its default one.
+    architectures.insert(host.card.architecture());
+    let mut sources = shipped_samplers()?;
+    for gate in &args.gates {
+        let job = job::gate(&Samplers::of_file(gate), &Settings::default(), &Selection::default())?.job;
+        let own: Vec<_> =
+            job.baseline.into_iter().chain([job.candidate]).filter(|one| one.engine == cuda::NAME).collect();
+        ensure!(!own.is_empty(), "{} has no CUDA file", gate.display());
+        sources.extend(own);
+    }
+    let builds: Vec<_> =
+        sources.iter().flat_map(|source| architectures.iter().map(move |&number| (source, number))).collect();
+    let compile = |(source, architecture): (&Source, u32)| {
+        cuda::nvrtc::pack(source, architecture, args.cuda, &host)
+            .with_context(|| format!("cannot compile {} for sm_{architecture}", source.name))
+    };
+    let compiled = builds.into_par_iter().map(compile).collect::<Result<Vec<_>>>()?;
+    let mut files: Tree =
+        compiled.into_iter().flatten().map(|(path, bytes)| (format!("{PACKED}/{path}"), bytes)).collect();
+    files.insert("README.txt".into(), README.into());
+    out.write(&files)?;
+
+    copy(&host.worker, &out.staged().join("samplegate"))?;
+    for wheel in if args.engines { wheels(&host)? } else { BTreeSet::new() } {
+        copy(&wheel, &out.staged().join(PACKED).join("wheels").join(file_name(&wheel)))?;
+    }
+    let folder = out.publish()?;
+    let bytes = list_files(&folder, |_| false)?
+        .values()
+        .map(|file| Ok(file.metadata()?.len()))
+        .sum::<Result<u64>>()?;
+    let (folder, mib) = (folder.display(), bytes.div_ceil(1 << 20));
+    say(format_args!(
+        "{folder} holds {mib} MiB. On the machine with the GPU, run `./samplegate gpu-check` in it."
+    ))?;
+    Ok(Exit::Pass)
+}
+
+/// Each release that a part names, and the FlashInfer that a vLLM among them draws with.
+fn wheels(host: &Host) -> Result<BTreeSet<PathBuf>> {
+    let mut wheels = BTreeSet::new();
+    for (engine, version) in parts::releases().filter_map(|release| release.split_once("==")) {
+        let project = if engine == engines::vllm::NAME { engine } else { FLASHINFER };
+        let wheel = release::fetch(project, version, &host.python)?;
+        let pinned =
+            release::pinned(&wheel, FLASHINFER)?.map(|pin| release::fetch(FLASHINFER, &pin, &host.python));
+        wheels.extend(pinned.transpose()?.into_iter().chain([wheel]));
+    }
+    Ok(wheels)
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    let copied = fs::create_dir_all(to.parent().unwrap_or(to)).and_then(|()| fs::copy(from, to));
+    copied.map(drop).with_context(|| format!("cannot copy {} into the pack", from.display()))
+}
