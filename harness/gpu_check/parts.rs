@@ -9,6 +9,8 @@ use crate::suite::Suite;
 
 pub const SAMPLER: &str = "sampler.cu";
 const TRACED: [&str; 2] = ["split-topp.patch", "trace.patch"];
+/// Those of the counts in docs/speed.md. An engine's worker may restart for each, so there are few.
+const ENGINE_SHAPES: &str = "--batch 1,8,64,256 --vocab 131072";
 
 pub struct Part {
     /// `cuda/...`, or an engine's name first.
@@ -120,7 +122,8 @@ pub fn all(suite: Suite, is_installed: impl Fn(&str) -> bool) -> Result<Vec<Part
             Evidence::Bundle,
             format!("gate --baseline {sampler} --candidate {sampler} {size}"),
         );
-        let command = format!("bench --baseline {sampler} --candidate {} {size}", super::NEWEST);
+        let command =
+            format!("bench --baseline {sampler} --candidate {} {size} {ENGINE_SHAPES}", super::NEWEST);
         add(&format!("{engine}/bench"), Evidence::Benchmark, command);
     }
     Ok(parts)
