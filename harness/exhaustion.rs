@@ -15,7 +15,7 @@ pub const MESSAGE: &str = "cannot allocate memory or start a thread: the machine
 
 /// What the standard library and Rayon say as they panic for want of a thread.
 const NO_THREAD: [&str; 3] = ["failed to spawn thread", "ThreadPoolBuildError", "alternative stack"];
-/// For another thread to end the workers and remove the scratch folders.
+/// For another thread to end the workers and remove the scratch folders, as far as it has the memory for that.
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(2);
 
 static HAS_HAPPENED: AtomicBool = AtomicBool::new(false);

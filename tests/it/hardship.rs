@@ -68,7 +68,7 @@ fn a_tight_cap_on_the_harness_itself_is_the_machines_fault() {
         let audit = "samplegate audit reference --cases 'forced/b64*' --out b";
         desk.sh(3, &format!("{least}; ulimit -v $((cap + {more})); {audit}")).lacks("PASS");
     }
-    desk.sh(0, "test -z \"$(find . -name '.samplegate-*')\"");
+    assert!(!desk.path("b").exists());
 }
 
 #[test]
