@@ -5,6 +5,7 @@ harness/sampler/executor/serve.rs is the other end.
 
 import contextlib
 import mmap
+import os
 import re
 import socket
 import subprocess
@@ -19,6 +20,8 @@ from .wire import FaultError, Message, SetupError, Wire
 # Device addresses are made up, so that they repeat, and so far apart that no index reaches another tensor.
 FIRST_ADDRESS = 0x4000_0000_0000
 SPACING = 1 << 38
+# Each launch allocates its buffers anew, and glibc would hand their pages back and fault them in again.
+KEEP_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 # A file and line of the PTX's debug information, to those of the source tree. None for a library's file.
 Locate = Callable[[str, int], tuple[str, int] | None]
@@ -119,7 +122,9 @@ class Executor:
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen([settings.current.samplegate, "executor"], stdin=theirs.fileno())
+            self._process = subprocess.Popen(
+                [settings.current.samplegate, "executor"], stdin=theirs.fileno(), env=KEEP_HEAP | os.environ
+            )
         self._wire = Wire(ours)
         try:
             self.card = Card(**self._ask({"op": "card"}))

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import hashlib
 import importlib
 import os
@@ -66,9 +67,14 @@ def hashes(root: Path, counts: Callable[[str], bool] | None = None) -> dict[str,
     """
     if "triton" not in sys.modules:
         return {}
+    return _hashes(root, tuple(file for file in loaded_files(root) if file.endswith(".py")), counts)
+
+
+@functools.lru_cache(1)
+def _hashes(root: Path, files: tuple[str, ...], counts: Callable[[str], bool] | None) -> dict[str, str]:
     definitions: dict[str, list[ast.AST]] = {}
     jitted, counted, named_on_host = set(), set(), set()
-    for file in (file for file in loaded_files(root) if file.endswith(".py")):
+    for file in files:
         module = ast.parse((root / file).read_bytes())
         for node in ast.walk(module):
             if isinstance(node, ast.FunctionDef):

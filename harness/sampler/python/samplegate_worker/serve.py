@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import gc
 import hashlib
 import importlib
 import json
@@ -29,6 +30,8 @@ def main() -> None:
     faulthandler.enable(all_threads=False)
     # The harness sends this before it ends a worker that hangs.
     faulthandler.register(signal.SIGUSR1, all_threads=False)
+    # Importing torch makes millions of objects that stay, and each collection would walk them all.
+    gc.disable()
     try:
         if sys.version_info < (3, 10):  # noqa: UP036
             raise SetupError("Python 3.10 or newer is needed; name one with --python")
@@ -41,6 +44,8 @@ def main() -> None:
         else:
             wire.send({"status": "error", "message": _setup_message(error)})
         os._exit(0)
+    gc.freeze()
+    gc.enable()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             server.answer(wire.receive())

@@ -1,6 +1,7 @@
 """What the executor must know of a tensor's memory, all of which is really the host's."""
 
 import ctypes
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +31,13 @@ def notes(tensor: Any) -> Notes:
 
 
 def memory_at(address: int, length: int) -> memoryview:
-    return memoryview((ctypes.c_ubyte * length).from_address(address)).cast("B")
+    return memoryview(_array_type(length).from_address(address)).cast("B")
+
+
+@functools.lru_cache(1024)
+def _array_type(length: int) -> Any:
+    """ctypes would make a class for each array."""
+    return ctypes.c_ubyte * length
 
 
 def poison(tensor: Any) -> None:

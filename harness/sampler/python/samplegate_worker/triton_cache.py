@@ -6,6 +6,7 @@ of its own, and `locate` leads back to where it is today.
 """
 
 import ast
+import functools
 import hashlib
 import importlib
 import os
@@ -51,10 +52,32 @@ def install(kind: str) -> None:
         return kernel
 
     function_type.__init__, compiler.compile = construct_alone, compile_once
+    _keep_compiler_hash()
     os.environ.update(TRITON_CACHE_DIR=str(settings.current.scratch / "triton"), TRITON_STORE_BINARY_ONLY="1")
     # These would put other code, or no lines, in the place of what the source says.
     for name in ("TRITON_KERNEL_OVERRIDE", "TRITON_DISABLE_LINE_INFO", "TRITON_CACHE_MANAGER", "USE_IR_LOC"):
         os.environ.pop(name, None)
+
+
+def _keep_compiler_hash() -> None:
+    """Triton hashes its own library in each process, for a second. This keeps it until a file changes."""
+    module: Any = importlib.import_module("triton.runtime.cache")
+    if not hasattr(module, "triton_key"):
+        return
+    compute = module.triton_key
+
+    @functools.cache
+    def triton_key() -> str:
+        files = sorted(
+            file for file in Path(module.__file__).parents[1].rglob("*") if file.suffix in (".py", ".so")
+        )
+        marks = [(file, (stat := file.stat()).st_ino, stat.st_size, stat.st_ctime_ns) for file in files]
+        with cache.entry(f"triton-key/{hashlib.sha256(repr(marks).encode()).hexdigest()[:32]}") as folder:
+            if not (folder / "key").exists():
+                (folder / "key").write_text(compute())
+            return (folder / "key").read_text()
+
+    module.triton_key = triton_key
 
 
 def locate(file: str, line: int) -> tuple[str, int] | None:
