@@ -29,6 +29,8 @@ pub struct Job {
     pub draws: draws::Settings,
     pub trace: bool,
     pub fail_fast: bool,
+    /// Whether a failure of each group is shrunk and saved.
+    pub wants_examples: bool,
 }
 
 impl Job {
@@ -58,6 +60,7 @@ impl Job {
             draws: draws::Settings::default(),
             trace: false,
             fail_fast: false,
+            wants_examples: true,
         }
     }
 }

@@ -38,13 +38,16 @@ pub struct Trace {
     /// The paths, in the sampler's source tree, of the files whose code ran.
     pub files: BTreeSet<String>,
     pub hazards: Vec<Hazard>,
+    /// Those of them that the even schedule showed.
+    #[serde(skip)]
+    pub even_hazards: Vec<Hazard>,
     /// Of one call that asked to be counted. It is not absorbed.
     pub cost: Cost,
 }
 
 impl Trace {
     /// Adds what ran in another call. The first receipts stand, and the first example of each hazard.
-    pub fn absorb(&mut self, Self { activity, files, hazards, .. }: Self) {
+    pub fn absorb(&mut self, Self { activity, files, hazards, even_hazards, .. }: Self) {
         for (kernel, count) in activity.launches {
             *self.activity.launches.entry(kernel).or_default() += count;
         }
@@ -53,10 +56,16 @@ impl Trace {
             self.activity.receipts = activity.receipts;
         }
         self.files.extend(files);
-        for hazard in hazards {
-            if !self.hazards.iter().any(|known| known.is_at_place_of(&hazard)) {
-                self.hazards.push(hazard);
-            }
+        add_places(&mut self.hazards, hazards);
+        add_places(&mut self.even_hazards, even_hazards);
+    }
+}
+
+/// Keeps the first hazard at each place.
+pub fn add_places(known: &mut Vec<Hazard>, more: impl IntoIterator<Item = Hazard>) {
+    for hazard in more {
+        if !known.iter().any(|one| one.is_at_place_of(&hazard)) {
+            known.push(hazard);
         }
     }
 }

@@ -15,6 +15,7 @@ mod route;
 pub mod rows;
 pub mod shapes;
 mod sharp;
+mod signs;
 mod sizes;
 pub mod specialised;
 mod undefined;
@@ -173,7 +174,6 @@ impl Catalogue {
     }
 }
 
-/// Small cases come first, so that a run which stops at its first finding stops early.
 pub fn catalogue(size: Size, semantics: Semantics) -> Vec<Case> {
     gather(size, semantics, false)
 }
@@ -190,6 +190,7 @@ fn gather(size: Size, semantics: Semantics, few_sizes: bool) -> Vec<Case> {
     for family in [
         sharp::add,
         adjacent::add,
+        signs::add,
         parameters::add,
         crossed::add,
         shapes::add,
@@ -228,6 +229,6 @@ mod tests {
         for case in catalogue(Size::InterpretedQuick, Semantics::default()) {
             hasher.update(case.batch(0).unwrap().sha256());
         }
-        assert_eq!(hasher.hex(), "6a41daf53fb0e4968692d5a403ddafe2afae2f83983186971c36c2342918123d");
+        assert_eq!(hasher.hex(), "f938b1b8e32d225888d1aa8750e67ab1a4324c647d0113f52e6f0573d4edaa09");
     }
 }

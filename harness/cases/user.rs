@@ -13,6 +13,33 @@ use crate::digest::seeded_rng;
 use crate::limits;
 use crate::logits::Logits;
 
+/// The rows among which the most peaked are looked for.
+const SEARCHED_ROWS: usize = 256;
+
+/// The two rows whose best token has the most mass, where a stray draw stands out. Each has its name and its
+/// parameters: the file's own filters, or else none for one row and the usual for the other.
+pub fn most_peaked(logits: &Logits, label: &str) -> Result<Vec<(String, Vec<f32>, Params)>> {
+    let mut spreads = Vec::new();
+    for index in 0..logits.rows.min(SEARCHED_ROWS) {
+        let (row, temperature) =
+            (logits.read(index..index + 1)?, logits.params(index, Params::OFF).temperature);
+        let best = row.iter().copied().fold(f32::MIN, f32::max);
+        let spread: f32 = row.iter().map(|logit| libm::expf((logit - best) / temperature)).sum();
+        // A greedy row gives NaN, as does one with no answer, unless that gives 0.
+        spreads.extend((spread >= 1.0).then_some((spread, index)));
+    }
+    spreads.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (settings, count) = match logits.has_filters() {
+        true => ([("as-given", Params::OFF); 2], spreads.len()),
+        false => ([("off", Params::OFF), (Filtering::Both.name(), Filtering::Both.usual())], 2),
+    };
+    let chosen = spreads.iter().cycle().take(count).zip(settings).map(|(&(_, index), (setting, others))| {
+        let name = format!("{label}/row-{index}/{setting}");
+        Ok((name, logits.read(index..index + 1)?, logits.params(index, others)))
+    });
+    chosen.collect()
+}
+
 /// Under the file's own filters, or else under each of the usual three.
 pub fn cases(logits: &Arc<Logits>, label: &str) -> Result<Vec<Case>> {
     let usual = Filtering::ALL.map(|filtering| (filtering.name(), filtering.usual()));

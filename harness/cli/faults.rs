@@ -13,6 +13,7 @@ use crate::run::Session;
 use crate::shipped;
 use crate::source::Source;
 use crate::suite::Suite;
+use crate::text::plural;
 
 /// Measure samplegate itself: audit every planted fault and every honest sampler
 #[derive(clap::Args)]
@@ -35,6 +36,11 @@ pub struct Args {
 /// The right sampler that a fault is planted in.
 fn unbroken(fault: &str) -> &'static str {
     if fault.contains("+++ b/sort.py") { "honest/sort.py" } else { "split-topp.patch" }
+}
+
+/// The value of a `Key: value` line.
+fn header<'t>(text: &'t str, key: &str) -> Option<&'t str> {
+    text.lines().find_map(|line| line.trim_start_matches("# ").strip_prefix(key)?.strip_prefix(": "))
 }
 
 /// A Python file, or a patch to the right sampler of its kind.
@@ -94,18 +100,28 @@ pub fn run(args: &Args) -> Result<Exit> {
     let needed: Vec<_> = faults.map(|(_, text)| unbroken(text)).collect();
     subjects.retain(|(path, _)| is_asked(path) || needed.contains(path));
     ensure!(!subjects.is_empty(), "no planted fault or honest sampler matches {}", args.patterns.join(", "));
-    let audit = |&(path, text): &(&str, &str)| -> Result<Results> {
+    let audit_on = |path: &str, text: &str, cases: Option<&str>| -> Result<Results> {
         let job = Job {
             suite: args.suite,
             seed: args.seed,
             fail_fast: args.fail_fast,
+            wants_examples: false,
+            selection: cases.into_iter().map(String::from).collect(),
             ..Job::new(None, source(path, text)?, host.clone())
         };
-        let results = Session::open(&job)
-            .and_then(|session| session.run(&|_, _, _| {}))
-            .with_context(|| path.to_owned())?
-            .results;
-        note(format_args!("{path}: {}", results.ruling.verdict.name()));
+        let run = Session::open(&job).and_then(|session| session.run(&|_, _, _| {}));
+        Ok(run.with_context(|| path.to_owned())?.results)
+    };
+    let audit = |&(path, text): &(&str, &str)| -> Result<Results> {
+        // A case is the same whichever others run, so one that fails alone shows that the suite catches the fault.
+        let hint = header(text, "Shown by").filter(|_| args.fail_fast && args.suite == Suite::Standard);
+        let early = hint.map(|cases| audit_on(path, text, Some(cases))).transpose()?;
+        let results = match early {
+            Some(results) if results.ruling.verdict == Verdict::Fail => results,
+            _ => audit_on(path, text, None)?,
+        };
+        let cases = plural(results.findings.case_labels().count(), "case");
+        note(format_args!("{path}: {} after {cases}", results.ruling.verdict.name()));
         Ok(results)
     };
     // Threads of their own, since an audit waits on its worker and also uses the common pool.
@@ -144,10 +160,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             [["passes", "FALSE ALARM"], ["missed", "caught"]][usize::from(is_fault)][usize::from(rejects)]
                 .to_owned()
         };
-        let kind = text
-            .lines()
-            .find_map(|line| line.trim_start_matches("# ").strip_prefix("Kind: "))
-            .unwrap_or("honest");
+        let kind = header(text, "Kind").unwrap_or("honest");
         let mut row = vec![(*path).to_owned(), kind.to_owned(), word(rejections[0]), caught_by(results)];
         row.extend(
             rejections[1..].iter().map(|&rejects| if args.fail_fast { "-".into() } else { word(rejects) }),

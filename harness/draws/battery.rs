@@ -4,7 +4,7 @@ use evidence::Rules;
 use samplegate_reference::{Distribution, Params};
 
 use super::statistics::{draws_for, honest_bound};
-use super::{Experiment, Settings, Test, routes, streams};
+use super::{Experiment, Settings, Test, long, routes, streams};
 use crate::cases::aim::at_rank;
 use crate::cases::rows::{Dice, MASKED, hide};
 use crate::cases::specialised::shared_size;
@@ -12,8 +12,11 @@ use crate::checks::tolerance::EPSILON;
 use crate::digest::seeded_rng;
 use crate::suite::{Pace, Suite};
 
-/// More than any battery has, so that α can be shared out before the battery is sized by it.
+/// More than any battery has that could reject an honest sampler, so that α can be shared out before the battery is
+/// sized by it.
 const MOST_TESTS: usize = 220;
+/// Of those, the tests on the user's own rows.
+const MOST_OWN_ROWS: usize = 4;
 /// A sampler that makes noise for each token of each draw holds this many numbers in a call.
 const CALL_CELLS: usize = 1 << 24;
 
@@ -36,6 +39,8 @@ pub struct Scope {
     pub shares: usize,
     /// About how many draws the standard suite may make, where they are costly.
     pub budget: Option<usize>,
+    /// There a draw costs little more on a long row than on a short one.
+    pub is_on_card: bool,
 }
 
 impl Scope {
@@ -49,12 +54,17 @@ impl Scope {
             seed,
             shares: 1,
             budget: None,
+            is_on_card: false,
         }
     }
 }
 
 pub(super) struct Battery {
-    scope: Scope,
+    pub scope: Scope,
+    /// The suite that sizes it, which is a smaller one where draws are costly.
+    pub level: Suite,
+    /// The margin, and the draws that it takes.
+    usual: (f64, usize),
     /// The most draws that one experiment can afford.
     pub most_draws: usize,
     alpha: f64,
@@ -62,6 +72,21 @@ pub(super) struct Battery {
 }
 
 impl Battery {
+    fn new(scope @ Scope { suite, pace, settings, budget, .. }: Scope) -> Self {
+        let is_cheap = pace == Pace::Fast && budget.is_none();
+        let level = if is_cheap { suite } else { suite.pick(Suite::Quick, Suite::Quick, Suite::Standard) };
+        let alpha = settings.alpha / (MOST_TESTS * scope.shares) as f64;
+        let most_draws = budget
+            .map_or(usize::MAX, |budget| (budget * suite.pick(1, 4, 16) / 4 / EXPERIMENTS).max(FEWEST_DRAWS));
+        let usual = if pace == Pace::Interpreted { 0.1 } else { level.pick(0.03, 0.01, 0.005) };
+        let margin =
+            settings.margin.unwrap_or((honest_bound(alpha) / (most_draws as f64 - 1.0).sqrt()).max(usual));
+        let draws = settings.count.unwrap_or(draws_for(margin, alpha));
+        // What the gate file asks for is affordable.
+        let most_draws = most_draws.max(draws);
+        Self { scope, level, usual: (margin, draws), most_draws, alpha, experiments: Vec::new() }
+    }
+
     fn affordable(&self, vocab: usize, draws: usize) -> usize {
         draws.min((self.most_draws / vocab.div_ceil(SHORT_ROW)).max(FEWEST_DRAWS / 4))
     }
@@ -73,8 +98,30 @@ impl Battery {
         (vocab, draws): (usize, usize),
         make: impl Fn(&mut Dice) -> (Vec<f32>, Params),
     ) -> &mut Experiment {
-        const ROWS: usize = 4;
-        let (name, draws) = (format!("draws/{name}"), self.affordable(vocab, draws));
+        self.add_in_rows(name, purpose, (vocab, self.affordable(vocab, draws)), 4, make)
+    }
+
+    /// With one row to a call, since filtering a long row costs more than a call's draws from it.
+    pub(super) fn add_long(
+        &mut self,
+        name: &str,
+        purpose: &'static str,
+        (vocab, draws): (usize, usize),
+        make: impl Fn(&mut Dice) -> (Vec<f32>, Params),
+    ) -> &mut Experiment {
+        let draws = if self.scope.is_on_card { draws } else { self.affordable(vocab, draws) };
+        self.add_in_rows(name, purpose, (vocab, draws), 1, make)
+    }
+
+    fn add_in_rows(
+        &mut self,
+        name: &str,
+        purpose: &'static str,
+        (vocab, draws): (usize, usize),
+        rows: usize,
+        make: impl Fn(&mut Dice) -> (Vec<f32>, Params),
+    ) -> &mut Experiment {
+        let name = format!("draws/{name}");
         let mut dice = Dice::new(seeded_rng(self.scope.seed, &name), vocab, self.scope.rules.semantics);
         let (mut row, params) = make(&mut dice);
         // Masked tokens change no probability, and make the row one of the lengths that the sampler is compiled for.
@@ -84,10 +131,10 @@ impl Battery {
         let vocab = row.len();
         let exact = Distribution::new(&row, &params, &self.scope.rules.semantics)
             .expect("the battery's rows have answers");
-        let calls = draws.div_ceil((CALL_CELLS / vocab).min(1 << 20));
+        let calls = draws.div_ceil((CALL_CELLS / vocab).clamp(1, 1 << 20));
         self.experiments.push_mut(Experiment {
-            calls: (0..calls).map(|_| (0..ROWS).map(|_| dice.seed()).collect()).collect(),
-            draws_per_row: draws.div_ceil(calls * ROWS),
+            calls: (0..calls).map(|_| (0..rows).map(|_| dice.seed()).collect()).collect(),
+            draws_per_row: draws.div_ceil(calls * rows),
             name,
             purpose,
             row,
@@ -97,6 +144,7 @@ impl Battery {
             margin: None,
             alpha: self.alpha,
             tail: 0,
+            far: None,
             tests: vec![Test::Support],
         })
     }
@@ -113,18 +161,18 @@ fn with_tail(dice: &mut Dice, count: usize, probability: f64, spread: f32) -> (V
     (dice.by_rank(logit), Params::OFF)
 }
 
-pub fn battery(scope @ Scope { suite, pace, settings, budget, .. }: Scope) -> Vec<Experiment> {
-    let is_cheap = pace == Pace::Fast && budget.is_none();
-    let level = if is_cheap { suite } else { suite.pick(Suite::Quick, Suite::Quick, Suite::Standard) };
-    let alpha = settings.alpha / (MOST_TESTS * scope.shares) as f64;
-    let most_draws = budget
-        .map_or(usize::MAX, |budget| (budget * suite.pick(1, 4, 16) / 4 / EXPERIMENTS).max(FEWEST_DRAWS));
-    let usual = if pace == Pace::Interpreted { 0.1 } else { level.pick(0.03, 0.01, 0.005) };
-    let margin =
-        settings.margin.unwrap_or((honest_bound(alpha) / (most_draws as f64 - 1.0).sqrt()).max(usual));
-    let draws = settings.count.unwrap_or(draws_for(margin, alpha));
-    // What the gate file asks for is affordable.
-    let mut battery = Battery { scope, most_draws: most_draws.max(draws), alpha, experiments: Vec::new() };
+/// For rows of the user's, each with its name and its parameters.
+pub fn for_own_rows(scope: Scope, rows: &[(String, Vec<f32>, Params)]) -> Vec<Experiment> {
+    let mut battery = Battery::new(scope);
+    for (name, row, params) in rows.iter().take(MOST_OWN_ROWS).filter(|_| scope.pace != Pace::Interpreted) {
+        long::add_own(&mut battery, name, row, *params);
+    }
+    battery.experiments
+}
+
+pub fn battery(scope @ Scope { pace, .. }: Scope) -> Vec<Experiment> {
+    let mut battery = Battery::new(scope);
+    let (level, (margin, draws)) = (battery.level, battery.usual);
 
     let mut filtered = |name, purpose, vocab, params: Params, aimed_rank: Option<usize>| {
         let make = |dice: &mut Dice| {
@@ -191,7 +239,9 @@ pub fn battery(scope @ Scope { suite, pace, settings, budget, .. }: Scope) -> Ve
     streams::add(&mut battery, level, pace);
     if pace != Pace::Interpreted {
         routes::add(&mut battery, level);
+        routes::add_every_k(&mut battery);
         costly(&mut battery, level, margin, draws);
+        long::add(&mut battery);
     }
     battery.experiments
 }
@@ -273,7 +323,9 @@ mod tests {
                 budget: (seed % 4 == 3).then_some(90_000),
                 ..Scope::new(suite, seed)
             });
-            assert!(battery.iter().map(|experiment| experiment.tests.len()).sum::<usize>() <= MOST_TESTS);
+            let tests = battery.iter().flat_map(|experiment| &experiment.tests);
+            let by_chance = tests.filter(|test| ![Test::Support, Test::Again].contains(test)).count();
+            assert!(by_chance + MOST_OWN_ROWS <= MOST_TESTS, "{by_chance}");
             for experiment in battery {
                 assert!(
                     Truth::new(&experiment.row, experiment.params, true, rules).unwrap().is_sharp(),

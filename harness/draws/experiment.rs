@@ -2,6 +2,7 @@
 
 use samplegate_reference::{Distribution, Params};
 
+use super::long::Far;
 use super::{Partition, Test};
 use crate::call::Batch;
 use crate::checks::tolerance::EPSILON;
@@ -23,12 +24,18 @@ pub struct Experiment {
     pub alpha: f64,
     /// How many of the least likely tokens are pooled as the far tail.
     pub tail: usize,
+    pub(super) far: Option<Far>,
     pub tests: Vec<Test>,
 }
 
 impl Experiment {
     pub fn draws(&self) -> usize {
         self.calls.iter().map(Vec::len).sum::<usize>() * self.draws_per_row
+    }
+
+    /// Whether this call is the second of a pair that must give the same ids.
+    pub fn repeats_at(&self, call: usize) -> bool {
+        call % 2 == 1 && self.tests.contains(&Test::Again)
     }
 
     /// Each kept token's id and probability, by id.

@@ -153,6 +153,23 @@ impl<'f> Fit<'f> {
         self.binomial(&self.ranked[self.ranked.len() - self.experiment.tail..])
     }
 
+    /// One-sided, since an honest sampler may lose the far tail.
+    pub(super) fn strays(&self) -> TestResult {
+        let (far, draws) =
+            (self.experiment.far.expect("the row has a far tail"), self.experiment.draws() as u64);
+        let is_far = |&(&logit, _): &(&f32, &u64)| logit < far.floor || logit == f32::NEG_INFINITY;
+        let counts =
+            self.experiment.row.iter().zip(&self.tally.counts).filter(is_far).map(|(_, count)| count);
+        let (hits, due) = (counts.sum::<u64>() + self.tally.out_of_range, far.rate * draws as f64);
+        let p_value = if hits as f64 > due { statistics::binomial(hits, draws, far.rate) } else { 1.0 };
+        let detail = format!(
+            "{hits} of {} are far under the likely tokens, where at most {} are due",
+            plural(draws as usize, "draw"),
+            figure(due)
+        );
+        TestResult::of_p_value(p_value, self.alpha, hits as f64 / draws as f64, detail)
+    }
+
     fn binomial(&self, tokens: &[(usize, f64)]) -> TestResult {
         let (hits, chance) = tokens
             .iter()

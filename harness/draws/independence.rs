@@ -99,3 +99,13 @@ pub fn overlap(experiment: &Experiment, ids: &[i64], alpha: f64) -> TestResult {
         detail,
     )
 }
+
+/// The ids are those of pairs of equal calls.
+pub fn again(experiment: &Experiment, ids: &[i64]) -> TestResult {
+    let call = experiment.calls[0].len() * experiment.draws_per_row;
+    let pairs = ids.chunks(2 * call).flat_map(|pair| pair.iter().zip(&pair[call..]));
+    let (changed, draws) = (pairs.filter(|(first, second)| first != second).count(), ids.len() / 2);
+    let detail =
+        format!("{changed} of {} change when the call is made again", crate::text::plural(draws, "draw"));
+    TestResult::new(changed > 0, changed as f64 / draws as f64, detail)
+}

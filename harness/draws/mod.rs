@@ -6,12 +6,13 @@ mod calibration;
 mod experiment;
 mod fit;
 mod independence;
+mod long;
 mod routes;
 pub mod statistics;
 mod streams;
 
 use anyhow::{Result, ensure};
-pub use battery::{Scope, battery};
+pub use battery::{Scope, battery, for_own_rows};
 use evidence::{Status, Subject, TestResult};
 pub use experiment::Experiment;
 pub use fit::Fit;
@@ -53,7 +54,7 @@ impl Settings {
     }
 }
 
-/// One statistical test. Each is planned before any draw, and takes an equal share of α.
+/// One statistical test. Each is planned before any draw. Those that an honest sampler could fail share α equally.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Test {
     Support,
@@ -63,6 +64,10 @@ pub enum Test {
     LastToken,
     EachToken,
     FarTail,
+    /// More draws in the far tail than rounding explains.
+    Strays,
+    /// Each call comes twice, and must give the same ids.
+    Again,
     TooEven,
     /// Between the first stream and that of this related seed.
     Seeds(usize),
@@ -99,6 +104,8 @@ impl Test {
             Self::LastToken => "last kept token".into(),
             Self::EachToken => "each token".into(),
             Self::FarTail => "far tail".into(),
+            Self::Strays => "stray draws".into(),
+            Self::Again => "same draws again".into(),
             Self::TooEven => "dispersion".into(),
             Self::Seeds(related) => format!("independence of {}", independence::RELATED_SEEDS[related].0),
             Self::Lag(lag) => format!("independence at lag {lag}"),
@@ -113,7 +120,7 @@ impl Test {
     pub fn subject(self) -> Subject {
         use Test::*;
         match self {
-            Support => Subject::Support,
+            Support | Strays | Again => Subject::Support,
             Equivalence(_) | G(_) | Grain | LastToken | EachToken | FarTail => Subject::Frequencies,
             TooEven | Seeds(_) | Lag(_) | Neighbours | Overlap | Repeats | Digits(_) => Subject::Independence,
         }
@@ -131,8 +138,16 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(experiment: &Experiment) -> Self {
-        let needs_order = experiment.tests.iter().any(|test| test.subject() == Subject::Independence);
+        let needs_order = experiment
+            .tests
+            .iter()
+            .any(|test| test.subject() == Subject::Independence || *test == Test::Again);
         Self { counts: vec![0; experiment.row.len()], out_of_range: 0, ids: needs_order.then(Vec::new) }
+    }
+
+    /// The last `count` ids, where they are kept.
+    pub fn latest(&self, count: usize) -> Vec<i64> {
+        self.ids.as_deref().and_then(|ids| ids.rchunks(count).next()).unwrap_or_default().to_vec()
     }
 
     pub fn add(&mut self, ids: &[i64]) {
@@ -155,6 +170,8 @@ pub fn evaluate(experiment: &Experiment, tally: &Tally, alpha: f64) -> Vec<TestR
         Test::LastToken => fit.last_token(),
         Test::EachToken => fit.each_token(),
         Test::FarTail => fit.far_tail(),
+        Test::Strays => fit.strays(),
+        Test::Again => independence::again(experiment, ids),
         Test::TooEven => fit.too_even(),
         Test::Seeds(related) => independence::between_seeds(experiment, ids, related, alpha),
         Test::Lag(lag) => independence::at_lag(ids, experiment.draws_per_row, lag, alpha),

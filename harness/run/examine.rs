@@ -18,7 +18,7 @@ use crate::functions;
 use crate::pair::Pair;
 use crate::sampler::Sampler;
 
-fn due_functions(sampler: &dyn Sampler, recipe: &Recipe, batch: &Batch) -> Vec<Function> {
+pub(super) fn due_functions(sampler: &dyn Sampler, recipe: &Recipe, batch: &Batch) -> Vec<Function> {
     let needs_min_p = batch.params.iter().any(|params| params.min_p > 0.0);
     let abilities = sampler.profile().abilities_on(recipe.options.route.as_deref());
     let is_due = |&function: &Function| {

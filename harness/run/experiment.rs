@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use evidence::verdict::label_tests;
-use evidence::{DrawCase, DrawRun, DrawTest, Function, Options, PeerRules, TestResult};
+use evidence::{
+    DrawCase, DrawRun, DrawTest, Execution, Function, Options, PeerRules, TestResult, ThreadOrder,
+};
 
 use super::leg::can_call;
 use super::observe::prepared;
@@ -33,13 +35,18 @@ impl<'s, S: Sampler> Drawing<'s, S> {
         }
     }
 
-    fn draw(&mut self, experiment: &Experiment, seeds: &[u64]) -> Result<Vec<i64>> {
+    fn draw(&mut self, experiment: &Experiment, call: usize) -> Result<Vec<i64>> {
         if self.fault.is_some() {
             return Ok(Vec::new());
         }
-        let batch = experiment.batch(seeds);
+        let batch = experiment.batch(&experiment.calls[call]);
+        // The executor repeats itself exactly under one schedule, where a card's order varies.
+        let is_hostile = experiment.repeats_at(call)
+            && matches!(self.sampler.profile().execution, Execution::Executor { .. });
+        let thread_order =
+            if is_hostile { ThreadOrder::Shuffled(call as u32) } else { ThreadOrder::default() };
         // One draw a row may have a kernel of its own, which the catalogue seldom reaches.
-        let checkers = experiment.draws_per_row == 1 && seeds == experiment.calls[0];
+        let checkers = experiment.draws_per_row == 1 && call == 0 || is_hostile;
         let sent = prepared(
             &batch,
             self.sampler.profile().abilities_on(experiment.route.as_deref()).sample_takes_temperature,
@@ -48,11 +55,22 @@ impl<'s, S: Sampler> Drawing<'s, S> {
             function: Function::Sample,
             batch: &sent,
             draws: experiment.draws_per_row,
-            options: &Options { route: experiment.route.clone(), checkers, ..Options::default() },
+            options: &Options {
+                route: experiment.route.clone(),
+                checkers,
+                thread_order,
+                ..Options::default()
+            },
         })?;
+        // What a race does under a hostile schedule is a finding about its place, and not about the draws.
+        let is_explained = is_hostile && !answer.trace.hazards.is_empty();
         self.trace.absorb(answer.trace);
-        let ids =
-            answer.output.map(Output::into_ids).map_err(|fault| self.fault = Some(fault)).unwrap_or_default();
+        let ids = match answer.output {
+            _ if is_explained => self.tally.latest(batch.rows() * experiment.draws_per_row),
+            output => {
+                output.map(Output::into_ids).map_err(|fault| self.fault = Some(fault)).unwrap_or_default()
+            }
+        };
         self.tally.add(&ids);
         self.hasher.update(bytemuck::cast_slice::<i64, u8>(&ids));
         Ok(ids)
@@ -96,8 +114,8 @@ pub fn run<S: Sampler + Send>(
     });
     let mut drawings = samplers.map(|sampler| Drawing::new(sampler, experiment));
     let mut changed = 0;
-    for seeds in &experiment.calls {
-        let ids = drawings.as_mut().in_parallel(|drawing| drawing.draw(experiment, seeds))?;
+    for call in 0..experiment.calls.len() {
+        let ids = drawings.as_mut().in_parallel(|drawing| drawing.draw(experiment, call))?;
         changed += ids.baseline.iter().flatten().zip(&ids.candidate).filter(|(old, new)| old != new).count();
     }
     let both_drew = drawings.baseline.as_ref().is_some_and(|baseline| baseline.fault.is_none())
@@ -108,7 +126,7 @@ pub fn run<S: Sampler + Send>(
     {
         first.sampler.restart();
         let again = drawings.baseline.insert(Drawing::new(first.sampler, experiment));
-        experiment.calls.iter().try_for_each(|seeds| again.draw(experiment, seeds).map(drop))?;
+        (0..experiment.calls.len()).try_for_each(|call| again.draw(experiment, call).map(drop))?;
     }
     let Pair { baseline, candidate: (candidate, results) } =
         drawings.zip(records).map(|(drawing, record)| drawing.finish(experiment, record));

@@ -29,6 +29,8 @@ pub struct Leg<'l> {
     pub cannot_run: Vec<String>,
     /// How many cases were left out since the candidate takes no min-p.
     pub needing_min_p: usize,
+    /// Whether some of those hold the user's rows.
+    pub lacks_own_rows: bool,
 }
 
 pub fn can_call(abilities: Abilities, function: Function, needs_min_p: bool) -> bool {
@@ -80,10 +82,15 @@ impl<'l> Leg<'l> {
                 .and_then(|route| route.battery_draws)
                 .filter(|&draws| draws > 0)
                 .or((pace == Pace::Specialised).then_some(SPECIALISED_DRAWS)),
+            is_on_card: profiles.iter().all(|profile| profile.execution.is_gpu()),
             ..draws::Scope::new(job.suite, job.seed)
         };
         let mut experiments = if own.is_none_or(has_battery) { draws::battery(scope) } else { Vec::new() };
         experiments.retain(|experiment| own.is_none_or(|own| own.takes_draws(&experiment.name)));
+        if own.is_none_or(has_battery) {
+            let peaked = job.labelled_logits().map(|(label, file)| cases::user::most_peaked(file, &label));
+            experiments.extend(draws::for_own_rows(scope, &peaked.collect::<Result<Vec<_>>>()?.concat()));
+        }
         for steering in own.into_iter().chain(profiles.baseline.and_then(|old| old.route(route))) {
             cases = cases.into_iter().map(|case| case.steered(steering)).collect();
             experiments = experiments.into_iter().filter_map(|one| one.steered(steering)).collect();
@@ -107,6 +114,7 @@ impl<'l> Leg<'l> {
             experiments,
             cannot_run: Vec::new(),
             needing_min_p: 0,
+            lacks_own_rows: false,
         })
     }
 
@@ -146,6 +154,8 @@ impl<'l> Leg<'l> {
         let required =
             any(&job.policy.must_fix) || selected && self.route.is_none() && name.starts_with("logits");
         self.cannot_run.extend((required && !runs).then(|| name.to_owned()));
+        let own_name = self.route.and_then(|route| name.strip_prefix(route)?.strip_prefix('/'));
+        self.lacks_own_rows |= selected && !runs && own_name.is_some_and(|name| name.starts_with("logits"));
         self.needing_min_p +=
             usize::from(selected && !runs && functions.iter().any(|&function| abilities.has(function)));
         runs

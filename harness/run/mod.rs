@@ -12,6 +12,7 @@ mod places;
 pub mod plan;
 mod reach;
 mod record;
+mod rehearse;
 mod shrink;
 
 use std::collections::BTreeSet;
@@ -78,6 +79,10 @@ impl<'j> Session<'j> {
         let job = self.job;
         let mut findings = self.blank_findings()?;
         let mut records = job.sources().map(|_| Record::default());
+        let cases = &self.work.cases;
+        self.workers
+            .as_mut()
+            .in_parallel(|worker| rehearse::calls_for_new_workers(worker, cases, job.seed))?;
         let is_complete = self.perform_all(&mut findings, &mut records, progress)?;
 
         let ran: BTreeSet<_> = findings.case_labels().map(|(name, _)| name.to_owned()).collect();

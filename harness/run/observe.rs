@@ -97,13 +97,14 @@ pub fn observe<'b>(
             match variation {
                 Some(Variation::Threads(order)) => options.thread_order = order,
                 Some(Variation::Queued(count)) => options.queued = count,
-                Some(Variation::InNewWorker) => sampler.restart(),
                 Some(Variation::AfterAnotherCall) => {
                     _ = sampler.call(Call { function, batch: &decoy(&sent), draws, options: &options })?
                 }
                 _ => {}
             }
-            let answer = sampler.call(Call { function, batch: &varied, draws, options: &options })?;
+            let call = Call { function, batch: &varied, draws, options: &options };
+            let is_afresh = variation == Some(Variation::InNewWorker);
+            let answer = if is_afresh { sampler.call_in_new_worker(call) } else { sampler.call(call) }?;
             let explains = |hazard: &&Hazard| is_hostile && hazard.kind != HazardKind::Stray;
             let hazards = answer.trace.hazards.iter().filter(explains).cloned().collect();
             trace.absorb(answer.trace);

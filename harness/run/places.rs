@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use evidence::verdict::label_hazard;
-use evidence::{Hazard, HazardFinding, Label, Sighting, SourceLine};
+use evidence::{Hazard, HazardFinding, HazardKind, Label, Sighting, SourceLine};
 use similar::{DiffOp, TextDiff};
 
 use super::record::Record;
@@ -15,6 +15,12 @@ struct Successor {
     file: String,
     lines: Range<usize>,
     is_unchanged: bool,
+}
+
+impl Successor {
+    fn holds(&self, line: &SourceLine) -> bool {
+        self.file == line.file && self.lines.contains(&(line.line as usize))
+    }
 }
 
 fn successor(old: &SourceLine, baseline: &Source, candidate: &Source) -> Successor {
@@ -35,16 +41,35 @@ fn successor(old: &SourceLine, baseline: &Source, candidate: &Source) -> Success
 }
 
 fn succeeds(new: &Hazard, old: &Hazard, successors: &[Successor]) -> bool {
-    let holds = |(place, line): (&Successor, &SourceLine)| {
-        place.file == line.file && place.lines.contains(&(line.line as usize))
-    };
+    let holds = |(place, line): (&Successor, &SourceLine)| place.holds(line);
     (new.kind, &new.space, new.lines.len()) == (old.kind, &old.space, old.lines.len())
         && (!new.lines.is_empty() || new.kernel == old.kernel)
         && (successors.iter().zip(&new.lines).all(holds)
             || successors.iter().rev().zip(&new.lines).all(holds))
 }
 
-/// Each old hazard accounts for at most one of the candidate's. The worst label comes first.
+/// The other sampler's race, of which this one is another sighting.
+///
+/// One unordered store races with many accesses, and which of them a hostile schedule shows is luck: any edit moves
+/// the turns. So a race that only such a schedule showed, between unchanged lines, counts as the other sampler's
+/// race at one of those lines.
+fn same_by_luck<'r>(
+    race: &Hazard,
+    own: (&Source, &Record),
+    other: (&Source, &'r Record),
+) -> Option<&'r Sighting> {
+    let places: Vec<_> = race.lines.iter().map(|line| successor(line, own.0, other.0)).collect();
+    let is_luck = race.kind == HazardKind::Race
+        && places.iter().all(|place| place.is_unchanged)
+        && !own.1.even_hazards.iter().any(|even| even.is_at_place_of(race));
+    other.1.sightings.iter().find(|Sighting { hazard, .. }| {
+        is_luck
+            && (hazard.kind, &hazard.space) == (race.kind, &race.space)
+            && hazard.lines.iter().any(|line| places.iter().any(|place| place.holds(line)))
+    })
+}
+
+/// But for luck, each old hazard accounts for at most one of the candidate's. The worst label comes first.
 pub fn matched(sources: Pair<&Source>, records: Pair<&Record>) -> Vec<HazardFinding> {
     let finding = |baseline: Option<&Sighting>, candidate: Option<&Sighting>| HazardFinding {
         label: Label::Passing,
@@ -74,6 +99,14 @@ pub fn matched(sources: Pair<&Source>, records: Pair<&Record>) -> Vec<HazardFind
                 None => findings.push(finding(Some(old), None)),
             }
         }
+        let (old, new) = ((baseline, record), (sources.candidate, records.candidate));
+        for one in &mut findings {
+            match (&one.baseline, &one.candidate) {
+                (None, Some(seen)) => one.baseline = same_by_luck(&seen.hazard, new, old).cloned(),
+                (Some(seen), None) => one.candidate = same_by_luck(&seen.hazard, old, new).cloned(),
+                _ => {}
+            }
+        }
     }
     findings.iter_mut().for_each(|one| label_hazard(one, sources.baseline.is_some()));
     findings.sort_by_key(|one| std::cmp::Reverse(one.label));
@@ -82,12 +115,19 @@ pub fn matched(sources: Pair<&Source>, records: Pair<&Record>) -> Vec<HazardFind
 
 #[cfg(test)]
 mod tests {
-    use evidence::HazardKind;
-
     use super::*;
     use crate::call::Trace;
 
     fn labels(new_text: &str, old_races: &[[u32; 2]], new_races: &[[u32; 2]]) -> Vec<Label> {
+        labels_under(true, new_text, old_races, new_races)
+    }
+
+    fn labels_under(
+        is_even: bool,
+        new_text: &str,
+        old_races: &[[u32; 2]],
+        new_races: &[[u32; 2]],
+    ) -> Vec<Label> {
         let record = |file: &str, races: &[[u32; 2]]| {
             let race = |lines: &[u32; 2]| Hazard {
                 kind: HazardKind::Race,
@@ -97,7 +137,9 @@ mod tests {
                 detail: String::new(),
             };
             let mut record = Record::default();
-            record.add("case", &Trace { hazards: races.iter().map(race).collect(), ..Trace::default() });
+            let hazards: Vec<_> = races.iter().map(race).collect();
+            let even_hazards = if is_even { hazards.clone() } else { Vec::new() };
+            record.add("case", &Trace { hazards, even_hazards, ..Trace::default() });
             record
         };
         let (old, new) = (
@@ -110,6 +152,19 @@ mod tests {
             .iter()
             .map(|one| one.label)
             .collect()
+    }
+
+    #[test]
+    fn only_a_hostile_schedules_race_on_unchanged_lines_counts_as_an_old_one_that_shares_a_line() {
+        use Label::{Fixed, Regressed, StillFailing};
+        let (moved, edited) = ("// new\nstore\nwait\nload\nend\n", "// new\nstore\nwait\nload\nload again\n");
+        let (old, new) = (&[[1, 3]][..], &[[2, 4], [2, 5]][..]);
+        assert_eq!(labels_under(false, moved, old, new), [StillFailing; 2]);
+        assert_eq!(labels_under(true, moved, old, new), [Regressed, StillFailing]);
+        assert_eq!(labels_under(false, edited, old, new), [Regressed, StillFailing]);
+        assert_eq!(labels_under(false, moved, old, &[[2, 4], [3, 5]]), [Regressed, StillFailing]);
+        assert_eq!(labels_under(false, moved, &[[1, 3], [1, 4]], &[[2, 4]]), [StillFailing; 2]);
+        assert_eq!(labels_under(false, moved, old, &[]), [Fixed]);
     }
 
     #[test]

@@ -17,15 +17,16 @@ use crate::suite::Pace;
 use crate::text::{plural, suggestion};
 use crate::tree::file_name;
 
-/// Of each route, before its draws.
-const EARLY_CASES: usize = 150;
+/// Filtering a logit takes about as long as this many draws, and starting on a row as long as this many logits.
+const DRAWS_PER_LOGIT: usize = 2;
+const ROW_OVERHEAD: usize = 1000;
 
 /// The plan in the form that runs.
 pub struct Work {
     rules: Rules,
     route_rules: BTreeMap<String, Rules>,
     pub cases: Vec<Case>,
-    early_cases: usize,
+    is_cheapest_first: bool,
     experiments: Vec<Experiment>,
 }
 
@@ -41,14 +42,26 @@ impl Task<'_> {
             Self::Draws(experiment) => &experiment.name,
         }
     }
+
+    /// Roughly, in draws from a short row.
+    fn cost(&self) -> usize {
+        let filtering = |rows: usize, vocab: usize| DRAWS_PER_LOGIT * rows * (vocab + ROW_OVERHEAD);
+        match self {
+            Self::Case(case) => (2 + case.recipe.variations.len()) * filtering(case.rows, case.vocab),
+            Self::Draws(one) => one.draws() + filtering(one.calls.iter().map(Vec::len).sum(), one.row.len()),
+        }
+    }
 }
 
 impl Work {
-    /// Draws come after the first small cases, so that a run which stops at its first finding stops early.
+    /// A run that stops at its first finding takes the cheapest first, so that it stops early.
     pub fn tasks(&self) -> Vec<Task<'_>> {
-        let (early, late) = self.cases.split_at(self.early_cases);
-        let draws = self.experiments.iter().map(Task::Draws);
-        early.iter().map(Task::Case).chain(draws).chain(late.iter().map(Task::Case)).collect()
+        let mut tasks: Vec<_> =
+            self.cases.iter().map(Task::Case).chain(self.experiments.iter().map(Task::Draws)).collect();
+        if self.is_cheapest_first {
+            tasks.sort_by_cached_key(Task::cost);
+        }
+        tasks
     }
 
     pub fn rules(&self, case: &Case) -> Rules {
@@ -81,6 +94,10 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         (no_min_p > 0)
             .then(|| format!("The sampler takes no min-p, so {} were left out.", plural(no_min_p, "case"))),
     );
+    let lacking: Vec<_> = legs.iter().filter(|leg| leg.lacks_own_rows).filter_map(|leg| leg.route).collect();
+    scaled_down.extend((!lacking.is_empty()).then(|| {
+        format!("Your rows with min-p did not run on the routes that take none: {}.", lacking.join(", "))
+    }));
 
     let unchecked =
         legs.iter().flat_map(|leg| &leg.cases).filter(|case| !case.recipe.options.checkers).count();
@@ -96,19 +113,16 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         rules: legs[0].rules,
         route_rules: BTreeMap::new(),
         cases: Vec::new(),
-        early_cases: 0,
+        is_cheapest_first: job.fail_fast,
         experiments: Vec::new(),
     };
-    let (mut late, mut cannot_run) = (Vec::new(), Vec::new());
+    let mut cannot_run = Vec::new();
     for mut leg in legs {
         work.route_rules.extend(leg.route.map(|route| (route.to_owned(), leg.rules)));
-        late.extend(leg.cases.split_off(leg.cases.len().min(EARLY_CASES)));
         work.cases.append(&mut leg.cases);
         work.experiments.append(&mut leg.experiments);
         cannot_run.append(&mut leg.cannot_run);
     }
-    work.early_cases = work.cases.len();
-    work.cases.extend(late);
 
     let planned_case = |case: &Case| PlannedCase {
         name: case.name.clone(),

@@ -4,17 +4,20 @@ use std::collections::BTreeSet;
 
 use evidence::{Failure, Hazard, Sighting};
 
-use crate::call::Trace;
+use crate::call::{Trace, add_places};
 
 #[derive(Default)]
 pub struct Record {
     pub files: BTreeSet<String>,
     pub sightings: Vec<Sighting>,
+    /// Those that the even schedule showed.
+    pub even_hazards: Vec<Hazard>,
 }
 
 impl Record {
     pub fn add(&mut self, case: &str, trace: &Trace) {
         self.files.extend(trace.files.iter().cloned());
+        add_places(&mut self.even_hazards, trace.even_hazards.iter().cloned());
         for hazard in &trace.hazards {
             if !self.sightings.iter().any(|seen| seen.hazard.is_at_place_of(hazard)) {
                 self.sightings.push(Sighting { hazard: hazard.clone(), case: case.into(), effect: None });

@@ -36,7 +36,7 @@ pub fn add_examples<S: Sampler>(
     work: &Work,
     job: &Job,
 ) -> Result<()> {
-    for (index, group) in groups.iter_mut().enumerate() {
+    for (index, group) in groups.iter_mut().enumerate().filter(|_| job.wants_examples) {
         let Some(case) = work.cases.iter().find(|case| case.name == group.worst_case) else { continue };
         let sampler = match &mut samplers.baseline {
             Some(baseline) if group.label == Label::Fixed => &mut **baseline,

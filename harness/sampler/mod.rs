@@ -24,4 +24,10 @@ pub trait Sampler {
 
     /// Makes the next call start with no memory of earlier ones.
     fn restart(&mut self) {}
+
+    /// Answers in another process than the one that took the last call.
+    fn call_in_new_worker(&mut self, call: Call) -> Result<Answer> {
+        self.restart();
+        self.call(call)
+    }
 }

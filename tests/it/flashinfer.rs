@@ -172,6 +172,22 @@ fn a_release_a_wheel_a_checkout_and_the_installed_package_are_one_sampler() {
 }
 
 #[test]
+fn a_route_that_takes_no_min_p_says_that_it_left_out_the_users_rows() {
+    let desk = Desk::new();
+    desk.sh(
+        0,
+        "python -c \"import numpy as np; np.savez('rows', logits=np.eye(1, 8, dtype='f4'), min_p=[0.5])\"",
+    );
+    desk.run(
+        0,
+        &format!(
+            "audit {NEWEST} --logits rows.npz --suite quick --cases top-p-draw/logits,min-p-draw/logits"
+        ),
+    )
+    .says("Your rows with min-p did not run on the routes that take none: top-p-draw.");
+}
+
+#[test]
 fn what_cannot_be_driven_or_built_is_an_error() {
     let desk = Desk::new();
     let audit = "--suite quick --cases top-p-draw/spread/zipf";

@@ -13,6 +13,28 @@ fn the_standard_suite_catches_every_planted_fault_and_passes_every_honest_sample
 }
 
 #[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn the_same_holds_at_two_more_seeds() {
+    for seed in [1, 2] {
+        Desk::new().run(0, &format!("faults --fail-fast --seed {seed}")).lacks("missed").lacks("FALSE ALARM");
+    }
+}
+
+#[test]
+fn draws_that_stray_from_the_users_own_peaked_row_fail() {
+    let desk = Desk::new();
+    // Only this size strays, so no row of the suite's own can show it.
+    let strays = "        places[np.random.default_rng(int(seeds[index]) ^ 1).random(n) < 1e-3 * (logits.shape[1] == 20_000)] = len(ids) - 1\n";
+    let draw = "        drawn[index] = ids[";
+    desk.edit("sort.py", "strays.py", draw, &format!("{strays}{draw}"));
+    let rows = "rows = np.random.default_rng(0).normal(size=(3, 20_000)).astype('f4'); rows[1, 77] = 30";
+    desk.sh(0, &format!("python -c \"import numpy as np; {rows}; np.save('rows.npy', rows)\""));
+    let cases = "--logits rows.npy --cases draws/logits";
+    desk.run(1, &format!("audit strays.py {cases}")).says("draws/logits/row-1/off").says("stray draws");
+    desk.run(0, &format!("audit sort.py {cases}"));
+}
+
+#[test]
 fn the_peers_get_no_credit_for_a_fault_that_they_cannot_see() {
     Desk::new()
         .run(0, "faults --suite quick faults/unfiltered-draw* faults/top-p-on-whole-row*")

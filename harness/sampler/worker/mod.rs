@@ -12,7 +12,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use evidence::{Cache, Execution, FaultKind, Function, Options};
+use evidence::{Cache, Execution, FaultKind, Function, Options, ThreadOrder};
 use process::Process;
 use protocol::{Open, Reply, Request, write_batch, write_header};
 pub use serve::serve;
@@ -43,6 +43,8 @@ pub struct Worker {
     call_timeout: Option<Duration>,
     /// Room for the output of what is being timed.
     staged: Option<Output>,
+    /// What an earlier process answered, by [`key`].
+    rehearsed: BTreeMap<String, Answer>,
     /// Declared after `process`, so that the worker is gone before its files are.
     _scratch: Scratch,
 }
@@ -92,6 +94,7 @@ impl Worker {
             profile,
             call_timeout: host.call_timeout,
             staged: None,
+            rehearsed: BTreeMap::new(),
             _scratch: scratch,
         })
     }
@@ -109,6 +112,16 @@ impl Worker {
         {
             self.profile.build.absorb(profile.build);
         }
+    }
+
+    /// Makes a call now, for [`Sampler::call_in_new_worker`] to give after the next restart.
+    pub fn rehearse(&mut self, call: Call) -> Result<()> {
+        let answer = self.call(call)?;
+        if let Err(fault) = answer.output {
+            bail!(NotRun(fault));
+        }
+        self.rehearsed.insert(key(call), answer);
+        Ok(())
     }
 
     /// Far above what an honest sampler needs on a busy machine, since a false hang is a false alarm.
@@ -204,6 +217,10 @@ impl Worker {
     }
 }
 
+fn key(Call { function, batch, draws, options }: Call) -> String {
+    format!("{function:?} {:?} {:?} {draws} {}", options.route, options.multiprocessors, batch.sha256())
+}
+
 /// Lets a sampler find the data files that lay beside it. What the source tree holds is never replaced.
 fn link_neighbours(home: &Path, root: &Path) {
     const MOST: usize = 4096;
@@ -243,7 +260,10 @@ impl Sampler for Worker {
         loop {
             tries_left -= 1;
             let blank = functions::of(function).blank(batch, draws);
-            let answer = self.answer(&request, Some(batch), blank, self.time_limit(call))?;
+            let mut answer = self.answer(&request, Some(batch), blank, self.time_limit(call))?;
+            if options.thread_order == ThreadOrder::default() {
+                answer.trace.even_hazards = answer.trace.hazards.clone();
+            }
             match answer.output {
                 Err(Fault { kind: FaultKind::Machine, .. }) if tries_left > 0 => {}
                 Err(fault @ Fault { kind: FaultKind::Machine | FaultKind::Unmodelled, .. }) => {
@@ -257,6 +277,13 @@ impl Sampler for Worker {
     fn restart(&mut self) {
         self.refresh_build();
         self.process = None;
+    }
+
+    fn call_in_new_worker(&mut self, call: Call) -> Result<Answer> {
+        self.rehearsed.remove(&key(call)).map(Ok).unwrap_or_else(|| {
+            self.restart();
+            self.call(call)
+        })
     }
 }
 

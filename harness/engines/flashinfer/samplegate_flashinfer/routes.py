@@ -59,7 +59,7 @@ ROUTES = (
         "sample",
         (calls.top_k_first_from_logits,),
         ("k", "p"),
-        Share(skip=ONE_FILTER, battery=("top-k-top-p", "filters/k+p", "first-draws"), draws=4096),
+        Share(skip=ONE_FILTER, battery=("top-k-top-p", "filters/k+p", "first-draws", "k"), draws=4096),
     ),
     Route(
         "top-k-top-p-probs",
@@ -92,7 +92,7 @@ ROUTES = (
         "sample",
         (calls.top_k,),
         ("k",),
-        Share(skip=WITH_TOP_P, battery=("top-k", "filters/k", "wide-32771"), draws=4096),
+        Share(skip=WITH_TOP_P, battery=("top-k", "filters/k", "k", "wide-32771"), draws=4096),
     ),
     Route(
         "min-p-draw",
@@ -108,7 +108,11 @@ ROUTES = (
         "sample",
         (calls.from_logits,),
         (),
-        Share(skip=WITH_TOP_K, battery=("masked", "far-tail", "filters/off", "flat", "streams"), draws=16384),
+        Share(
+            skip=WITH_TOP_K,
+            battery=("masked", "far-tail", "filters/off", "flat", "streams", "strays"),
+            draws=16384,
+        ),
     ),
     Route(
         "probs-draw",
