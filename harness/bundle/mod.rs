@@ -54,6 +54,7 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
         .chain([&findings.candidate])
         .flat_map(|sampler| &sampler.files_run)
         .chain(touched)
+        .chain(findings.lines.iter().flat_map(|account| &account.files).map(|one| &one.file))
         .collect();
     let sources = job.sources().map(|source: &Source| -> Tree {
         let kept = source.tree.iter().filter(|(path, _)| **path == source.entry || wanted.contains(path));

@@ -41,13 +41,16 @@ pub struct Trace {
     /// Those of them that the even schedule showed.
     #[serde(skip)]
     pub even_hazards: Vec<Hazard>,
+    /// Empty unless the sampler is instrumented.
+    pub probes: samplegate_ptx::Readings,
     /// Of one call that asked to be counted. It is not absorbed.
     pub cost: Cost,
 }
 
 impl Trace {
     /// Adds what ran in another call. The first receipts stand, and the first example of each hazard.
-    pub fn absorb(&mut self, Self { activity, files, hazards, even_hazards, .. }: Self) {
+    pub fn absorb(&mut self, Self { activity, files, hazards, even_hazards, probes, .. }: Self) {
+        self.probes.merge(&probes);
         for (kernel, count) in activity.launches {
             *self.activity.launches.entry(kernel).or_default() += count;
         }

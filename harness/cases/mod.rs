@@ -30,7 +30,7 @@ use crate::call::Batch;
 use crate::digest::seeded_rng;
 use crate::suite::{Pace, Suite};
 
-type Build = Box<dyn Fn(&Case, u64) -> Result<Batch> + Send + Sync>;
+pub type Build = Box<dyn Fn(&Case, u64) -> Result<Batch> + Send + Sync>;
 
 pub struct Case {
     /// `family/variant`.
@@ -49,7 +49,7 @@ pub struct Case {
 }
 
 impl Case {
-    fn new(name: String, purpose: &'static str, (rows, vocab): (usize, usize), build: Build) -> Self {
+    pub fn new(name: String, purpose: &'static str, (rows, vocab): (usize, usize), build: Build) -> Self {
         Self {
             name,
             purpose,

@@ -263,6 +263,7 @@ fn finish(
         strict: settings.strict || gate.strict,
         block_still_failing: gate.block_still_failing,
         waive_precision: gate.waive_precision,
+        waivers: gate.waive.iter().map(gate_file::Waive::waivers).collect::<Result<Vec<_>>>()?.concat(),
         accept: gate
             .accept
             .iter()

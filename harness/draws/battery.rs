@@ -141,6 +141,8 @@ impl Battery {
             params,
             exact,
             route: None,
+            padding: 0,
+            multiprocessors: None,
             margin: None,
             alpha: self.alpha,
             tail: 0,

@@ -13,6 +13,9 @@ pub struct Experiment {
     pub purpose: &'static str,
     /// None for a sampler's first or only route.
     pub route: Option<String>,
+    pub padding: usize,
+    /// As a case claims them.
+    pub multiprocessors: Option<u32>,
     pub row: Vec<f32>,
     pub params: Params,
     pub exact: Distribution,
@@ -44,7 +47,7 @@ impl Experiment {
     }
 
     pub fn batch(&self, seeds: &[u64]) -> Batch {
-        let mut batch = Batch::new(self.row.len(), 0);
+        let mut batch = Batch::new(self.row.len(), self.padding);
         seeds.iter().for_each(|&seed| batch.push(&self.row, self.params, seed));
         batch
     }

@@ -1,5 +1,6 @@
 //! The battery for draws: many draws from rows with one legal cut, and statistical tests on them.
 
+mod aimed;
 mod battery;
 #[cfg(test)]
 mod calibration;

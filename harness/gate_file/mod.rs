@@ -2,6 +2,8 @@
 
 mod counts;
 
+mod waive;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 pub use counts::CountSettings;
 use samplegate_reference::{RanksBy, Semantics, StageOrder, Ties, TopPMass};
 use serde::{Deserialize, Deserializer};
+pub use waive::Waive;
 
 use crate::digest::sha256;
 use crate::patch::list::Donor;
@@ -51,6 +54,7 @@ pub struct GateFile {
     pub waive_precision: bool,
     #[serde(deserialize_with = "one_or_many")]
     pub accept: Vec<String>,
+    pub waive: Vec<Waive>,
     pub trace: bool,
     pub pins: Pins,
     pub semantics: SemanticsOverrides,
@@ -195,6 +199,7 @@ impl GateFile {
             anyhow!("line {line}: {}", explain(error.message()))
         })?;
         ensure!(gate.baseline.is_some(), "it names no `baseline`");
+        gate.waive.iter().try_for_each(|waive| waive.waivers().map(drop))?;
         gate.draws.validate().context("[draws]")?;
         let limits = [gate.speed.max_slowdown, gate.speed.max_peak_mib];
         ensure!(

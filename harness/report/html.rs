@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use askama::Template;
-use evidence::{Benchmark, Findings, Label, Results};
+use evidence::{Benchmark, Findings, Label, LineStatus, Results};
 
 use super::problems::{self, Problem};
 use super::table::Table;
-use super::{Change, Contents, counts, plots, speed, summary};
+use super::{Change, Contents, counts, lines, plots, speed, summary};
 use crate::text::{plural, printable, thousands};
 
 /// Lines of a patch that are shown. The whole of it is in the bundle.
 const DIFF_LINES: usize = 1500;
+/// A longer diff is folded, unless it has an unreached line.
+const OPEN_LINES: usize = 120;
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -41,9 +43,21 @@ struct Tile {
 
 struct Diff<'d> {
     title: &'d str,
-    /// Each with its class.
-    lines: Vec<(&'static str, &'d str)>,
+    is_open: bool,
+    lines: Vec<Line<'d>>,
     left_out: usize,
+}
+
+struct Line<'l> {
+    class: &'static str,
+    text: &'l str,
+    /// In the candidate.
+    number: String,
+    /// Empty for a line that the account does not list.
+    status: &'static str,
+    why: String,
+    /// The line before had another status or reason.
+    shows_why: bool,
 }
 
 struct Card<'c> {
@@ -57,15 +71,47 @@ fn class(findings: &Findings, label: Label) -> String {
     summary::name(findings, label).replace(' ', "-")
 }
 
-fn diff(change: &Change) -> Diff<'_> {
-    let class = |line: &str| match line.as_bytes() {
-        [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] | [b'@', b'@', ..] => "place",
-        [b'+', ..] => "added",
-        [b'-', ..] => "removed",
-        _ => "",
+fn diff<'d>(findings: &Findings, change: &'d Change) -> Diff<'d> {
+    let account = findings.lines.as_ref().filter(|_| !change.is_patch);
+    let (mut number, mut last) = (0, String::new());
+    let line = |text: &'d str| {
+        let class = match text.as_bytes() {
+            [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] if change.is_patch => "place",
+            [b'@' | b'\\', ..] => "place",
+            [b'+', ..] => "added",
+            [b'-', ..] => "removed",
+            _ => "",
+        };
+        let start = text
+            .strip_prefix("@@")
+            .and_then(|hunk| hunk.split('+').nth(1)?.split([',', ' ']).next()?.parse::<u32>().ok());
+        let own = (matches!(class, "added" | "") && !change.is_patch).then_some(number);
+        number = start.unwrap_or(number + u32::from(own.is_some()));
+        let mark =
+            account.zip(own).and_then(|(account, own)| lines::mark(findings, account, &change.title, own));
+        let (status, why) = match mark {
+            Some((status, why)) => (status.name(), why),
+            None => (
+                if class == "added" && account.is_some_and(|account| account.is_of_diff) {
+                    "no new code"
+                } else {
+                    ""
+                },
+                String::new(),
+            ),
+        };
+        let shows_why = !why.is_empty() && std::mem::replace(&mut last, why.clone()) != why;
+        Line { class, text, number: own.map_or(String::new(), |own| own.to_string()), status, why, shows_why }
     };
-    let lines = change.diff.lines().take(DIFF_LINES).map(|line| (class(line), line)).collect();
-    Diff { title: &change.title, lines, left_out: change.diff.lines().count().saturating_sub(DIFF_LINES) }
+    let lines: Vec<_> = change.diff.lines().take(DIFF_LINES).map(line).collect();
+    let is_short = lines.len() <= OPEN_LINES && (!change.is_patch || findings.baseline.is_none());
+    let is_open = is_short || lines.iter().any(|line| line.status == LineStatus::Unreached.name());
+    Diff {
+        title: &change.title,
+        is_open,
+        lines,
+        left_out: change.diff.lines().count().saturating_sub(DIFF_LINES),
+    }
 }
 
 fn grid(findings: &Findings) -> Vec<(String, Vec<(String, String)>)> {
@@ -127,7 +173,7 @@ pub fn render(Contents { results, identity, changes }: &Contents) -> Result<Stri
         findings,
         subject: summary::subject(findings),
         tiles: summary::counts(results).into_iter().map(tile).collect(),
-        diffs: changes.iter().map(diff).collect(),
+        diffs: changes.iter().map(|change| diff(findings, change)).collect(),
         grid: grid(findings),
         cards: problems::problems(findings)
             .into_iter()

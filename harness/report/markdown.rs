@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::table::Table;
-use super::{Contents, counts, problems, speed, summary};
+use super::{Contents, counts, lines, problems, speed, summary};
 use crate::text::{printable, thousands};
 
 /// A comment on a pull request has a limit on its length.
@@ -59,6 +59,17 @@ pub fn render(Contents { results, identity, .. }: &Contents) -> Result<String> {
         .iter()
         .try_for_each(|(heading, fact)| writeln!(out, "- **{heading}:** {}", text(fact)))?;
 
+    let gaps = lines::gaps(findings);
+    for gap in gaps.iter().take(SHOWN) {
+        writeln!(out, "\n**unreached** · {}\n", text(gap.cause))?;
+        gap.lines
+            .iter()
+            .take(SHOWN)
+            .try_for_each(|(place, code)| writeln!(out, "- {}: {}", text(place), text(code)))?;
+    }
+    if gaps.len() > SHOWN || gaps.iter().any(|gap| gap.lines.len() > SHOWN) {
+        writeln!(out, "\nMore unreached lines are in report.html.")?;
+    }
     let problems = problems::problems(findings);
     for problem in problems.iter().take(SHOWN) {
         writeln!(

@@ -3,6 +3,7 @@
 pub mod counts;
 mod html;
 mod junit;
+mod lines;
 mod markdown;
 mod plots;
 mod problems;
@@ -15,6 +16,7 @@ use anyhow::Result;
 use evidence::Results;
 use evidence::identity::Identity;
 
+use crate::lines::diff::{aligned, text_of};
 use crate::pair::Pair;
 use crate::patch::Patch;
 use crate::tree::{Tree, changed_paths, renamed};
@@ -25,9 +27,11 @@ pub struct Contents<'e> {
     pub changes: Vec<Change>,
 }
 
-/// A patch, or the difference between two files that no patch connects.
+/// How one of the candidate's files differs from the baseline's, or a patch as it was given.
 pub struct Change {
+    /// The file's path, or the patch's name.
     pub title: String,
+    pub is_patch: bool,
     pub diff: String,
 }
 
@@ -40,12 +44,9 @@ pub fn all(contents: &Contents) -> Result<Tree> {
 }
 
 pub fn changes(patches: &[Patch], sources: Pair<&Tree>, identity: &Identity) -> Vec<Change> {
-    let Some(baseline) = sources.baseline.filter(|_| patches.is_empty()) else {
-        return patches
-            .iter()
-            .map(|patch| Change { title: patch.name.clone(), diff: patch.text() })
-            .collect();
-    };
+    let given =
+        patches.iter().map(|patch| Change { title: patch.name.clone(), is_patch: true, diff: patch.text() });
+    let Some(baseline) = sources.baseline else { return given.collect() };
     // The two samplers' own files are compared, whatever their names.
     let entries = identity
         .samplegate
@@ -54,11 +55,9 @@ pub fn changes(patches: &[Patch], sources: Pair<&Tree>, identity: &Identity) -> 
     let (old, new) = entries.unwrap_or_default();
     let baseline = renamed(baseline, old, new);
     let change = |path: String| {
-        let [old, new] = [&*baseline, sources.candidate]
-            .map(|tree| String::from_utf8_lossy(tree.get(&path).map_or(&[], Vec::as_slice)));
-        let diff =
-            similar::TextDiff::from_lines(&*old, &*new).unified_diff().header(&path, &path).to_string();
-        Change { title: format!("{path}, against the baseline"), diff }
+        let [old, new] =
+            [&*baseline, sources.candidate].map(|tree| text_of(tree.get(&path).map_or(&[], Vec::as_slice)));
+        Change { diff: aligned(&old, &new).unified_diff().to_string(), title: path, is_patch: false }
     };
-    changed_paths(&baseline, sources.candidate).into_iter().map(change).collect()
+    changed_paths(&baseline, sources.candidate).into_iter().map(change).chain(given).collect()
 }

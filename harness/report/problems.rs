@@ -2,6 +2,7 @@
 
 use evidence::{DrawCase, Findings, Group, HazardFinding, Label};
 
+use super::lines::input_of;
 use super::summary::params;
 use crate::text::{figure, plural, some_of, thousands};
 
@@ -19,7 +20,7 @@ pub fn problems(findings: &Findings) -> Vec<Problem<'_>> {
     let mut problems: Vec<_> = findings.groups.iter().map(|group| of_group(findings, group)).collect();
     problems.extend(findings.hazards.iter().filter_map(of_hazard));
     for label in [Label::Regressed, Label::StillFailing, Label::Fixed] {
-        problems.extend(findings.draws.iter().filter_map(|case| of_draws(case, label)));
+        problems.extend(findings.draws.iter().filter_map(|case| of_draws(findings, case, label)));
     }
     problems.sort_by_key(|problem| std::cmp::Reverse(problem.label));
     problems
@@ -40,6 +41,7 @@ fn of_group<'p>(findings: &Findings, group: &'p Group) -> Problem<'p> {
         ("observed", group.failure.observed.clone()),
         ("harm", format!("total variation {}", figure(group.harm))),
     ];
+    details.extend(input_of(findings, &group.worst_case).map(|input| ("input", input.into())));
     details.extend(group.example.as_ref().map(|example| {
         ("example", format!("{} ({} × {})", example.file, example.batch, thousands(example.vocab)))
     }));
@@ -54,18 +56,19 @@ fn of_group<'p>(findings: &Findings, group: &'p Group) -> Problem<'p> {
     }
 }
 
-fn of_draws(case: &DrawCase, label: Label) -> Option<Problem<'_>> {
+fn of_draws<'p>(findings: &Findings, case: &DrawCase, label: Label) -> Option<Problem<'p>> {
     let tests: Vec<_> = case.tests.iter().filter(|test| test.label == Some(label)).collect();
     let results = tests.iter().filter_map(|test| {
         Some((&test.name, if label == Label::Fixed { test.baseline.as_ref()? } else { &test.candidate }))
     });
     let (name, worst) = results.max_by(|a, b| a.1.effect.total_cmp(&b.1.effect))?;
     let chance = worst.p_value.map_or(String::new(), |p_value| format!(" (p = {})", figure(p_value)));
-    let details = vec![
+    let mut details = vec![
         ("tests", some_of(&tests.iter().map(|test| &test.name).collect::<Vec<_>>())),
         ("observed", format!("{name}: {}{chance}", worst.detail)),
         ("harm", format!("total variation {}", figure(worst.effect))),
     ];
+    details.extend(input_of(findings, &case.name).map(|input| ("input", input.into())));
     Some(Problem {
         label,
         title: format!("{}: rejected", case.name),

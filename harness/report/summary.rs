@@ -54,6 +54,7 @@ pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
     facts.extend(findings.scaled_down.iter().map(|sentence| ("Scaled down", sentence.clone())));
     facts.extend(band(findings).map(|sentence| ("Band", sentence)));
     facts.extend(draws(findings).map(|sentence| ("Draws", sentence)));
+    facts.extend(super::lines::facts(findings));
     let reach = &findings.reach;
     let launched: Vec<_> = reach
         .changed_kernels

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use console::Style;
 use evidence::{Label, Results, Verdict};
 
-use super::{problems, speed, summary};
+use super::{lines, problems, speed, summary};
 use crate::text::{plural, printable, thousands};
 
 /// Problems that are shown in full. The rest are in the report.
@@ -44,6 +44,21 @@ pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
     }
     if let Some(benchmark) = &findings.speed {
         writeln!(out, "{}", speed::text(benchmark)?)?;
+    }
+    let gaps = lines::gaps(findings);
+    for gap in &gaps {
+        writeln!(
+            out,
+            "{}  {}",
+            style(Label::StillFailing).bold().apply_to("unreached"),
+            printable(gap.cause)
+        )?;
+        gap.lines
+            .iter()
+            .try_for_each(|(place, code)| writeln!(out, "    {}  {}", printable(place), printable(code)))?;
+    }
+    if !gaps.is_empty() {
+        writeln!(out, "A gate file can waive a line: [[waive]] with lines = \"FILE:LINE\" and a reason.\n")?;
     }
     for (heading, text) in summary::facts(findings) {
         writeln!(out, "{heading:16} {}", printable(&text))?;

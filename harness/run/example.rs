@@ -22,6 +22,9 @@ const KEY: &str = "samplegate.example/v2";
 /// Its header lacks only what has a default.
 const KEY_OF_VERSION_1: &str = "samplegate.example/v1";
 
+/// More than any case has.
+const MOST_LOGITS: usize = 1 << 27;
+
 pub struct Saved {
     pub batch: Batch,
     /// The row that fails.
@@ -37,6 +40,9 @@ struct Header {
     stride: usize,
     recipe: Recipe,
     rules: Rules,
+    /// Where equal rows are stored once: the stored row of each slot of the batch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    slots: Vec<usize>,
 }
 
 impl Saved {
@@ -44,9 +50,21 @@ impl Saved {
         Self { batch, row, recipe: self.recipe.clone(), rules: self.rules }
     }
 
-    /// A safetensors file that `--logits` and other tools read too.
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let batch = &self.batch;
+    /// A safetensors file that `--logits` and other tools read too. If the batch has over `most` logits, equal rows
+    /// are stored once. None if that still leaves too many.
+    pub fn to_bytes(&self, most: usize) -> Result<Option<Vec<u8>>> {
+        let (whole, mut stored, mut slots) = (&self.batch, Vec::new(), Vec::new());
+        let bits = |row: usize| (cast_slice::<f32, u32>(whole.row(row)), whole.params[row]);
+        let is_large = whole.rows() * whole.vocab > most;
+        for row in 0..whole.rows() {
+            let twin = stored.iter().position(|&other| is_large && bits(other) == bits(row));
+            slots.extend(is_large.then_some(twin.unwrap_or(stored.len())));
+            stored.extend(twin.is_none().then_some(row));
+            if stored.len() * whole.vocab > most {
+                return Ok(None);
+            }
+        }
+        let batch = &whole.select(stored);
         let logits: Vec<f32> = (0..batch.rows()).flat_map(|row| batch.row(row)).copied().collect();
         let column = |field: fn(&Params) -> u32| batch.params.iter().map(field).collect::<Vec<_>>();
         let columns = [
@@ -57,7 +75,7 @@ impl Saved {
         ];
         let mut tensors = vec![
             ("logits", TensorView::new(Dtype::F32, vec![batch.rows(), batch.vocab], cast_slice(&logits))?),
-            ("seeds", TensorView::new(Dtype::U64, vec![batch.rows()], cast_slice(&batch.seeds))?),
+            ("seeds", TensorView::new(Dtype::U64, vec![whole.rows()], cast_slice(&whole.seeds))?),
         ];
         for (name, dtype, values) in &columns {
             tensors.push((name, TensorView::new(*dtype, vec![batch.rows()], cast_slice(values))?));
@@ -68,11 +86,12 @@ impl Saved {
             stride: batch.stride,
             recipe: self.recipe.clone(),
             rules: self.rules,
+            slots,
         };
-        Ok(safetensors::serialize(
+        Ok(Some(safetensors::serialize(
             tensors,
             Some(HashMap::from([(KEY.to_owned(), serde_json::to_string(&header)?)])),
-        )?)
+        )?))
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -88,7 +107,10 @@ impl Saved {
                 .as_ref()
                 .and_then(|entries| entries.get(KEY).or(entries.get(KEY_OF_VERSION_1)))
                 .context("it has no example's header")?;
-            let Header { row, padding, stride, recipe, rules } = serde_json::from_str(header)?;
+            let Header { row, padding, stride, recipe, rules, mut slots } = serde_json::from_str(header)?;
+            if slots.is_empty() {
+                slots.extend(0..logits.rows);
+            }
             let seeds: Vec<u64> =
                 pod_collect_to_vec(SafeTensors::deserialize(&bytes)?.tensor("seeds")?.data());
             let queues_too_many =
@@ -97,14 +119,21 @@ impl Saved {
                 && stride < 1 << 31
                 && recipe.draws <= 4096
                 && recipe.options.queued == 0
-                && !queues_too_many;
+                && !queues_too_many
+                && slots.iter().all(|&slot| slot < logits.rows)
+                && slots.len() * (logits.vocab + padding) <= MOST_LOGITS;
             ensure!(
-                fits && row < logits.rows && seeds.len() == logits.rows && stride >= logits.vocab + padding,
+                fits && row < slots.len() && seeds.len() == slots.len() && stride >= logits.vocab + padding,
                 "its header is damaged"
             );
             let mut batch = Batch { stride, ..Batch::new(logits.vocab, padding) };
-            for (index, values) in logits.read(0..logits.rows)?.chunks(logits.vocab).enumerate() {
-                batch.push(values, logits.params(index, Params::OFF), seeds[index]);
+            let values = logits.read(0..logits.rows)?;
+            for (slot, seed) in slots.into_iter().zip(seeds) {
+                batch.push(
+                    &values[slot * logits.vocab..][..logits.vocab],
+                    logits.params(slot, Params::OFF),
+                    seed,
+                );
             }
             Ok(Self { batch, row, recipe, rules })
         };

@@ -59,6 +59,7 @@ impl<'s, S: Sampler> Drawing<'s, S> {
                 route: experiment.route.clone(),
                 checkers,
                 thread_order,
+                multiprocessors: experiment.multiprocessors,
                 ..Options::default()
             },
         })?;

@@ -13,6 +13,7 @@ pub mod plan;
 mod reach;
 mod record;
 mod rehearse;
+pub mod search;
 mod shrink;
 
 use std::collections::BTreeSet;
@@ -51,7 +52,7 @@ pub struct Session<'j> {
 pub struct Run {
     pub results: Results,
     pub profiles: Pair<Profile>,
-    /// The shrunk examples, by their path in the bundle.
+    /// The shrunk examples and the inputs that reached changed lines, by their path in the bundle.
     pub examples: Tree,
 }
 
@@ -93,12 +94,14 @@ impl<'j> Session<'j> {
             .chain(&self.plan.cannot_run)
             .cloned()
             .collect();
+        let mut examples =
+            if is_complete { self.search(&mut findings, &mut records, progress)? } else { Tree::new() };
         findings.hazards = places::matched(job.sources(), records.as_ref());
         let summaries = Pair { baseline: findings.baseline.as_mut(), candidate: &mut findings.candidate };
         summaries.zip(records).map(|(summary, record)| summary.files_run = record.files);
         verdict::label(&mut findings);
 
-        let (count, mut examples) = (self.plan.names().count(), Tree::new());
+        let count = self.plan.names().count();
         progress(count, count, "examples");
         findings.groups = groups::of(&findings);
         shrink::add_examples(&mut findings.groups, &mut examples, self.workers.as_mut(), &self.work, job)?;
@@ -192,6 +195,7 @@ impl<'j> Session<'j> {
             baseline: samplers.baseline,
             candidate: samplers.candidate,
             reach: Default::default(),
+            lines: None,
             scaled_down: self.plan.scaled_down.clone(),
             not_run: Vec::new(),
             obstacles: Vec::new(),

@@ -65,7 +65,16 @@ impl Work {
     }
 
     pub fn rules(&self, case: &Case) -> Rules {
-        case.recipe.options.route.as_ref().map_or(self.rules, |route| self.route_rules[route])
+        self.rules_on(case.recipe.options.route.as_deref())
+    }
+
+    pub fn rules_on(&self, route: Option<&str>) -> Rules {
+        route.map_or(self.rules, |route| self.route_rules[route])
+    }
+
+    /// The part of α that the planned tests of one sampler take.
+    pub fn alpha(&self) -> f64 {
+        self.experiments.iter().map(|experiment| experiment.alpha * experiment.tests.len() as f64).sum()
     }
 }
 
@@ -163,11 +172,20 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
 /// A mistyped name must not pass for one that asks for nothing.
 fn check_names(job: &Job, profiles: Pair<&Profile>, legs: &[Leg]) -> Result<()> {
     let cases: Vec<_> = legs.iter().flat_map(Leg::names).collect();
-    for pattern in job.selection.iter().chain(&job.policy.must_fix) {
+    let planned = job.selection.iter().filter(|pattern| !matches(pattern, &super::search::any_case()));
+    for pattern in planned.chain(&job.policy.must_fix) {
         ensure!(
             cases.iter().any(|name| matches(pattern, name)),
             "no case of this suite matches `{pattern}` (`samplegate cases` lists them){}",
             suggestion(pattern, cases.iter().copied())
+        );
+    }
+    for waiver in &job.policy.waivers {
+        ensure!(
+            job.candidate.tree.contains_key(&waiver.file),
+            "[[waive]] names `{}`, which is not among the candidate's files{}",
+            waiver.file,
+            suggestion(&waiver.file, job.candidate.tree.keys().map(String::as_str))
         );
     }
     let routes = profiles.baseline.iter().flat_map(|old| &old.routes).map(|route| route.name());

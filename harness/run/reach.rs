@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evidence::{Findings, Reach};
+use evidence::{Findings, LineStatus, Reach};
 
 use crate::job::Job;
 use crate::pair::Pair;
@@ -31,11 +31,19 @@ pub fn of(job: &Job, profiles: Pair<&Profile>, findings: &Findings) -> Reach {
     let skipped = job.series.steps.iter().flat_map(|step| step.skipped()).map(String::from);
     let changed_files: Vec<_> =
         changed_files.into_iter().chain(skipped).collect::<BTreeSet<_>>().into_iter().collect();
+    // The account of lines has the last word on a kernel whose own lines it lets off.
+    let is_excused = |kernel: &String| {
+        let account = findings.lines.iter();
+        let mut off = account.flat_map(|account| {
+            account.with(LineStatus::SwitchedOff).chain(account.with(LineStatus::Waived))
+        });
+        off.any(|(_, span)| span.function.as_ref() == Some(kernel))
+    };
     Reach {
         files_never_run: changed_files.iter().filter(|file| !files.contains(file)).cloned().collect(),
         kernels_never_launched: changed_kernels
             .iter()
-            .filter(|kernel| !kernels.contains(kernel))
+            .filter(|kernel| !kernels.contains(kernel) && !is_excused(kernel))
             .cloned()
             .collect(),
         changed_files,

@@ -17,6 +17,9 @@ use crate::tree::Tree;
 /// An example that will not shrink under this many logits is not stored; its case reproduces it.
 const LARGEST_STORED: usize = 1 << 22;
 
+/// A larger batch counts as several tries.
+const LOGITS_OF_TRY: usize = 1 << 20;
+
 /// With fewer, an example no longer shows what lies on each side of the cut.
 const FEWEST_TOKENS: usize = 6;
 
@@ -61,10 +64,10 @@ pub fn add_examples<S: Sampler>(
         // What has been shrunk so far stands if the machine fails a call.
         shrinker.shrink().or_else(|error| error.downcast::<NotRun>().map(drop))?;
         let Shrinker { saved, failure, observed, .. } = shrinker;
-        if saved.batch.logits.len() <= LARGEST_STORED {
+        if let Some(bytes) = saved.to_bytes(LARGEST_STORED)? {
             let file =
                 format!("examples/{:02}-{}.safetensors", index + 1, group.check.name().replace(' ', "-"));
-            files.insert(file.clone(), saved.to_bytes()?);
+            files.insert(file.clone(), bytes);
             let (batch, row) = (&saved.batch, saved.row);
             let tokens = tokens_around_cut(&saved, observed.as_deref());
             group.example = Some(Example {
@@ -89,7 +92,7 @@ impl Shrinker<'_> {
         {
             return Ok(false);
         }
-        self.tries_left -= 1;
+        self.tries_left = self.tries_left.saturating_sub(1 + smaller.batch.logits.len() / LOGITS_OF_TRY);
         let Saved { batch, row, recipe, rules } = &smaller;
         let (outcome, observed) =
             examine::row(self.sampler, batch, *row, recipe, *rules, Some(self.failure.function))?;
@@ -130,6 +133,11 @@ impl Shrinker<'_> {
             // A failure that does not come back stays as it was first seen.
             if self.saved.batch.rows() == 1 || !self.with_rows(|_| true)? {
                 return Ok(());
+            }
+            // Copies of the row can be stored, however many the failure needs.
+            let (batch, own) = (&self.saved.batch, self.saved.row);
+            if batch.logits.len() > LARGEST_STORED {
+                self.accepts(self.saved.with(batch.select(vec![own; batch.rows()]), own))?;
             }
             let mut step = self.saved.batch.rows() / 2;
             while step > 0 {

@@ -7,6 +7,7 @@ use evidence::{Abilities, Execution};
 use samplegate_reference::Semantics;
 use serde::{Deserialize, Serialize};
 
+use crate::lines::Scope;
 use crate::route::Route;
 use crate::suite::Pace;
 
@@ -29,6 +30,8 @@ pub struct Profile {
     pub left_out: Vec<String>,
     #[serde(default)]
     pub features_off: Vec<String>,
+    #[serde(default)]
+    pub scope: Scope,
 }
 
 impl Profile {
@@ -44,6 +47,7 @@ impl Profile {
             routes: Vec::new(),
             left_out: Vec::new(),
             features_off: Vec::new(),
+            scope: Scope::default(),
         }
     }
 

@@ -25,6 +25,10 @@ pub trait Backend {
     fn hazards(&mut self) -> Vec<Hazard> {
         Vec::new()
     }
+    /// Likewise, of an instrumented sampler.
+    fn probes(&mut self) -> samplegate_ptx::Readings {
+        Default::default()
+    }
     /// The same launches, where the call asked to be counted.
     fn counted(&mut self) -> Vec<Launched> {
         Vec::new()

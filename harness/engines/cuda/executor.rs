@@ -21,6 +21,7 @@ pub struct Executor {
     how: ptx::Options,
     buffers: Vec<Address>,
     hazards: Vec<Hazard>,
+    probes: ptx::Readings,
     counted: Vec<Launched>,
 }
 
@@ -50,6 +51,7 @@ impl Executor {
                 how,
                 buffers: Vec::new(),
                 hazards: Vec::new(),
+                probes: Default::default(),
                 counted: Vec::new(),
             },
             execution,
@@ -77,6 +79,10 @@ impl Backend for Executor {
 
     fn counted(&mut self) -> Vec<Launched> {
         std::mem::take(&mut self.counted)
+    }
+
+    fn probes(&mut self) -> ptx::Readings {
+        std::mem::take(&mut self.probes)
     }
 
     fn multiprocessors(&self, claimed: Option<u32>) -> u32 {
@@ -156,6 +162,7 @@ impl Backend for Executor {
         if self.how.count_traffic && name != "plan" {
             self.counted.push(cost::of_launch(&name, &self.device.card, &kernel, &launch, report.counts));
         }
+        self.probes.merge(&report.probes);
         let locate = |frame: &Frame| {
             frame
                 .file

@@ -119,7 +119,11 @@ impl Sampler for CudaSampler {
         let ran = self.run(batch, draws, options, &mut trace);
         let output = ran.and_then(|staging| staging.read_output(&mut *self.device, batch));
         self.device.release();
-        trace.absorb(Trace { hazards: self.device.hazards(), ..Trace::default() });
+        trace.absorb(Trace {
+            hazards: self.device.hazards(),
+            probes: self.device.probes(),
+            ..Trace::default()
+        });
         trace.cost.launches = self.device.counted();
         Ok(Answer { output, trace })
     }

@@ -29,6 +29,7 @@ pub const WORKER: python::Files = python::embedded!("samplegate_flashinfer":
     "routes.py",
     "runtime.cpp",
     "runtime.py",
+    "scope.py",
     "shares.py",
     "store.py",
     "target.py",

@@ -17,6 +17,8 @@ pub struct Report {
     pub counts: Counts,
     /// Empty unless [`Options::observe`](crate::Options::observe) asks for it.
     pub coverage: Coverage,
+    /// Empty unless the kernel is instrumented.
+    pub probes: crate::Readings,
     /// The base address of each buffer that the kernel stored to, in ascending order.
     pub stored: Vec<u64>,
     /// Whether an instruction ran whose bits PTX leaves to the card, such as `ex2.approx` or `div.full`.

@@ -80,6 +80,7 @@ struct Ran {
     launches: BTreeMap<String, u64>,
     hazards: Vec<Hazard>,
     fault: Option<Fault>,
+    probes: ptx::Readings,
     counted: Vec<Launched>,
     /// Indices of buffers.
     stored: Vec<usize>,
@@ -220,6 +221,7 @@ impl Server {
         let cost = || cost::of_launch(&label, &self.device.card, &kernel, &launch, report.counts);
         ran.counted.extend(how.count_traffic.then(cost));
         *ran.launches.entry(label).or_default() += 1;
+        ran.probes.merge(&report.probes);
         ran.stored_at.extend(report.stored);
         fault.map_or(Ok(()), Err)
     }

@@ -61,7 +61,7 @@ pub fn compiler() -> Result<(OsString, String)> {
 }
 
 pub fn shared_object(program: &Program) -> Result<(Vec<u8>, Build)> {
-    let tokens = kernels::tokens(&program.text);
+    let tokens = kernels::tokens(program.text.trim_start_matches(crate::lines::CPP_PRELUDE));
     if let Some((_, feature)) =
         UNSUPPORTED.iter().find(|(words, _)| tokens.windows(words.len()).any(|run| run == *words))
     {

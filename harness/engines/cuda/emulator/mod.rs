@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod compile;
+mod probes;
 
 use std::ffi::{CString, c_char, c_void};
 use std::fs::File;
@@ -49,11 +50,22 @@ impl Emulator {
         let library = library.context("the compiled sampler does not load")?;
         // SAFETY: `compile` generates the function with this signature, and `_library` keeps it loaded.
         let entry = *unsafe { library.get::<Entry>("samplegate_launch") }?;
+        // SAFETY: an instrumented sampler defines this pointer, and nothing runs it yet.
+        unsafe {
+            library
+                .get::<*mut probes::Hook>("samplegate_probe_hook")
+                .map(|hook| hook.write(probes::record))
+                .ok()
+        };
         Ok((Self { entry, card, mappings: Vec::new(), _library: (library, file) }, build))
     }
 }
 
 impl Backend for Emulator {
+    fn probes(&mut self) -> samplegate_ptx::Readings {
+        probes::take()
+    }
+
     fn multiprocessors(&self, claimed: Option<u32>) -> u32 {
         claimed.unwrap_or(DEFAULT_MULTIPROCESSORS)
     }

@@ -1,6 +1,7 @@
 """The Python half of the stand-in CUDA runtime: what FlashInfer's host code launches goes to the executor."""
 
 import collections
+import contextlib
 import ctypes
 import posixpath
 import re
@@ -9,7 +10,7 @@ from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from samplegate_worker import executor
+from samplegate_worker import executor, trace
 from samplegate_worker.wire import FaultError
 
 from .dlpack import DeviceTensor
@@ -61,6 +62,9 @@ HOOKS: dict[str, tuple[Any, ...]] = {
 }
 
 
+_record = ctypes.CFUNCTYPE(None, c_uint, ctypes.c_bool, ctypes.c_double, ctypes.c_double)(trace.record)
+
+
 class _Kernel(NamedTuple):
     module: Any
     name: str
@@ -85,6 +89,9 @@ class Runtime:
     def attach(self, library: ctypes.CDLL) -> None:
         addresses = [ctypes.cast(callback, c_void_p) for callback in self._callbacks]
         library.samplegate_attach((c_void_p * len(addresses))(*addresses))
+        # Only an instrumented build has it.
+        with contextlib.suppress(ValueError):
+            c_void_p.in_dll(library, "samplegate_probe_hook").value = ctypes.cast(_record, c_void_p).value
 
     def call(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         """Runs the host code, and then what it launched."""

@@ -10,7 +10,7 @@ from samplegate_worker.arrays import Arrays
 from samplegate_worker.target import Target
 from samplegate_worker.wire import Message, SetupError
 
-from . import build, files, install
+from . import build, files, install, scope
 
 # Every release from 0.5 has these. One that lacks any is refused, and does not get a smaller gate.
 FUNCTIONS = (
@@ -67,6 +67,7 @@ class FlashInferTarget(Target):
             "left_out": self._left_out,
             "features_off": self._features_off(),
             "kernels": self._kernels,
+            "scope": {"folders": scope.SAMPLING_FILES, "switches": scope.switches()},
         }
 
     def _features_off(self) -> list[str]:

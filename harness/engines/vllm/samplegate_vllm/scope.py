@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+from samplegate_flashinfer import scope as flashinfer
+from samplegate_worker import settings
+from samplegate_worker.wire import Message
+
 SAMPLE = "vllm/v1/worker/gpu/sample/"
 SAMPLING_FOLDERS = (SAMPLE, "vllm/v1/sample/")
 
@@ -22,6 +26,54 @@ FEATURES_OFF = {
     "batch sharding": (f"{SAMPLE}batch_shard.py",),
     "the older model runner": ("vllm/v1/sample/sampler.py",),
 }
+
+# What the sampler's own code calls them.
+WORDS_OFF = {
+    "speculative decoding": (
+        "spec",
+        "speculative",
+        "draft",
+        "drafts",
+        "drafting",
+        "logits_cache",
+        "skip_top_k_top_p",
+    ),
+    "penalties": ("penalty", "penalties"),
+    "logprobs": ("logprob", "logprobs"),
+    "logit bias and allowed tokens": ("logit_bias", "allowed_token_ids"),
+    "bad words": ("bad_words",),
+    "thinking budgets": ("thinking",),
+    "sampling masks": ("sampling_mask",),
+    "fp64 Gumbel noise": ("fp64",),
+    "watermarks": ("watermark",),
+    "trace replay": ("trace_replay",),
+    "the older model runner": ("top_k_top_p_sampler",),
+    "warm-up": ("warmup", "warmups"),
+    "counting NaNs": ("compute_nans",),
+}
+MACHINE_FILES = {
+    "an environment variable": ("vllm/envs.py",),
+    "another platform": ("vllm/utils/torch_version.py",),
+}
+# The older runner has this folder to itself, but for the files of top-k and top-p.
+OLDER_RUNNER, SHARED_WITH_OLDER = "vllm/v1/sample/", "vllm/v1/sample/ops/topk_topp"
+
+
+def declaration(entry: str | None) -> Message:
+    """`entry` is the mask's file, where that alone runs."""
+    files, prefix = settings.current.files, settings.current.engine.get("flashinfer_prefix", "")
+    older = [
+        file for file in files if file.startswith(OLDER_RUNNER) and not file.startswith(SHARED_WITH_OLDER)
+    ]
+    paths = {**FEATURES_OFF, "the older model runner": tuple(older), **MACHINE_FILES}
+    if entry:
+        others = (file for file in files if file.startswith(SAMPLING_FOLDERS) and file != entry)
+        paths["all but the Triton mask, which is left out"] = tuple(others)
+    switches = [
+        {"name": name, "paths": paths.get(name, ()), "words": WORDS_OFF.get(name, ())}
+        for name in paths | WORDS_OFF
+    ]
+    return {"folders": SAMPLING_FOLDERS, "switches": switches + flashinfer.switches(prefix)}
 
 
 def features_off(root: Path) -> list[str]:

@@ -27,7 +27,7 @@ OLDEST_DRIVEN = (0, 28)
 
 class VllmTarget(Target):
     def __init__(self, root: Path, entry: str) -> None:
-        self._root, self._machine = root, Machine()
+        self._root, self._entry, self._machine = root, entry, Machine()
         self._left_out: list[str] = []
         self._flashinfer: Any = None
         self._whole: WholeSampler | None = None
@@ -114,6 +114,7 @@ class VllmTarget(Target):
     def describe(self) -> Message:
         profile = triton_setup.describe()
         profile["left_out"] = self._left_out + profile.get("left_out", [])
+        profile["scope"] = scope.declaration(None if self._whole else self._entry)
         if self._whole is None:
             return profile | {"semantics": TRITON_MASK, "abilities": {"mask": True}}
         routes = [route.declaration() for route in self._whole.routes.values()]

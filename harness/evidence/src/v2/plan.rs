@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CountLimits, PlannedDraws, Recipe, Rules, Suite};
+use super::{CountLimits, PlannedDraws, Recipe, Rules, Suite, Waiver};
 
 pub const PLAN_SCHEMA: &str = "samplegate.plan/v2";
 
@@ -58,6 +58,7 @@ pub struct Policy {
     pub waive_precision: bool,
     /// The abilities and routes that the candidate may drop, and the keys of its semantics that it may change.
     pub accept: Vec<String>,
+    pub waivers: Vec<Waiver>,
     /// The largest ratio of the candidate's time to the baseline's.
     pub max_slowdown: Option<f64>,
     pub max_peak_mib: Option<f64>,

@@ -11,11 +11,16 @@ pub fn rederive(stored_results: &[u8], stored_plan: &[u8]) -> Result<Rederived, 
     let plan: Plan = parse("plan.json", stored_plan)?;
     let ran: BTreeSet<_> = findings.case_labels().map(|(name, _)| name).collect();
     let not_run: BTreeSet<_> = findings.not_run.iter().collect();
+    let found: BTreeSet<_> =
+        findings.lines.iter().flat_map(|lines| &lines.inputs).map(|input| &input.case).collect();
     let has_its_tests = |case: &DrawCase| {
-        plan.draws.iter().any(|planned| {
-            planned.name == case.name && case.tests.iter().map(|test| &test.name).eq(&planned.tests)
-        })
+        found.contains(&case.name)
+            || plan.draws.iter().any(|planned| {
+                planned.name == case.name && case.tests.iter().map(|test| &test.name).eq(&planned.tests)
+            })
     };
+    let level =
+        |case: &DrawCase| case.alpha * (case.tests.len() * (1 + usize::from(case.baseline.is_some()))) as f64;
     let mut again = findings.clone();
     verdict::label(&mut again);
     let derived = verdict::decide(&again);
@@ -29,9 +34,13 @@ pub fn rederive(stored_results: &[u8], stored_plan: &[u8]) -> Result<Rederived, 
         is_of_plan: findings.plan_sha256 == sha256(stored_plan)
             && findings.policy == plan.policy
             && findings.semantics == plan.rules.semantics,
-        covers_plan: plan.names().all(|name| ran.contains(name.as_str()) || not_run.contains(name))
+        covers_plan: plan
+            .names()
+            .chain(found.iter().copied())
+            .all(|name| ran.contains(name.as_str()) || not_run.contains(name))
             && plan.cannot_run.iter().all(|name| not_run.contains(name))
-            && findings.draws.iter().all(has_its_tests),
+            && findings.draws.iter().all(has_its_tests)
+            && findings.draws.iter().map(level).sum::<f64>() <= plan.alpha * (1.0 + 1e-9),
         where_it_ran: findings.where_it_ran(),
         baseline_sha256: findings.baseline.and_then(|baseline| baseline.sha256),
         candidate_sha256: findings.candidate.sha256,

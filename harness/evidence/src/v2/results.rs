@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Benchmark, CaseFinding, DrawCase, Group, HazardFinding, Label, PeerRules, Policy, Reach,
-    Ruling, SamplerSummary, Suite,
+    Account, Activity, Benchmark, CaseFinding, DrawCase, Group, HazardFinding, Label, PeerRules, Policy,
+    Reach, Ruling, SamplerSummary, Suite,
 };
 
 pub const RESULTS_SCHEMA: &str = "samplegate.results/v2";
@@ -37,6 +37,8 @@ pub struct Findings {
     pub baseline: Option<SamplerSummary>,
     pub candidate: SamplerSummary,
     pub reach: Reach,
+    /// None where the candidate has no source to trace, and in a run that stopped early.
+    pub lines: Option<Account>,
     /// What the plan left out or made smaller, a sentence each.
     pub scaled_down: Vec<String>,
     /// The cases that were due and did not run.

@@ -32,6 +32,14 @@ pub fn flow(form: &mut Form<'_>) -> Result<Action> {
     })
 }
 
+pub fn probe(form: &mut Form<'_>) -> Result<Action> {
+    let id = form.immediate()? as u32;
+    let outcome = if form.peek().is_some() { form.input_word()? } else { form.literal(1) };
+    let operands =
+        if form.peek().is_some() { Some([form.input(Type::F64)?, form.input(Type::F64)?]) } else { None };
+    Ok(Action::Probe(Box::new((id, outcome, operands))))
+}
+
 fn targets(form: &mut Form<'_>) -> Result<Vec<u32>> {
     match form.operand()? {
         Argument::Labels(labels) => Ok(labels.iter().map(|&label| form.linked.labels[label]).collect()),

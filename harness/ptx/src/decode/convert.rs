@@ -104,6 +104,9 @@ fn integer_to_float(form: &mut Form<'_>, to: Type, from: Type, format: Format) -
         (Type::F32, Type::Signed(32)) => return lanewise!(form, |a: i32| -> Single { a as f32 }),
         (Type::F32, Type::Unsigned(32)) => return lanewise!(form, |a: u32| -> Single { a as f32 }),
         (Type::F32, Type::Unsigned(64)) => return lanewise!(form, |a: u64| -> Single { a as f32 }),
+        (Type::F64, Type::Signed(32)) => return lanewise!(form, |a: i32| -> F64 { a.into() }),
+        (Type::F64, Type::Unsigned(32)) => return lanewise!(form, |a: u32| -> F64 { a.into() }),
+        (Type::F64, Type::Signed(64)) => return lanewise!(form, |a: u64| -> F64 { a as i64 as f64 }),
         (Type::F64, Type::Unsigned(64)) => return lanewise!(form, |a: u64| -> F64 { a as f64 }),
         _ => {}
     }

@@ -94,6 +94,7 @@ fn action(form: &mut Form<'_>) -> Result<Action> {
         "shfl" | "vote" | "redux" | "match" | "elect" => warp::collective(form),
         "activemask" => warp::active_mask(form),
         "bra" | "brx" | "ret" | "exit" | "trap" | "nanosleep" | "griddepcontrol" => control::flow(form),
+        "probe" => control::probe(form),
         FAIL_ASSERTION => Ok(Action::FailAssertion),
         _ => form.refuse(),
     }

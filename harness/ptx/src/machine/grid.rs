@@ -79,6 +79,7 @@ impl Machine {
             is_routine: vec![false; program.instructions.len()],
             is_memorable: self.memo.is_some(),
             has_addressed_params: false,
+            probes: Default::default(),
             counts: Counts::default(),
             approximate: false,
             races_incomplete: false,
@@ -95,6 +96,7 @@ impl Machine {
             hazards: run.log.hazards,
             counts: run.counts,
             coverage: run.observer.map(|observer| observer.finish(program)).unwrap_or_default(),
+            probes: run.probes,
             approximate: run.approximate,
             races_incomplete: run.races_incomplete || options.check && run.detector.history.is_full(),
         };

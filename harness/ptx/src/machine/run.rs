@@ -38,6 +38,7 @@ pub struct Run<'a> {
     /// Whether the memo may yet keep this launch.
     pub is_memorable: bool,
     pub has_addressed_params: bool,
+    pub probes: crate::Readings,
     pub counts: Counts,
     pub approximate: bool,
     pub races_incomplete: bool,

@@ -8,7 +8,7 @@ use super::run::Run;
 use super::warp::{Group, Wait, Warp};
 use crate::check::Taint;
 use crate::lanes::{self, Mask, WARP};
-use crate::program::{Action, Cell, Instruction, Predicate, Probe, Registers, Slot};
+use crate::program::{Action, Cell, Instruction, Pair, Predicate, Probe, Registers, Slot};
 use crate::report::{AccessKind, Fault, FaultKind, Space};
 use crate::simd::Compiled;
 
@@ -220,6 +220,7 @@ impl<'t, 'a> Turn<'t, 'a> {
             Action::Trap => return Err(self.fault(FaultKind::Trap, pc, active)),
             Action::FailAssertion => return Err(self.fault(FaultKind::Assertion, pc, active)),
             Action::Load(load) if self.plain_load(load, active) => {}
+            Action::Probe(probe) => self.probe(**probe, active),
             Action::Load(load) if self.load(load, active) => return Ok(Next::Spin),
             Action::Atomic(atomic) if self.atomic(atomic, active) => return Ok(Next::Spin),
             Action::Load(_) | Action::Atomic(_) => {}
@@ -250,6 +251,28 @@ impl<'t, 'a> Turn<'t, 'a> {
             if taint.lanes != 0 {
                 self.run.log.used_unwritten(taint.origin, pc);
                 self.warp.taints.set(cell, Taint::NONE, lanes);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn probe(&mut self, (id, outcomes, operands): (u32, Slot, Option<[Pair; 2]>), active: Mask) {
+        let (reading, registers) = (self.run.probes.entry(id), &self.warp.registers);
+        let outcomes = registers.read(outcomes);
+        let ayes = active & lanes::ballot(|lane| outcomes[lane] != 0);
+        for (outcome, voters) in [(true, ayes), (false, active & !ayes)] {
+            let closest = reading.of(outcome).map(|[left, right]| (left - right).abs());
+            match operands {
+                _ if voters == 0 || closest == Some(0.0) => {}
+                Some([left, right]) => {
+                    let (left, right) = (registers.column::<u64>(left), registers.column::<u64>(right));
+                    let operands = |lane| [left(lane), right(lane)].map(f64::from_bits);
+                    let is_closer = |lane, gap: f64| (operands(lane)[0] - operands(lane)[1]).abs() < gap;
+                    let closer =
+                        closest.map_or(voters, |gap| voters & lanes::ballot(|lane| is_closer(lane, gap)));
+                    lanes::each(closer).for_each(|lane| reading.record(outcome, operands(lane)));
+                }
+                None => reading.record(outcome, [f64::NAN; 2]),
             }
         }
     }

@@ -24,6 +24,8 @@ pub enum Action {
     Exit,
     Trap,
     FailAssertion,
+    /// Its id, a condition's outcome, and a comparison's operands.
+    Probe(Box<(u32, Slot, Option<[Pair; 2]>)>),
     Load(Box<Transfer>),
     Store(Box<Transfer>),
     Atomic(Box<Atomic>),

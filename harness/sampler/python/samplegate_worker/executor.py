@@ -183,6 +183,7 @@ class Executor:
         }
         reply = self._ask(request, stream.memories)
         trace.launches.update(reply["launches"])
+        trace.add_readings(reply["probes"])
         trace.counted.extend(reply["counted"])
         for hazard in reply["hazards"]:
             trace.add_hazard(hazard)

@@ -85,6 +85,8 @@ class Server:
 
         triton_setup.prepare()
         self._wire, self._root = wire, settings.current.root
+        if "instrumented" in settings.current.engine:
+            importlib.import_module(f"{__package__}.tracing").start(self._root)
         module, _, name = given["target"].partition(":")
         self._target = getattr(importlib.import_module(module), name)(self._root, request["entry"])
         self._staged: Any = None

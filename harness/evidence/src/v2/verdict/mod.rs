@@ -5,6 +5,7 @@ pub mod contract;
 mod costs;
 mod gaps;
 mod labels;
+mod lines;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +23,7 @@ pub fn label(findings: &mut Findings) {
     findings.cases.iter_mut().for_each(|case| label_rows(&mut case.rows, &defects));
     label_tests(&mut findings.draws, is_gate);
     findings.hazards.iter_mut().for_each(|hazard| label_hazard(hazard, is_gate));
+    findings.lines.iter_mut().for_each(|account| lines::label(account, &findings.policy.waivers));
 }
 
 pub fn label_hazard(hazard: &mut HazardFinding, is_gate: bool) {
@@ -65,13 +67,16 @@ pub fn decide(findings: &Findings) -> Ruling {
         costs::judge(limits, counted, &findings.reach.changed_kernels, &mut objections)
     });
     let accepted = contract::judge(findings, &mut objections);
+    let waived = lines::judge(findings, &mut objections);
     gaps::judge(findings, &mut objections);
 
     let Objections { fail, inconclusive } = objections;
     let (verdict, mut reasons) = match (fail.is_empty(), inconclusive.is_empty()) {
         (false, _) => (Verdict::Fail, [fail, inconclusive].concat()),
         (true, false) => (Verdict::Inconclusive, inconclusive),
-        (true, true) => (Verdict::Pass, [grounds(findings, still_failing), within_limits, accepted].concat()),
+        (true, true) => {
+            (Verdict::Pass, [grounds(findings, still_failing), waived, within_limits, accepted].concat())
+        }
     };
     // Whatever the verdict is, its reader must learn at once what it is not about.
     reasons.splice(1..1, left_out(findings));

@@ -1,0 +1,44 @@
+//! An experiment on a row that the search found.
+
+use evidence::{Recipe, Rules};
+use samplegate_reference::Distribution;
+
+use super::{Experiment, Test};
+use crate::call::Batch;
+use crate::checks::Truth;
+
+impl Experiment {
+    /// The support, and all that `add_sharp_tests` may add to a row with no far tail.
+    pub const MOST_AIMED_TESTS: usize = 7;
+
+    /// Draws from the batch's first row, laid out as the batch is. It claims no margin, and so is never unsettled.
+    /// None unless the row has exactly one legal cut.
+    pub fn aimed(
+        batch: &Batch,
+        recipe: &Recipe,
+        calls: Vec<Vec<u64>>,
+        rules: Rules,
+        alpha: f64,
+    ) -> Option<Self> {
+        let (row, params) = (batch.row(0), batch.params[0]);
+        Truth::new(row, params, true, rules).filter(Truth::is_sharp)?;
+        let mut experiment = Self {
+            name: String::new(),
+            purpose: "The draw behind a narrow guard has other weights.",
+            route: recipe.options.route.clone(),
+            padding: batch.padding,
+            multiprocessors: recipe.options.multiprocessors,
+            row: row.to_vec(),
+            params,
+            exact: Distribution::new(row, &params, &rules.semantics).ok()?,
+            calls,
+            draws_per_row: recipe.draws,
+            margin: None,
+            alpha,
+            tail: 0,
+            tests: vec![Test::Support],
+        };
+        experiment.add_sharp_tests();
+        Some(experiment)
+    }
+}

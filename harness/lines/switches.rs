@@ -1,0 +1,64 @@
+//! What a run answers for, and what it leaves off.
+
+use heck::ToSnakeCase;
+use serde::{Deserialize, Serialize};
+
+/// As an engine's adapter declares it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scope {
+    /// How the paths of its sampling code start. Empty where every file is.
+    pub folders: Vec<String>,
+    pub switches: Vec<Switch>,
+}
+
+/// A feature that no call turns on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Switch {
+    pub name: String,
+    /// How the paths of the files that hold only its code start.
+    pub paths: Vec<String>,
+    /// What code calls it: runs of lower-case words, joined by `_`.
+    pub words: Vec<String>,
+}
+
+pub const INPUT_TYPE: &str = "another type of input";
+
+/// Those of any sampler.
+const COMMON: [(&str, &str); 5] = [
+    ("an environment variable", "environ getenv envs"),
+    (
+        "another platform",
+        "platform rocm hip aiter xpu tpu is_cpu is_cuda is_available has_triton capability compute_capacity \
+         cuda_arch cuda_version cudart_version torch_version pin_memory import_error module_not_found_error",
+    ),
+    (INPUT_TYPE, "dtype float16 bfloat16"),
+    ("a script or a type checker", "name_main type_checking"),
+    // The harness passes each optional argument that a sampler takes.
+    (
+        "an argument that is left out",
+        "temperature_is_none temperature_is_not_none min_p_is_none min_p_is_not_none",
+    ),
+];
+
+impl Scope {
+    pub fn is_sampling_code(&self, path: &str) -> bool {
+        self.folders.is_empty() || self.folders.iter().any(|folder| path.starts_with(folder))
+    }
+
+    pub fn switch_of_file(&self, path: &str) -> Option<&str> {
+        let holds = |switch: &&Switch| switch.paths.iter().any(|start| path.starts_with(start));
+        self.switches.iter().find(holds).map(|switch| switch.name.as_str())
+    }
+
+    /// The switch that a piece of code names.
+    pub fn switch_in(&self, code: &str) -> Option<&str> {
+        let joined = format!("_{}_", code.to_snake_case());
+        let has = |word: &str| joined.contains(&format!("_{word}_"));
+        let own = self.switches.iter().find(|switch| switch.words.iter().any(|word| has(word)));
+        let common =
+            || COMMON.iter().find(|(_, words)| words.split_whitespace().any(has)).map(|(name, _)| *name);
+        own.map(|switch| switch.name.as_str()).or_else(common)
+    }
+}

@@ -1,0 +1,44 @@
+//! Looks for inputs that reach a survey's goals, and then for ones that break the code there. docs/lines.md has the method.
+//!
+//! It is seeded, and its budgets are counted in work, so a run repeats on any machine.
+
+mod axis;
+mod budget;
+mod distance;
+mod draws;
+mod input;
+mod mutate;
+mod reach;
+mod rows;
+mod stress;
+#[cfg(test)]
+mod tests;
+mod trials;
+mod way;
+
+use anyhow::Result;
+pub use budget::Budget;
+pub use draws::MOST_TESTS;
+pub use trials::{Found, Search};
+pub use way::Way;
+
+use crate::call::Trace;
+use crate::cases::Case;
+use crate::draws::Experiment;
+
+/// The family of the cases that the search adds.
+pub const FAMILY: &str = "search";
+
+/// Where the search's inputs run.
+pub trait Lab {
+    /// On the instrumented build, where nothing is judged. Also says whether a call gave no output.
+    fn trace(&mut self, case: &Case) -> Result<(Trace, bool)>;
+
+    /// On both samplers, as any case is. `summary` describes the input.
+    fn judge(&mut self, case: Case, summary: String) -> Result<()>;
+
+    fn judge_draws(&mut self, experiment: Experiment, summary: String) -> Result<()>;
+
+    /// Whether a gate has failed, so that no further finding could change its verdict.
+    fn is_decided(&self) -> bool;
+}

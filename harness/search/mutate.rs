@@ -1,0 +1,322 @@
+//! The moves that bring an input closer to a goal, the most directed first.
+
+use anyhow::Result;
+
+use super::axis::Axis::{self, *};
+use super::distance::{Distance, Miss, Ruler};
+use super::input::{Input, Variety};
+use super::rows;
+use super::trials::Search;
+use crate::lines::{Goal, Guard, Operator};
+
+/// How many of a call's missed comparisons are worked on.
+const MISSES: usize = 3;
+/// A random change that comes closer by less than this only clutters the input.
+const CHANCE_GAIN: f64 = 0.01;
+const SECANT_STEPS: usize = 6;
+/// A random change may raise the work of an input to this, and else no more than double it.
+const CHEAP: u64 = 1 << 20;
+
+/// A trial to improve on, for one goal.
+struct Climb<'c, 'r> {
+    ruler: &'c mut Ruler<'r>,
+    trial: usize,
+    distance: f64,
+    constants: Vec<f64>,
+    has_gained: bool,
+}
+
+/// Whether an operand is this axis's value, after a trip through float32.
+pub fn is_same(operand: f64, value: f64) -> bool {
+    (operand - value).abs() <= 2e-7 * value.abs()
+}
+
+/// The value nearest to `other` that stands in this relation to it.
+pub fn nearest_with(axis: Axis, relation: Operator, other: f64) -> f64 {
+    let value = axis.fitted(other);
+    let holds = match relation {
+        Operator::Less => value < other,
+        Operator::AtMost => value <= other,
+        Operator::AtLeast => value >= other,
+        Operator::Greater => value > other,
+        Operator::Equal => true,
+        Operator::Unequal => value != other,
+    };
+    let upward = !matches!(relation, Operator::Less | Operator::AtMost) && value < axis.limits().1;
+    if holds { value } else { axis.beyond(value, upward) }
+}
+
+impl Search<'_> {
+    /// Returns whether some trial came closer.
+    pub(super) fn improve(
+        &mut self,
+        goal: Goal,
+        trial: usize,
+        distance: &Distance,
+        ruler: &mut Ruler,
+    ) -> Result<bool> {
+        let climb = &mut Climb {
+            ruler,
+            trial,
+            distance: distance.value,
+            constants: self.constants_near(goal),
+            has_gained: false,
+        };
+        let misses = &distance.misses[..distance.misses.len().min(MISSES)];
+        for miss in misses {
+            self.substitute(climb, miss)?;
+        }
+        // What the input already sets has mattered so far.
+        let mut axes = Axis::ALL;
+        axes.sort_by_key(|axis| (*axis == Vocab, !self.input(trial).values.contains_key(axis)));
+        if !matches!(goal, Goal::Edge(..)) && !climb.has_gained && self.trials[trial].cost < CHEAP {
+            let rows = self.input(trial).values.get(&Rows).map_or(rows::count() as f64, |&rows| rows);
+            self.step(
+                climb,
+                Input { variety: Variety::EveryShape, ..self.input(trial).with(Rows, rows) },
+                1.0,
+            )?;
+        }
+        for kind in 1..=if matches!(goal, Goal::Edge(..)) { 0 } else { 3 } {
+            // Only what such a row reaches outright counts, since it leaves nothing to judge.
+            if !climb.has_gained && self.trials[trial].cost < CHEAP {
+                self.step(climb, self.input(trial).with(Undefined, kind.into()), f64::INFINITY)?;
+            }
+        }
+        for (miss, axis) in misses.iter().flat_map(|miss| axes.map(|axis| (miss, axis))) {
+            if !climb.has_gained && !matches!(axis, Slot | Undefined) {
+                self.interpolate(climb, miss, axis)?;
+            }
+        }
+        // A refused or repeated input is no trial, so the draws are counted too.
+        let tries = match goal {
+            Goal::Edge(..) => 0,
+            // With no operands to steer by, many more would seldom help.
+            _ if misses.is_empty() => self.budget.patience / 4,
+            _ => 4 * self.budget.patience,
+        };
+        for _ in 0..tries {
+            if climb.has_gained || self.is_spent() {
+                break;
+            }
+            let input = self.mutated(climb);
+            self.step(climb, input, CHANCE_GAIN)?;
+        }
+        Ok(climb.has_gained)
+    }
+
+    /// Those of the goal's statement, of its guards, and of the patch.
+    fn constants_near(&self, goal: Goal) -> Vec<f64> {
+        let outline = &self.survey.outline;
+        let statement = &outline.statements[self.survey.statement_of(goal)];
+        let guards = statement.guards.iter().rev().filter_map(|guard| match guard {
+            Guard::Outcome(id, _) => Some(&outline.statements[outline.conditions[*id].statement]),
+            _ => None,
+        });
+        let own = [statement].into_iter().chain(guards).flat_map(|one| one.constants.iter().copied());
+        own.chain(self.survey.constants.iter().map(|&(value, _)| value))
+            .filter(|&value| value != 0.0)
+            .collect()
+    }
+
+    /// Tries an input. It is a gain if it is closer by more than `margin`.
+    fn step(&mut self, climb: &mut Climb, input: Input, margin: f64) -> Result<Option<usize>> {
+        let tried = self.attempt(input)?;
+        let distance =
+            tried.map_or(f64::INFINITY, |trial| climb.ruler.measure(&self.trials[trial].readings).value);
+        climb.has_gained |= distance == 0.0 || distance < climb.distance - margin;
+        Ok(tried)
+    }
+
+    /// Where an operand is the value of an axis, gives that axis the other operand.
+    fn substitute(&mut self, climb: &mut Climb, miss: &Miss) -> Result<()> {
+        let [left, right] = miss.operands;
+        for (own, other, relation) in [(left, right, miss.wanted), (right, left, miss.wanted.mirrored())] {
+            for (axis, _) in self.trials[climb.trial]
+                .position
+                .clone()
+                .into_iter()
+                .filter(|&(_, value)| is_same(own, value))
+            {
+                let (value, (least, most)) = (nearest_with(axis, relation, other), axis.limits());
+                // The row's own rounding may undo the last bit.
+                let further = value + (value - own).signum() * 1e-3 * value.abs().max(1e-3);
+                for value in [value, further].into_iter().take(if axis.is_whole() { 1 } else { 2 }) {
+                    if !climb.has_gained && (least..=most).contains(&other) {
+                        self.step(climb, self.input(climb.trial).with(axis, value), 0.0)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The difference of the miss's operands with this value on the axis. None if it was not tested, or is mended.
+    fn difference(&mut self, climb: &mut Climb, miss: &Miss, axis: Axis, value: f64) -> Result<Option<f64>> {
+        let base = &self.trials[climb.trial].readings;
+        let outcome = base.of(miss.probe, true) == Some(miss.operands);
+        let Some(trial) = self.step(climb, self.input(climb.trial).with(axis, value), 0.0)? else {
+            return Ok(None);
+        };
+        let readings = &self.trials[trial].readings;
+        if climb.ruler.measure(readings).value < climb.distance - 0.9 {
+            return Ok(None);
+        }
+        let operands = readings.of(miss.probe, outcome).or(readings.of(miss.probe, !outcome));
+        Ok(operands.map(|[left, right]| left - right))
+    }
+
+    /// The secant method on one axis, for an operand that the code computes.
+    fn interpolate(&mut self, climb: &mut Climb, miss: &Miss, axis: Axis) -> Result<()> {
+        let (input, position) = (self.input(climb.trial).clone(), &self.trials[climb.trial].position);
+        let way = &self.ways[input.way];
+        if !way.takes(axis) {
+            return Ok(());
+        }
+        let (low, high) = axis.usual(input.vocab());
+        let mut last = (position.get(&axis).copied().unwrap_or(low), miss.operands[0] - miss.operands[1]);
+        // An axis with no value yet, as a seed, needs one to start from.
+        if !position.contains_key(&axis) {
+            let Some(difference) = self.difference(climb, miss, axis, low + 6.0)? else { return Ok(()) };
+            last = (low + 6.0, difference);
+        }
+        let start = last.0;
+        let nudges = match axis {
+            _ if self.compiles_for(way, input.vocab() + 1) && axis == Vocab => {
+                let other = self.sizes.iter().find(|&&size| size > input.vocab()).or(self.sizes.first());
+                vec![other.map_or(start, |&size| size as f64)]
+            }
+            _ if start > high && Axis::FILTERS.contains(&axis) => vec![high, (low + high) / 2.0],
+            TopP | MinP => vec![start + 0.05, start * 0.7],
+            _ if axis.is_whole() => {
+                vec![start + 1.0, if start * 2.0 > high { start / 2.0 } else { start * 2.0 + 2.0 }]
+            }
+            _ => vec![start + 0.25 * start.abs().max(1.0)],
+        };
+        let mut next = None;
+        for value in nudges.into_iter().map(|value| axis.fitted(value)).filter(|&value| value != start) {
+            next = self.difference(climb, miss, axis, value)?.map(|difference| (value, difference));
+            next.take_if(|(_, difference)| (*difference - last.1).abs() <= 1e-5 * last.1.abs());
+            if next.is_some() || climb.has_gained {
+                break;
+            }
+        }
+        let is_whole = miss.operands.iter().all(|operand| operand.fract() == 0.0);
+        let clearance = if is_whole { 1.0 } else { 5e-4 * miss.operands[1].abs().max(1e-6) };
+        let target = match miss.wanted {
+            Operator::Less => -clearance,
+            Operator::Greater | Operator::Unequal => clearance,
+            Operator::AtMost if !is_whole => -clearance,
+            Operator::AtLeast if !is_whole => clearance,
+            _ => 0.0,
+        };
+        for _ in 0..SECANT_STEPS {
+            let Some((value, difference)) = next.filter(|&(_, difference)| difference != last.1) else {
+                break;
+            };
+            let exact = value + (target - difference) * (value - last.0) / (difference - last.1);
+            let mut aim = axis.fitted(if axis.is_whole() && exact > value {
+                exact.ceil()
+            } else if axis.is_whole() {
+                exact.floor()
+            } else {
+                exact
+            });
+            // Far past a limit the line says little, so the step goes most of the way there.
+            if !(axis.limits().0..=axis.limits().1).contains(&exact) {
+                aim = axis.fitted(if exact < value {
+                    aim + (value - aim) / 8.0
+                } else {
+                    aim.min(4.0 * value.abs() + 1.0)
+                });
+            }
+            if aim == value || !exact.is_finite() {
+                break;
+            }
+            (last, next) = (
+                (value, difference),
+                self.difference(climb, miss, axis, aim)?.map(|difference| (aim, difference)),
+            );
+            // Where a remainder is tested, the same one lies a modulus further on, past an earlier guard's threshold.
+            for modulus in
+                climb.constants.clone().into_iter().filter(|&one| one > (aim - start).abs()).take(3)
+            {
+                if !climb.has_gained && next.is_none() && axis.is_whole() && aim < start {
+                    self.difference(
+                        climb,
+                        miss,
+                        axis,
+                        aim + modulus + f64::from(((modulus + 1.0).log2().fract() == 0.0) as u8),
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A few random changes at once.
+    fn mutated(&mut self, climb: &Climb) -> Input {
+        let mut input = self.input(climb.trial).clone();
+        for _ in 0..1 + self.dice.below(3) {
+            let dice = &mut self.dice;
+            let axis = Some(Axis::ALL[dice.below(Axis::ALL.len())])
+                .filter(|&axis| axis != Undefined)
+                .unwrap_or(Scale);
+            let filter = Axis::FILTERS[dice.below(Axis::FILTERS.len())];
+            let mut is_directed = false;
+            let changed = match dice.below(12) {
+                0 => Input { way: self.useful_ways[dice.below(self.useful_ways.len())], ..input.clone() },
+                1 | 2 => Input {
+                    shape: dice.below(rows::count()),
+                    stream: dice.seed(),
+                    variety: Variety::OneShape,
+                    ..input.clone()
+                },
+                3 => input.without(filter),
+                4 => input.with(filter, filter.within(filter.usual(input.vocab()), dice)),
+                5 => {
+                    let mut spread = Input {
+                        variety: Variety::EveryShape,
+                        stream: dice.seed(),
+                        ..input.with(Rows, input.rows().max(16) as f64)
+                    };
+                    spread.ranges.insert(filter, filter.usual(input.vocab()));
+                    spread
+                }
+                6 => {
+                    // One value of an earlier input, which may have met another part of the guard.
+                    let earlier = self.trials[dice.below(self.trials.len())].input.as_ref();
+                    let values: Vec<_> = earlier.iter().flat_map(|earlier| &earlier.values).collect();
+                    values
+                        .get(dice.below(values.len().max(1)))
+                        .map_or(input.clone(), |&(&axis, &value)| input.with(axis, value))
+                }
+                7..=9 if !climb.constants.is_empty() => {
+                    let constant = climb.constants
+                        [dice.below(climb.constants.len()).min(dice.below(climb.constants.len()))];
+                    let fits = |axis: &Axis| {
+                        *axis != Undefined
+                            && (axis.limits().0..=axis.limits().1).contains(&constant)
+                            && (!axis.is_whole() || constant.fract() == 0.0)
+                    };
+                    let axes: Vec<_> =
+                        Axis::ALL.into_iter().chain([TopK, TopP, Rows, Vocab]).filter(fits).collect();
+                    let axis = axes.get(dice.below(axes.len().max(1))).copied().unwrap_or(Best);
+                    is_directed = axis == Vocab && constant > 100.0;
+                    input.with(
+                        axis,
+                        [constant, constant, axis.beyond(constant, true), axis.beyond(constant, false)]
+                            [dice.below(4)],
+                    )
+                }
+                _ => input.with(axis, axis.within(axis.usual(input.vocab()), dice)),
+            };
+            let way = &self.ways[changed.way];
+            let is_cheap = changed.cost(way) <= CHEAP.max(2 * self.trials[climb.trial].cost);
+            if is_cheap && (is_directed || !self.compiles_for(way, changed.vocab())) {
+                input = changed;
+            }
+        }
+        input
+    }
+}

@@ -1,0 +1,192 @@
+//! Reaches goals: by ordinary calls, then by a search for each that is left, and last by the catalogue.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::axis::Axis::{self, *};
+use super::distance::{Distance, Ruler};
+use super::input::{Input, Variety};
+use super::trials::Search;
+use crate::cases::Case;
+use crate::cases::specialised::SHARED_SIZES;
+use crate::lines::{Goal, Purpose, Standing, Standings};
+
+/// Values that few constants share, since operands are matched to them.
+const K: (Axis, f64) = (TopK, 23.0);
+const P: (Axis, f64) = (TopP, 0.87);
+const T: (Axis, f64) = (Temperature, 0.83);
+const MIN_P: (Axis, f64) = (MinP, 0.037);
+/// Every way gets the first five, and a way on which they fire a probe gets the rest.
+const ON_EVERY_WAY: usize = 5;
+const ORDINARY: [&[(Axis, f64)]; 11] = [
+    &[K, P],
+    &[P],
+    &[K],
+    &[],
+    &[K, P, T, MIN_P],
+    &[T],
+    &[(Temperature, 0.0)],
+    &[K, P, (Rows, 1.0)],
+    &[P, (Rows, 67.0)],
+    &[K, P, (Vocab, SHARED_SIZES[2] as f64)],
+    &[P, (Vocab, SHARED_SIZES[2] as f64)],
+];
+
+/// The trials for a goal that does not block, and for an edge, as parts of the patience for one that does.
+const WISH_SHARE: usize = 4;
+const EDGE_SHARE: usize = 16;
+
+impl Search<'_> {
+    pub(super) fn reach(&mut self, catalogue: &[&Case]) -> Result<()> {
+        self.allow(self.budget.due);
+        self.call_ordinarily()?;
+        let patience = self.budget.patience;
+        let goals = |wanted: bool| {
+            self.survey.goals.iter().filter(move |(_, due)| **due == wanted).map(|(&goal, _)| goal)
+        };
+        let due: Vec<_> = goals(true).collect();
+        // A goal that is out of reach must not take the budget from the easy ones behind it.
+        for patience in [patience / WISH_SHARE, patience] {
+            self.pursue_all(&due, patience)?;
+        }
+        let (edges, wished): (Vec<_>, Vec<_>) = goals(false).partition(|goal| matches!(goal, Goal::Edge(..)));
+        self.allow(self.budget.wished);
+        self.pursue_all(&wished, patience / WISH_SHARE)?;
+        // The edges of a guard that took a large input are as dear.
+        self.allow(
+            self.budget.wished / 2 + 4 * self.trials.iter().map(|trial| trial.cost).max().unwrap_or(0),
+        );
+        self.pursue_all(&edges, patience / EDGE_SHARE)?;
+        // Some goals were reached in passing, by an input that was made for another.
+        self.allow(self.budget.wished / 2);
+        for &goal in due.iter().chain(&wished) {
+            let mut ruler = Ruler::new(self.survey, goal);
+            if let Some((trial, _)) = self.closest(&mut ruler).filter(|(_, distance)| distance.value == 0.0) {
+                self.shrink(trial, &mut ruler)?;
+            }
+        }
+        self.allow(self.budget.catalogue);
+        self.trace_catalogue(catalogue, if self.survey.purpose == Purpose::Audit { &wished } else { &due })
+    }
+
+    fn call_ordinarily(&mut self) -> Result<()> {
+        for (index, values) in ORDINARY.into_iter().enumerate() {
+            if index == ON_EVERY_WAY {
+                // The first call also has all that ran on import.
+                let fires = |way: usize| {
+                    let mut later = self.trials.iter().skip(1).filter(|trial| !trial.readings.0.is_empty());
+                    later.any(|trial| trial.input.as_ref().is_some_and(|input| input.way == way))
+                };
+                let useful: Vec<_> = (0..self.ways.len()).filter(|&way| fires(way)).collect();
+                self.useful_ways = if useful.is_empty() { vec![0] } else { useful };
+            }
+            for way in self.useful_ways.clone() {
+                self.attempt(
+                    values.iter().fold(Input { way, ..Input::default() }, |input, &(axis, value)| {
+                        input.with(axis, value)
+                    }),
+                )?;
+            }
+        }
+        self.ordinary = self.trials.len();
+        Ok(())
+    }
+
+    /// What keeps a goal from being reached. None if it has been, or if no input could help.
+    fn obstacle(&self, goal: Goal) -> Option<String> {
+        match (Standings::new(self.survey, &self.seen).of(goal), goal) {
+            (Standing::Ran(_), Goal::Edge(_, probe, outcome)) => {
+                self.seen.first(probe, outcome).map(|_| format!("{goal:?}"))
+            }
+            (Standing::Unreached(cause), Goal::Statement(_) | Goal::Outcome(..)) => Some(cause),
+            _ => None,
+        }
+    }
+
+    fn pursue_all(&mut self, goals: &[Goal], patience: usize) -> Result<()> {
+        let mut given_up = BTreeSet::new();
+        for &goal in goals {
+            let function = self.survey.outline.statements[self.survey.statement_of(goal)].function;
+            let obstacle = |search: &Self| search.obstacle(goal).map(|cause| (function, cause));
+            self.allowed.1 = self.trials.len() + patience;
+            if self.is_spent() || self.lab.is_decided() && !self.survey.goals[&goal] {
+                break;
+            }
+            if obstacle(self).is_some_and(|obstacle| !given_up.contains(&obstacle)) {
+                self.pursue(goal)?;
+                given_up.extend(obstacle(self));
+            }
+        }
+        self.allowed.1 = usize::MAX;
+        Ok(())
+    }
+
+    /// The trial of the search's own that came closest.
+    pub(super) fn closest(&self, ruler: &mut Ruler) -> Option<(usize, Distance)> {
+        let own = (0..self.trials.len()).filter(|&trial| self.trials[trial].input.is_some());
+        own.map(|trial| (trial, ruler.measure(&self.trials[trial].readings))).min_by(|(a, near), (b, far)| {
+            near.value.total_cmp(&far.value).then_with(|| self.plainness(*a).cmp(&self.plainness(*b)))
+        })
+    }
+
+    fn pursue(&mut self, goal: Goal) -> Result<()> {
+        let mut ruler = Ruler::new(self.survey, goal);
+        while let Some((trial, distance)) = self.closest(&mut ruler) {
+            if distance.value == 0.0 {
+                return self.shrink(trial, &mut ruler);
+            }
+            if self.is_spent() || !self.improve(goal, trial, &distance, &mut ruler)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops what the goal does not need, so that the input is small and leaves much to vary.
+    fn shrink(&mut self, mut trial: usize, ruler: &mut Ruler) -> Result<()> {
+        if trial < self.ordinary {
+            return Ok(());
+        }
+        self.allowed.1 = usize::MAX;
+        let plain_rows = |input: &Input| Input { shape: 0, variety: Variety::Copies, ..input.clone() };
+        let axes = self.input(trial).values.keys().rev().copied().map(Some).chain([None]).collect::<Vec<_>>();
+        for axis in axes {
+            let (input, cost) = (self.input(trial), self.trials[trial].cost);
+            let plainer = axis.map_or_else(|| plain_rows(input), |axis| input.without(axis));
+            let is_worth_it =
+                cost < self.budget.constants / 8 || plainer.cost(&self.ways[plainer.way]) < cost / 2;
+            if is_worth_it
+                && let Some(tried) = self.attempt(plainer)?
+                && ruler.measure(&self.trials[tried].readings).value == 0.0
+            {
+                trial = tried;
+            }
+        }
+        Ok(())
+    }
+
+    /// Some of its rows are of kinds that the search does not make. The small cases go first.
+    fn trace_catalogue(&mut self, catalogue: &[&Case], goals: &[Goal]) -> Result<()> {
+        let (ways, mut open) = (self.ways, goals.to_vec());
+        let way_of = |case: &Case| {
+            self.useful_ways.iter().map(|&way| &ways[way]).find(|way| way.name == case.recipe.options.route)
+        };
+        let mut cases: Vec<_> = catalogue.iter().filter_map(|&case| Some((case, way_of(case)?))).collect();
+        cases.sort_by_key(|(case, way)| {
+            (way.cost(case.rows, case.vocab, 0).ilog2(), crate::digest::sha256(&case.name))
+        });
+        for (case, way) in cases {
+            let standings = Standings::new(self.survey, &self.seen);
+            open.retain(|&goal| matches!(standings.of(goal), Standing::Unreached(_)));
+            if open.is_empty() || self.is_spent() {
+                break;
+            }
+            let cost = way.cost(case.rows, case.vocab, case.recipe.draws);
+            if !self.compiles_for(way, case.vocab) && self.affords(way, case.vocab, cost) {
+                self.trace(case, None, Default::default(), cost)?;
+            }
+        }
+        Ok(())
+    }
+}
