@@ -7,9 +7,12 @@ use super::{Experiment, Test};
 use crate::call::Batch;
 use crate::checks::Truth;
 
+/// Of the test of repeats.
+const LONGEST_LAG: usize = 4096;
+
 impl Experiment {
-    /// The support, and all that `add_sharp_tests` may add to a row with no far tail.
-    pub const MOST_AIMED_TESTS: usize = 7;
+    /// The support, all that `add_sharp_tests` may add to a row with no far tail, and three of independence.
+    pub const MOST_AIMED_TESTS: usize = 10;
 
     /// Draws from the batch's first row, laid out as the batch is. It claims no margin, and so is never unsettled.
     /// None unless the row has exactly one legal cut.
@@ -36,9 +39,15 @@ impl Experiment {
             margin: None,
             alpha,
             tail: 0,
+            far: None,
             tests: vec![Test::Support],
         };
         experiment.add_sharp_tests();
+        // These tell tokens apart by the low bits of their ids.
+        if experiment.exact.ids().len() > 1 && experiment.exact.ids().iter().all(|&id| id < 16) {
+            experiment.tests.extend([Test::Neighbours, Test::Overlap]);
+            experiment.tests.extend((experiment.draws() > 2 * LONGEST_LAG).then_some(Test::Repeats));
+        }
         Some(experiment)
     }
 }

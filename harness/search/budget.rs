@@ -5,6 +5,8 @@ use crate::suite::{Pace, Suite};
 
 /// A batch of 256 rows of the largest vocabulary in use.
 pub const MOST_LOGITS: usize = 256 * 262_400;
+/// Inputs up to this much work count as alike in cost. A random change may raise one to it, or else double it.
+pub const CHEAP: u64 = 1 << 20;
 /// What a sampler that compiles for each vocabulary size pays for a new one.
 pub const NEW_SIZE: u64 = 1 << 24;
 

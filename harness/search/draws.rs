@@ -4,14 +4,14 @@ use anyhow::Result;
 
 use super::axis::Axis::*;
 use super::input::{Input, Variety};
-use super::rows::{FEW_TOKENS, GENTLE_SLOPE};
+use super::rows::FOR_DRAWS;
 use super::stress::Focus;
 use super::trials::Search;
 use crate::draws::Experiment;
 
-const MOST_EXPERIMENTS: usize = 6;
+const EXPERIMENTS_OF_SHAPE: usize = 2;
 /// What the search's share of α is divided by, for each sampler.
-pub const MOST_TESTS: usize = MOST_EXPERIMENTS * Experiment::MOST_AIMED_TESTS;
+pub const MOST_TESTS: usize = FOR_DRAWS.len() * EXPERIMENTS_OF_SHAPE * Experiment::MOST_AIMED_TESTS;
 const MOST_DRAWS: usize = 1 << 18;
 const FEWEST_DRAWS: usize = 128;
 /// A sampler that makes noise for each token of each draw holds this many numbers in a call.
@@ -20,13 +20,13 @@ const CALL_CELLS: usize = 1 << 24;
 impl Search<'_> {
     pub(super) fn test_draws(&mut self, foci: &mut [Focus], alpha: f64) -> Result<()> {
         let mut tested: Vec<usize> = Vec::new();
-        for shape in [FEW_TOKENS, GENTLE_SLOPE] {
+        for shape in FOR_DRAWS {
             let round = tested.len();
             for focus in foci.iter_mut().filter(|focus| focus.is_narrow) {
                 let is_covered = tested[round..]
                     .iter()
                     .any(|&trial| focus.ruler.measure(&self.trials[trial].readings).value == 0.0);
-                if is_covered || tested.len() == MOST_EXPERIMENTS || self.lab.is_decided() {
+                if is_covered || tested.len() - round == EXPERIMENTS_OF_SHAPE || self.lab.is_decided() {
                     continue;
                 }
                 tested.extend(self.test_draws_of(focus, shape, alpha)?);
@@ -37,7 +37,7 @@ impl Search<'_> {
 
     /// Returns the trial whose row and layout the draws had.
     fn test_draws_of(&mut self, focus: &mut Focus, shape: usize, alpha: f64) -> Result<Option<usize>> {
-        let witness = Input { variety: Variety::Copies, ..self.input(focus.witness).clone() };
+        let witness = Input { variety: Variety::Copies, odd: None, ..self.input(focus.witness).clone() };
         let way = &self.ways[witness.way];
         if !way.abilities.sample
             || [Seed, Slot, Undefined].iter().any(|axis| witness.values.contains_key(axis))
@@ -58,7 +58,7 @@ impl Search<'_> {
         } else if !witness.values.contains_key(&Rows) {
             layouts.insert(0, witness.with(Rows, (CALL_CELLS / 64 / witness.vocab()).clamp(3, 64) as f64));
         }
-        let shapes = [Some(shape), (shape == FEW_TOKENS).then_some(witness.shape)];
+        let shapes = [Some(shape), (shape == FOR_DRAWS[0]).then_some(witness.shape)];
         for input in shapes
             .into_iter()
             .flatten()

@@ -34,6 +34,8 @@ pub struct Input {
     pub values: BTreeMap<Axis, f64>,
     /// Filters that each row draws for itself, from a range.
     pub ranges: BTreeMap<Axis, (f64, f64)>,
+    /// Every third row has this value of a filter instead.
+    pub odd: Option<(Axis, f64)>,
     pub variety: Variety,
 }
 
@@ -102,11 +104,14 @@ impl Input {
     pub fn fitted(mut self, way: &Way) -> Self {
         self.values.retain(|&axis, _| way.takes(axis));
         self.ranges.retain(|&axis, _| way.takes(axis));
+        self.odd.take_if(|(axis, _)| !way.takes(*axis));
         self
     }
 
-    fn params(&self, dice: &mut Dice) -> Params {
+    fn params(&self, dice: &mut Dice, index: usize) -> Params {
+        let odd = self.odd.filter(|_| index % 3 == 1);
         let mut value = |axis| match self.ranges.get(&axis) {
+            _ if odd.is_some_and(|(odd, _)| odd == axis) => odd.map(|(_, value)| value),
             Some(&range) => Some(axis.within(range, dice)),
             None => self.values.get(&axis).copied(),
         };
@@ -129,12 +134,14 @@ impl Input {
     /// The row that has the settings, as the `index`-th of its kind.
     fn row(&self, way: &Way, seed: u64, index: usize) -> (Vec<f32>, Params) {
         let mut dice = self.dice(way, seed, &index.to_string());
-        let mut params = self.params(&mut dice);
+        let mut params = self.params(&mut dice, index);
         let shape = self.shape + if self.variety == Variety::EveryShape { index } else { 0 };
         let mut row =
             rows::make(if way.takes_rows(rows::name(shape)) { shape } else { 0 }, &mut dice, params);
         rows::bend(&mut row, params.top_k as usize, |axis| self.values.get(&axis).copied());
-        if let Some(&(low, high)) = self.ranges.get(&TopP).filter(|_| rows::name(shape).contains('/')) {
+        if let Some(&(low, high)) =
+            self.ranges.get(&TopP).filter(|_| params.top_p < 1.0 && rows::name(shape).contains('/'))
+        {
             let aimed = aim::at_rank(&row, params, dice.semantics, dice.below(12));
             params = if (low..=high).contains(&aimed.top_p.into()) { aimed } else { params };
         }
@@ -143,7 +150,7 @@ impl Input {
 
     pub fn batch(&self, way: &Way, seed: u64) -> Batch {
         let slot = self.count(Slot).map(|slot| slot % self.rows());
-        let copy = (self.variety == Variety::Copies).then(|| self.row(way, seed, 0));
+        let copy = (self.variety == Variety::Copies && self.odd.is_none()).then(|| self.row(way, seed, 0));
         let make = |index: usize| match &copy {
             _ if slot.is_some_and(|slot| slot != index) => {
                 let mut dice = self.dice(way, seed, &format!("beside#{index}"));

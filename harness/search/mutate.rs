@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::axis::Axis::{self, *};
+use super::budget::CHEAP;
 use super::distance::{Distance, Miss, Ruler};
 use super::input::{Input, Variety};
 use super::rows;
@@ -14,8 +15,9 @@ const MISSES: usize = 3;
 /// A random change that comes closer by less than this only clutters the input.
 const CHANCE_GAIN: f64 = 0.01;
 const SECANT_STEPS: usize = 6;
-/// A random change may raise the work of an input to this, and else no more than double it.
-const CHEAP: u64 = 1 << 20;
+/// How many constants are tried as sizes, and the most work that one may cost.
+const SIZE_CONSTANTS: usize = 6;
+const DEAREST_GUESS: u64 = 1 << 24;
 
 /// A trial to improve on, for one goal.
 struct Climb<'c, 'r> {
@@ -68,7 +70,10 @@ impl Search<'_> {
         }
         // What the input already sets has mattered so far.
         let mut axes = Axis::ALL;
-        axes.sort_by_key(|axis| (*axis == Vocab, !self.input(trial).values.contains_key(axis)));
+        let lever = misses.first().and_then(|miss| self.levers.get(&miss.probe));
+        axes.sort_by_key(|axis| {
+            (Some(axis) != lever, *axis == Vocab, !self.input(trial).values.contains_key(axis))
+        });
         if !matches!(goal, Goal::Edge(..)) && !climb.has_gained && self.trials[trial].cost < CHEAP {
             let rows = self.input(trial).values.get(&Rows).map_or(rows::count() as f64, |&rows| rows);
             self.step(
@@ -87,6 +92,9 @@ impl Search<'_> {
             if !climb.has_gained && !matches!(axis, Slot | Undefined) {
                 self.interpolate(climb, miss, axis)?;
             }
+        }
+        if !matches!(goal, Goal::Edge(..)) {
+            self.guess_sizes(climb)?;
         }
         // A refused or repeated input is no trial, so the draws are counted too.
         let tries = match goal {
@@ -146,6 +154,31 @@ impl Search<'_> {
                         self.step(climb, self.input(climb.trial).with(axis, value), 0.0)?;
                     }
                 }
+                // The setting may send a batch in which every row has it another way.
+                if !climb.has_gained && Axis::FILTERS.contains(&axis) && (least..=most).contains(&other) {
+                    self.step(
+                        climb,
+                        Input { odd: Some((axis, value)), ..self.input(climb.trial).clone() },
+                        0.0,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A size just past a constant, for a guard whose operands do not show the way there.
+    fn guess_sizes(&mut self, climb: &mut Climb) -> Result<()> {
+        let counts = climb.constants.clone().into_iter().filter(|&value| value > 2.0 && value.fract() == 0.0);
+        for constant in counts.take(SIZE_CONSTANTS) {
+            for (axis, value) in
+                [(Rows, constant + 1.0), (TopK, constant + 1.0), (Draws, constant + 1.0), (Vocab, constant)]
+            {
+                let input = self.input(climb.trial).with(axis, value);
+                let is_plausible = value <= axis.limits().1 && (axis != Vocab || value > 1000.0);
+                if !climb.has_gained && is_plausible && input.cost(&self.ways[input.way]) <= DEAREST_GUESS {
+                    self.step(climb, input, CHANCE_GAIN)?;
+                }
             }
         }
         Ok(())
@@ -198,6 +231,7 @@ impl Search<'_> {
             next = self.difference(climb, miss, axis, value)?.map(|difference| (value, difference));
             next.take_if(|(_, difference)| (*difference - last.1).abs() <= 1e-5 * last.1.abs());
             if next.is_some() || climb.has_gained {
+                self.levers.insert(miss.probe, axis);
                 break;
             }
         }

@@ -57,7 +57,9 @@ impl Search<'_> {
         self.allow(
             self.budget.wished / 2 + 4 * self.trials.iter().map(|trial| trial.cost).max().unwrap_or(0),
         );
-        self.pursue_all(&edges, patience / EDGE_SHARE)?;
+        for patience in [patience / EDGE_SHARE, patience / WISH_SHARE] {
+            self.pursue_all(&edges, patience)?;
+        }
         // Some goals were reached in passing, by an input that was made for another.
         self.allow(self.budget.wished / 2);
         for &goal in due.iter().chain(&wished) {
@@ -149,7 +151,8 @@ impl Search<'_> {
             return Ok(());
         }
         self.allowed.1 = usize::MAX;
-        let plain_rows = |input: &Input| Input { shape: 0, variety: Variety::Copies, ..input.clone() };
+        let plain_rows =
+            |input: &Input| Input { shape: 0, odd: None, variety: Variety::Copies, ..input.clone() };
         let axes = self.input(trial).values.keys().rev().copied().map(Some).chain([None]).collect::<Vec<_>>();
         for axis in axes {
             let (input, cost) = (self.input(trial), self.trials[trial].cost);

@@ -12,11 +12,14 @@ type Make = fn(&mut Dice, Params) -> Vec<f32>;
 const NEAR: f64 = 3e-5;
 
 /// These come before the catalogue's. Most follow the row's settings, since a guard may fix those.
-const OWN: [(&str, Make); 6] = [
+const OWN: [(&str, Make); 7] = [
     ("a power law", |dice, _| dice.zipf()),
     ("a few tokens", few_tokens),
     ("a gentle slope", |dice, _| {
         dice.by_rank(|_, rank| if rank < 400 { -8e-3 * rank as f32 } else { MASKED })
+    }),
+    ("sixteen alike", |dice, _| {
+        dice.row(|_, id| if id < 16 { -0.02 * (id * 7 % 16) as f32 } else { MASKED })
     }),
     ("nearly flat", |dice, _| {
         dice.by_rank(|dice, rank| -(rank as f32 + 0.5 * dice.uniform()) / dice.vocab as f32)
@@ -24,8 +27,8 @@ const OWN: [(&str, Make); 6] = [
     ("p at a token's edge", at_edge_of_p),
     ("a token at min-p's edge", at_edge_of_min_p),
 ];
-pub const FEW_TOKENS: usize = 1;
-pub const GENTLE_SLOPE: usize = 2;
+/// The shapes that draws are tested on: for wrong weights at the head, further down, and for dependence.
+pub const FOR_DRAWS: [usize; 3] = [1, 2, 3];
 
 /// Each of the search's own shapes comes again after this many of the catalogue's.
 const TURN: usize = 2 * OWN.len();

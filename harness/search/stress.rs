@@ -22,7 +22,7 @@ const EDGE_SHARE: usize = 10;
 const FEWEST_VISITS: u64 = 4;
 /// An input may grow to this many logits where its guard does not care.
 const SMALL: usize = 1 << 17;
-/// Up to this many logits, a case is also called in other ways.
+/// After its first visits, only a case of up to this many logits is also called in other ways.
 const TINY: usize = 1 << 15;
 
 /// What a variation keeps of the input that reached the goal. Each is tried when the one before lost the guard.
@@ -195,12 +195,14 @@ impl<'s> Search<'s> {
                 recipe.options.checkers &= turn == 1 || input.logits() <= 8 * SMALL;
                 let variation = match turn % 6 {
                     1 if has_threads => Some(Variation::Threads(ThreadOrder::Reversed)),
-                    2 => Some(Variation::RowsReversed),
+                    2 | 5 => Some(Variation::RowsReversed),
                     3 if has_threads => Some(Variation::Threads(ThreadOrder::Shuffled(turn as u32))),
                     4 => Some(Variation::AfterAnotherCall),
                     _ => None,
                 };
-                recipe.variations.extend(variation.filter(|_| input.logits() <= TINY));
+                recipe.variations.extend(
+                    variation.filter(|_| input.logits() <= if turn <= 6 { 32 * SMALL } else { TINY }),
+                );
             })?;
             self.spent += self.trials[trial].cost;
             (self.trials[trial].case, focus.rung) = (Some(name), rung);
@@ -247,6 +249,15 @@ impl<'s> Search<'s> {
         }
         for axis in input.ranges.keys() {
             input.values.remove(axis);
+        }
+        if focus.turns % 5 == 3 && input.odd.is_none() {
+            let filter = Axis::FILTERS[dice.below(Axis::FILTERS.len())];
+            let off = match filter {
+                TopK => input.vocab() as f64,
+                TopP => 1.0,
+                _ => 0.0,
+            };
+            input.odd = Some((filter, off));
         }
         if focus.turns.is_multiple_of(7) && !keep.filters {
             input.values.insert(Slot, dice.below(input.rows()) as f64);
@@ -372,14 +383,22 @@ impl<'s> Search<'s> {
             if input.logits() > 8 * SMALL && axis != Rows {
                 input = input.with(Rows, witness.rows().max(4) as f64);
             }
-            // Another filter could hide the one that is tried.
-            let alone = |input: &Input, other| input.without(other);
+            // Another filter could hide the one that is tried, so each also gets the row to itself.
+            let bare = [TopK, TopP]
+                .into_iter()
+                .filter(|&other| other != axis)
+                .fold(input.clone(), |one, other| one.without(other));
             match axis {
-                TopK => inputs.push(alone(&input, TopP)),
-                Head | TopP | MinP => inputs.push(alone(&input, TopK)),
+                TopK | TopP | MinP => inputs.push(bare),
+                Head | Vocab if value > constant => {
+                    let alone =
+                        [(TopP, 0.9), (MinP, 0.01)].into_iter().filter(|&(filter, _)| way.takes(filter));
+                    inputs.extend(alone.map(|(filter, setting)| bare.with(filter, setting)));
+                    inputs.push(bare);
+                }
                 _ => {}
             }
-            inputs.extend((inputs.last() != Some(&input)).then_some(input));
+            inputs.extend((!inputs.contains(&input)).then_some(input));
         }
         inputs
     }

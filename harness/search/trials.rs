@@ -7,7 +7,7 @@ use evidence::{Options, Recipe};
 use samplegate_ptx::Readings;
 
 use super::axis::Axis;
-use super::budget::{Budget, MOST_LOGITS, NEW_SIZE};
+use super::budget::{Budget, CHEAP, MOST_LOGITS, NEW_SIZE};
 use super::input::Input;
 use super::way::Way;
 use super::{FAMILY, Lab};
@@ -52,6 +52,8 @@ pub struct Search<'s> {
     pub(super) sizes: BTreeSet<usize>,
     /// How many cases have been named, by this search and those before it.
     pub(super) named: usize,
+    /// For a comparison's probe, the axis that last moved its operands.
+    pub(super) levers: BTreeMap<u32, Axis>,
     faults: usize,
 }
 
@@ -88,6 +90,7 @@ impl<'s> Search<'s> {
             allowed: (0, usize::MAX),
             sizes: SHARED_SIZES.into(),
             named,
+            levers: BTreeMap::new(),
             faults: 0,
         }
     }
@@ -179,14 +182,13 @@ impl<'s> Search<'s> {
         Ok(())
     }
 
-    /// The cheapest first, and then the plainest.
+    /// Of inputs that are about as dear, the one that sets the least comes first.
     pub(super) fn plainness(&self, trial: usize) -> impl Ord + use<> {
         let Trial { input, cost, .. } = &self.trials[trial];
-        (
-            *cost,
-            input.as_ref().map_or(0, |input| input.values.len() + input.ranges.len() + input.shape.min(1)),
-            trial,
-        )
+        let settings = |input: &Input| {
+            input.values.len() + input.ranges.len() + input.odd.iter().count() + input.shape.min(1)
+        };
+        (cost.max(&CHEAP).ilog2(), trial >= self.ordinary, input.as_ref().map_or(0, settings), *cost, trial)
     }
 
     /// Judges the plainest trials that between them show all that any did.
