@@ -8,15 +8,19 @@ use rayon::prelude::*;
 use super::job::{self, Samplers, Selection, Settings};
 use super::output::say;
 use crate::bundle::out::OutDir;
+use crate::cleanup::Scratch;
+use crate::engines::cuda::nvrtc::Runs;
 use crate::engines::{self, cuda};
 use crate::exit::Exit;
-use crate::gpu_check::parts;
+use crate::gpu_check::{self, parts};
+use crate::job::Job;
+use crate::run::search::instrumented_sources;
 use crate::sampler::cache::PACKED;
 use crate::sampler::{Device, Host};
 use crate::setup::release;
 use crate::shipped;
 use crate::source::Source;
-use crate::tree::{Tree, file_name, list_files};
+use crate::tree::{Tree, file_name, list_files, write_tree};
 
 const FLASHINFER: &str = engines::flashinfer::PACKAGE.project;
 
@@ -71,18 +75,18 @@ pub fn run(args: &Args) -> Result<Exit> {
         args.arch.iter().map(|name| cuda::architecture_number(name)).collect::<Result<BTreeSet<_>>>()?;
     // Beside any card, a gate runs the executor for its default one.
     architectures.insert(host.card.architecture());
-    let mut sources = shipped_samplers()?;
-    for gate in &args.gates {
-        let job = job::gate(&Samplers::of_file(gate), &Settings::default(), &Selection::default())?.job;
-        let own: Vec<_> =
-            job.baseline.into_iter().chain([job.candidate]).filter(|one| one.engine == cuda::NAME).collect();
-        ensure!(!own.is_empty(), "{} has no CUDA file", gate.display());
-        sources.extend(own);
+    let mut sources: Vec<_> =
+        shipped_samplers()?.into_iter().map(|source| (source, Runs::Anywhere)).collect();
+    for job in jobs(&args.gates)? {
+        sources.extend(job.sources().iter().map(|&source| (source.clone(), Runs::Anywhere)));
+        sources.extend(instrumented_sources(&job)?.into_iter().map(|source| (source, Runs::OnTheExecutor)));
     }
+    let mut seen = BTreeSet::new();
+    sources.retain(|(source, _)| source.engine == cuda::NAME && seen.insert(source.entry_sha256()));
     let builds: Vec<_> =
         sources.iter().flat_map(|source| architectures.iter().map(move |&number| (source, number))).collect();
-    let compile = |(source, architecture): (&Source, u32)| {
-        cuda::nvrtc::pack(source, architecture, args.cuda, &host)
+    let compile = |((source, runs), architecture): (&(Source, Runs), u32)| {
+        cuda::nvrtc::pack(source, *runs, architecture, args.cuda, &host)
             .with_context(|| format!("cannot compile {} for sm_{architecture}", source.name))
     };
     let compiled = builds.into_par_iter().map(compile).collect::<Result<Vec<_>>>()?;
@@ -105,6 +109,29 @@ pub fn run(args: &Args) -> Result<Exit> {
         "{folder} holds {mib} MiB. On the machine with the GPU, run `./samplegate gpu-check` in it."
     ))?;
     Ok(Exit::Pass)
+}
+
+/// The gates and audits of `gpu-check` on CUDA files, and the user's own gates.
+fn jobs(own_gates: &[PathBuf]) -> Result<Vec<Job>> {
+    let (inputs, settings, selection) = (Scratch::new()?, Settings::default(), Selection::default());
+    write_tree(&gpu_check::inputs(), inputs.path())?;
+    let mut jobs = Vec::new();
+    for gate in
+        parts::gate_files()?.iter().map(|file| inputs.path().join(file)).chain(own_gates.iter().cloned())
+    {
+        let job = jobs.push_mut(job::gate(&Samplers::of_file(&gate), &settings, &selection)?.job);
+        ensure!(
+            job.sources().iter().any(|source| source.engine == cuda::NAME),
+            "{} has no CUDA file",
+            gate.display()
+        );
+    }
+    let path = |name: &str| inputs.path().join(name).display().to_string();
+    for patches in parts::audited()? {
+        let patches: Vec<_> = patches.iter().map(|name| path(name)).collect();
+        jobs.push(job::audit(&path(parts::SAMPLER), &patches, &settings, &selection)?.job);
+    }
+    Ok(jobs)
 }
 
 /// Each release that a part names, and the FlashInfer that a vLLM among them draws with.

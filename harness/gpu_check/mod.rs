@@ -56,7 +56,7 @@ impl Check<'_> {
         }
         let is_free = out.read_dir().map_or(!out.exists(), |mut entries| entries.next().is_none());
         ensure!(is_free, "{} is not an empty folder, and an earlier run is never overwritten", out.display());
-        let mut inputs: Tree = shipped::top_level().map(|(name, text)| (name.into(), text.into())).collect();
+        let mut inputs = inputs();
         inputs.insert(NEWEST.into(), self.newest.clone());
         write_tree(&inputs, &out.join(INPUTS))?;
 
@@ -152,6 +152,11 @@ impl Check<'_> {
         });
         Ok((outcome, clock.elapsed()))
     }
+}
+
+/// The files that the parts' commands name.
+pub fn inputs() -> Tree {
+    shipped::top_level().map(|(name, text)| (name.into(), text.into())).collect()
 }
 
 fn save(summary: &mut Summary, out: &Path) -> Result<()> {

@@ -76,6 +76,19 @@ pub fn patch_series() -> Result<Vec<Vec<String>>> {
         .collect())
 }
 
+/// The gate files that some part runs.
+pub fn gate_files() -> Result<Vec<&'static str>> {
+    Ok(gates()?.into_iter().map(|gate| gate.file).collect())
+}
+
+/// The patches of each sampler that some part audits.
+pub fn audited() -> Result<Vec<Vec<String>>> {
+    Ok([TRACED.map(String::from).into()]
+        .into_iter()
+        .chain(gates()?.pop().map(|newest| newest.patches))
+        .collect())
+}
+
 /// The releases that some part fetches.
 pub fn releases() -> impl Iterator<Item = &'static str> {
     RELEASES.iter().map(|release| release.sampler)

@@ -51,7 +51,6 @@ fn surveys(job: &Job, scopes: Pair<&Scope>, ran: &BTreeSet<String>) -> Pair<Surv
 }
 
 /// The instrumented builds that a job on samplers of one file each will compile.
-#[expect(dead_code)]
 pub fn instrumented_sources(job: &Job) -> Result<Vec<Source>> {
     let (scope, ran) = (Scope::default(), BTreeSet::from([job.candidate.entry.clone()]));
     let surveys = surveys(job, job.sources().map(|_| &scope), &ran);

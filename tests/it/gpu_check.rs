@@ -22,7 +22,14 @@ fn a_pack_runs_on_a_bare_machine_and_what_it_leaves_out_is_no_success() {
     let desk = Desk::with_stand_in();
     desk.sh(0, "cp \"$REPO/examples/minimal.cu\" .; cp minimal.cu other.cu; echo // >> other.cu");
     desk.write("own.toml", "baseline = 'minimal.cu'\ncandidate = 'minimal.cu'\ncases = 'vocab/33'");
-    desk.run(0, "pack made --arch sm_120 --gate own.toml && mv made pack");
+    // No case of the catalogue has this k, so only the search on the instrumented build finds it.
+    let guard = "const int row = blockIdx.x;\n    if (call.k[row] == 77) return;";
+    desk.edit("minimal.cu", "narrow.cu", "const int row = blockIdx.x;", guard);
+    desk.write(
+        "narrow.toml",
+        "baseline = 'minimal.cu'\ncandidate = 'narrow.cu'\ncases = 'search'\nsuite = 'quick'",
+    );
+    desk.run(0, "pack made --arch sm_120 --gate own.toml --gate narrow.toml && mv made pack");
     let only = "cuda/limits,cuda/instructions,cuda/kernels/split,vllm/gate";
     desk.sh(3, &format!("{BARE} ../pack/samplegate gpu-check --suite quick --only {only} --out r"))
         .says("3 passed, 0 failed")
@@ -38,6 +45,10 @@ fn a_pack_runs_on_a_bare_machine_and_what_it_leaves_out_is_no_success() {
     bare(0, "../pack/samplegate gate ../own.toml --device emulated").says("PTX executor");
     bare(0, "../pack/samplegate gate ../own.toml --device gpu --out b; ../pack/samplegate verify b");
     assert_eq!(desk.json("empty/b/build-receipt.json")["toolchain"]["nvrtc"], "13.0");
+    bare(1, "../pack/samplegate gate ../narrow.toml --device gpu")
+        .says("stand-in")
+        .says("search/")
+        .says("77");
     bare(2, "../pack/samplegate audit ../other.cu").says("the pack does not have this source for sm_120");
     bare(2, "STAND_IN_DRIVER=12080 ../pack/samplegate gate ../own.toml")
         .says("NVRTC 13.0, which is newer than the driver");

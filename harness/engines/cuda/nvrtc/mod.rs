@@ -12,7 +12,7 @@ use find::Installed;
 pub use find::Needs;
 use library::Product;
 use packed::Packed;
-pub use packed::pack;
+pub use packed::{Runs, pack};
 
 use super::Program;
 use crate::digest::sha256_file;

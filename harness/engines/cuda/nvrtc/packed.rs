@@ -68,14 +68,29 @@ impl Packed {
     }
 }
 
-/// The cubin and the PTX of a CUDA file, by their paths in a pack's `packed` folder.
-pub fn pack(source: &Source, architecture: u32, driver: Option<i32>, host: &Host) -> Result<Tree> {
+/// Where a packed source is to run.
+#[derive(Clone, Copy)]
+pub enum Runs {
+    Anywhere,
+    /// As an instrumented build does, whose probes no card has.
+    OnTheExecutor,
+}
+
+/// The PTX of a CUDA file and its cubin, by their paths in a pack's `packed` folder.
+pub fn pack(
+    source: &Source,
+    runs: Runs,
+    architecture: u32,
+    driver: Option<i32>,
+    host: &Host,
+) -> Result<Tree> {
     let program = Program::read(source)?;
     let installed = Installed::find(program.needs(architecture, driver), host)?;
     let mut record = Record { nvrtc: installed.version, objects: BTreeMap::new() };
     let (nvrtc, mut files) = (Nvrtc::Installed(installed), Tree::new());
     let stem = format!("{FOLDER}/{}", stem(&sha256(&program.text), architecture));
-    for product in [Product::Cubin, Product::Ptx] {
+    let cubin = matches!(runs, Runs::Anywhere).then_some(Product::Cubin);
+    for product in cubin.into_iter().chain([Product::Ptx]) {
         let (object, log, mut build) = nvrtc.object(&program, architecture, product)?;
         // The run that takes it compiles nothing.
         build.reused.append(&mut build.rebuilt);
