@@ -59,7 +59,9 @@ fn it_reads_a_row_once_in_one_launch_with_no_spills_and_little_contention() {
 fn it_passes_its_gate_and_a_full_strict_audit() {
     let desk = desk();
     desk.run(0, "gate \"$REPO/patches/exact-cluster.toml\"").says("counts are within their limits");
-    desk.run(0, "audit exact.cu --strict --suite full");
+    // The longest rows that a cluster takes, which fill every thread's set.
+    desk.sh(0, "python \"$REPO/tests/python/straining_rows.py\" 524288 rows.npy");
+    desk.run(0, "audit exact.cu --strict --suite full --logits rows.npy");
 }
 
 #[test]
