@@ -6,6 +6,8 @@ use crate::words::{figure, plural, some_of, thousands};
 
 /// torch's operators may move this share of the logits' bytes more or less, as on a column of settings, unremarked.
 const NEGLIGIBLE_BYTES: f64 = 0.01;
+/// A CUDA file's kernel that decides the launches of every call, and is itself none of them.
+const PLAN: &str = "plan";
 
 /// Returns what a pass may say of the limits.
 pub(super) fn judge(
@@ -35,8 +37,10 @@ pub(super) fn judge(
     }
 
     let launches = || calls.iter().filter_map(|call| call.candidate.cost()).flat_map(|cost| &cost.launches);
-    let unseen: Vec<_> =
-        changed_kernels.iter().filter(|kernel| !launches().any(|one| one.kernel == **kernel)).collect();
+    let unseen: Vec<_> = changed_kernels
+        .iter()
+        .filter(|kernel| *kernel != PLAN && !launches().any(|one| one.kernel == **kernel))
+        .collect();
     if missing.is_empty() && !unseen.is_empty() && unseen.len() == changed_kernels.len() {
         objections.inconclusive.push(format!(
             "The gate limits counts, and no counted call launched a kernel that changed: {}.",
@@ -169,6 +173,7 @@ mod tests {
         let same = [call(side(1, 0), side(1, 0))];
         assert_eq!(verdict(Count::Sectors, &same, &["other"]), "inconclusive");
         assert_eq!(verdict(Count::Sectors, &same, &["other", "kernel"]), "pass");
+        assert_eq!(verdict(Count::Sectors, &same, &[PLAN]), "pass");
     }
 
     #[test]
