@@ -8,7 +8,7 @@ use crate::support::{Desk, repo, tool};
 const ONE_READ: &str = "best = fmaxf(best, logits[id]);";
 const TWO_READS: &str = "best = fmaxf(best, fmaxf(logits[id], ((const volatile float*)logits)[id]));";
 const SMALL: &str =
-    "cases = ['top-k/1-with-p', 'top-p/0.9']\nsuite = 'quick'\n[counts]\nbatch = 2\nvocab = 4096\n";
+    "cases = ['top-k/1-with-p', 'top-p/0.5']\nsuite = 'quick'\n[counts]\nbatch = 2\nvocab = 4096\n";
 
 pub fn total(side: &Value, count: &str) -> u64 {
     let launches = side["answered"]["cost"]["launches"].as_array().unwrap_or_else(|| panic!("{side}"));
