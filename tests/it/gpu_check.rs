@@ -30,6 +30,8 @@ fn a_pack_runs_on_a_bare_machine_and_what_it_leaves_out_is_no_success() {
         "baseline = 'minimal.cu'\ncandidate = 'narrow.cu'\ncases = 'search'\nsuite = 'quick'",
     );
     desk.run(0, "pack made --arch sm_120 --gate own.toml --gate narrow.toml && mv made pack");
+    // Three architectures must leave the binary 48 of the 64 MiB.
+    desk.sh(0, "test $(du -sb pack/packed | cut -f1) -le $(((16 << 20) / 3))");
     let only = "cuda/limits,cuda/instructions,cuda/kernels/split,vllm/gate";
     desk.sh(3, &format!("{BARE} ../pack/samplegate gpu-check --suite quick --only {only} --out r"))
         .says("3 passed, 0 failed")
@@ -52,7 +54,7 @@ fn a_pack_runs_on_a_bare_machine_and_what_it_leaves_out_is_no_success() {
     bare(2, "../pack/samplegate audit ../other.cu").says("the pack does not have this source for sm_120");
     bare(2, "STAND_IN_DRIVER=12080 ../pack/samplegate gate ../own.toml")
         .says("NVRTC 13.0, which is newer than the driver");
-    desk.sh(0, "for cubin in pack/packed/nvrtc/*.cubin; do echo >> $cubin; done");
+    desk.sh(0, "truncate -s -99 pack/packed/nvrtc/*.cubin.zip");
     bare(3, "../pack/samplegate gpu-check --only cuda/kernels/split --out r");
     assert!(desk.read("empty/r/check.json").contains("is damaged"));
 }

@@ -1,6 +1,7 @@
 //! What NVRTC made of some sources, carried beside the binary to a machine that has none. NVRTC is over 100 MiB.
 
 use std::collections::BTreeMap;
+use std::io::{Cursor, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -57,9 +58,10 @@ impl Packed {
         architecture: u32,
         product: Product,
     ) -> Result<(Vec<u8>, String, Build)> {
-        let file =
-            self.folder.join(stem(&sha256(&program.text), architecture)).with_extension(product.extension());
-        let object = read_limited(&file, limits::SOURCE_BYTES)?;
+        let name = format!("{}.{}.zip", stem(&sha256(&program.text), architecture), product.extension());
+        let file = self.folder.join(name);
+        // What does not unpack has not the recorded hash either.
+        let object = unzipped(read_limited(&file, limits::SOURCE_BYTES)?).unwrap_or_default();
         let is_its = |(_, build): &&(String, Build)| build.reused.values().eq([&sha256(&object)]);
         let recorded = self.record.objects.get(product.extension()).filter(is_its);
         let (log, build) =
@@ -95,8 +97,28 @@ pub fn pack(
         // The run that takes it compiles nothing.
         build.reused.append(&mut build.rebuilt);
         record.objects.insert(product.extension().into(), (log, build));
-        files.insert(format!("{stem}.{}", product.extension()), object);
+        files.insert(format!("{stem}.{}.zip", product.extension()), zipped(product.extension(), &object)?);
     }
     files.insert(format!("{stem}.json"), json::pretty(&record)?);
     Ok(files)
+}
+
+/// Instrumented PTX runs to megabytes, and shrinks many times over.
+fn zipped(name: &str, object: &[u8]) -> Result<Vec<u8>> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    archive.start_file(
+        name,
+        zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated),
+    )?;
+    archive.write_all(object)?;
+    Ok(archive.finish()?.into_inner())
+}
+
+fn unzipped(archive: Vec<u8>) -> Result<Vec<u8>> {
+    let mut object = Vec::new();
+    zip::ZipArchive::new(Cursor::new(archive))?
+        .by_index(0)?
+        .take(limits::SOURCE_BYTES)
+        .read_to_end(&mut object)?;
+    Ok(object)
 }
