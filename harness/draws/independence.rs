@@ -95,7 +95,8 @@ pub fn overlap(experiment: &Experiment, ids: &[i64], alpha: f64) -> TestResult {
     TestResult::of_p_value(
         if repeats == 0 { 1.0 } else { by_chance },
         alpha,
-        repeats as f64 / stretches as f64,
+        // A stream may be shorter than one stretch, and JSON has no NaN.
+        repeats as f64 / stretches.max(1) as f64,
         detail,
     )
 }
