@@ -5,6 +5,10 @@ use crate::suite::{Pace, Suite};
 
 /// A batch of 256 rows of the largest vocabulary in use.
 pub const MOST_LOGITS: usize = 256 * 262_400;
+/// An input may grow to this many logits where its guard does not care.
+pub const SMALL: usize = 1 << 17;
+/// After its first visits, only a case of up to this many logits is also called in other ways.
+pub const TINY: usize = 1 << 15;
 /// Inputs up to this much work count as alike in cost. A random change may raise one to it, or else double it.
 pub const CHEAP: u64 = 1 << 20;
 /// What a sampler that compiles for each vocabulary size pays for a new one.

@@ -66,6 +66,10 @@ impl<'r> Ruler<'r> {
         Self { survey, goal, hints: HashMap::new() }
     }
 
+    pub fn is_of_edge(&self) -> bool {
+        matches!(self.goal, Goal::Edge(..))
+    }
+
     pub fn measure(&mut self, readings: &Readings) -> Distance {
         let survey = self.survey;
         match self.goal {
@@ -73,9 +77,16 @@ impl<'r> Ruler<'r> {
             Goal::Outcome(id, outcome) => self.outcome(id, outcome, readings),
             Goal::Edge(id, probe, outcome) => {
                 let (condition, wanted) = edge(survey, id, probe, outcome);
-                let operands = readings.of(probe, outcome).filter(|&operands| Reading::are_numbers(operands));
-                let Some(operands @ [left, right]) = operands else {
-                    return Distance::of(UNTESTED).plus(self.outcome(id, condition, readings));
+                let numbers =
+                    |outcome| readings.of(probe, outcome).filter(|&operands| Reading::are_numbers(operands));
+                let Some(operands @ [left, right]) = numbers(outcome) else {
+                    let opposite = numbers(!outcome).map(|operands @ [left, right]| Distance {
+                        value: 1.0 + squashed((left - right).abs()),
+                        misses: vec![Miss { probe, operands, wanted }],
+                    });
+                    return opposite
+                        .unwrap_or(Distance::of(UNTESTED))
+                        .plus(self.outcome(id, condition, readings));
                 };
                 let step = if left.fract() == 0.0 && right.fract() == 0.0 { 1.0 } else { 1e-3 * right.abs() };
                 let gap =

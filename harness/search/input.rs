@@ -34,7 +34,7 @@ pub struct Input {
     pub values: BTreeMap<Axis, f64>,
     /// Filters that each row draws for itself, from a range.
     pub ranges: BTreeMap<Axis, (f64, f64)>,
-    /// Every third row has this value of a filter instead.
+    /// The second row, and about a third of those after it, have this value of a filter instead.
     pub odd: Option<(Axis, f64)>,
     pub variety: Variety,
 }
@@ -109,7 +109,7 @@ impl Input {
     }
 
     fn params(&self, dice: &mut Dice, index: usize) -> Params {
-        let odd = self.odd.filter(|_| index % 3 == 1);
+        let odd = self.odd.filter(|_| index == 1 || index > 1 && dice.below(3) == 0);
         let mut value = |axis| match self.ranges.get(&axis) {
             _ if odd.is_some_and(|(odd, _)| odd == axis) => odd.map(|(_, value)| value),
             Some(&range) => Some(axis.within(range, dice)),
@@ -226,6 +226,9 @@ impl Input {
         parts.extend(self.ranges.iter().map(|(&axis, &(low, high))| {
             format!("{} from {} to {}", axis.name(), shown(axis, low), shown(axis, high))
         }));
+        parts.extend(
+            self.odd.map(|(axis, value)| format!("{} = {} in some rows", axis.name(), shown(axis, value))),
+        );
         let shape =
             if self.variety == Variety::EveryShape { "of many shapes" } else { rows::name(self.shape) };
         let route = way.routes.first().map_or(String::new(), |route| format!("; route {}", route.name()));

@@ -4,6 +4,7 @@
 
 mod axis;
 mod budget;
+mod constants;
 mod distance;
 mod draws;
 mod input;

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::axis::Axis::{self, *};
 use super::budget::CHEAP;
+use super::constants::is_telling;
 use super::distance::{Distance, Miss, Ruler};
 use super::input::{Input, Variety};
 use super::rows;
@@ -15,8 +16,8 @@ const MISSES: usize = 3;
 /// A random change that comes closer by less than this only clutters the input.
 const CHANCE_GAIN: f64 = 0.01;
 const SECANT_STEPS: usize = 6;
-/// How many constants are tried as sizes, and the most work that one may cost.
-const SIZE_CONSTANTS: usize = 6;
+/// How many constants are tried in turn, and the most work that such an input may cost.
+const GUESSED_CONSTANTS: usize = 3;
 const DEAREST_GUESS: u64 = 1 << 24;
 
 /// A trial to improve on, for one goal.
@@ -94,7 +95,7 @@ impl Search<'_> {
             }
         }
         if !matches!(goal, Goal::Edge(..)) {
-            self.guess_sizes(climb)?;
+            self.guess(climb)?;
         }
         // A refused or repeated input is no trial, so the draws are counted too.
         let tries = match goal {
@@ -122,9 +123,11 @@ impl Search<'_> {
             _ => None,
         });
         let own = [statement].into_iter().chain(guards).flat_map(|one| one.constants.iter().copied());
-        own.chain(self.survey.constants.iter().map(|&(value, _)| value))
-            .filter(|&value| value != 0.0)
-            .collect()
+        let mut constants = Vec::new();
+        for value in own.chain(self.survey.constants.iter().map(|&(value, _)| value)) {
+            constants.extend((value != 0.0 && !constants.contains(&value)).then_some(value));
+        }
+        constants
     }
 
     /// Tries an input. It is a gain if it is closer by more than `margin`.
@@ -167,16 +170,17 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// A size just past a constant, for a guard whose operands do not show the way there.
-    fn guess_sizes(&mut self, climb: &mut Climb) -> Result<()> {
-        let counts = climb.constants.clone().into_iter().filter(|&value| value > 2.0 && value.fract() == 0.0);
-        for constant in counts.take(SIZE_CONSTANTS) {
-            for (axis, value) in
-                [(Rows, constant + 1.0), (TopK, constant + 1.0), (Draws, constant + 1.0), (Vocab, constant)]
-            {
-                let input = self.input(climb.trial).with(axis, value);
-                let is_plausible = value <= axis.limits().1 && (axis != Vocab || value > 1000.0);
-                if !climb.has_gained && is_plausible && input.cost(&self.ways[input.way]) <= DEAREST_GUESS {
+    /// Past each constant, for a guard whose operands do not show the way there.
+    fn guess(&mut self, climb: &mut Climb) -> Result<()> {
+        for constant in
+            climb.constants.clone().into_iter().filter(|&value| is_telling(value)).take(GUESSED_CONSTANTS)
+        {
+            for input in self.around(constant, self.input(climb.trial).clone()) {
+                let way = &self.ways[input.way];
+                if !climb.has_gained
+                    && input.cost(way) <= DEAREST_GUESS
+                    && (constant > 1000.0 || !self.compiles_for(way, input.vocab()))
+                {
                     self.step(climb, input, CHANCE_GAIN)?;
                 }
             }
@@ -220,6 +224,12 @@ impl Search<'_> {
                 vec![other.map_or(start, |&size| size as f64)]
             }
             _ if start > high && Axis::FILTERS.contains(&axis) => vec![high, (low + high) / 2.0],
+            // A count in the row is most likely to matter near what it is compared with.
+            Finite | Head | TiesAtTop | TiesAtK
+                if miss.operands.iter().any(|one| (2.0..=high).contains(one)) =>
+            {
+                miss.operands.into_iter().rev().filter(|one| (2.0..=high).contains(one)).collect()
+            }
             TopP | MinP => vec![start + 0.05, start * 0.7],
             _ if axis.is_whole() => {
                 vec![start + 1.0, if start * 2.0 > high { start / 2.0 } else { start * 2.0 + 2.0 }]

@@ -127,7 +127,13 @@ impl Search<'_> {
     /// The trial of the search's own that came closest.
     pub(super) fn closest(&self, ruler: &mut Ruler) -> Option<(usize, Distance)> {
         let own = (0..self.trials.len()).filter(|&trial| self.trials[trial].input.is_some());
-        own.map(|trial| (trial, ruler.measure(&self.trials[trial].readings))).min_by(|(a, near), (b, far)| {
+        let measured = |trial: usize| {
+            let distance = ruler.measure(&self.trials[trial].readings);
+            // Among rows of many shapes, the closest hides what an axis does to the others.
+            let is_muddled = ruler.is_of_edge() && self.input(trial).variety == Variety::EveryShape;
+            (!is_muddled || distance.value == 0.0).then_some((trial, distance))
+        };
+        own.filter_map(measured).min_by(|(a, near), (b, far)| {
             near.value.total_cmp(&far.value).then_with(|| self.plainness(*a).cmp(&self.plainness(*b)))
         })
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use evidence::{ThreadOrder, Variation};
 
 use super::axis::Axis::{self, *};
-use super::budget::MOST_LOGITS;
+use super::budget::{MOST_LOGITS, SMALL, TINY};
 use super::distance::Ruler;
 use super::input::{Input, Variety};
 use super::mutate::{is_same, nearest_with};
@@ -20,25 +20,30 @@ const ORDINARY_SHARE: usize = 6;
 const EDGE_SHARE: usize = 10;
 /// However large its input, the goal that took a search gets this many.
 const FEWEST_VISITS: u64 = 4;
-/// An input may grow to this many logits where its guard does not care.
-const SMALL: usize = 1 << 17;
-/// After its first visits, only a case of up to this many logits is also called in other ways.
-const TINY: usize = 1 << 15;
-
 /// What a variation keeps of the input that reached the goal. Each is tried when the one before lost the guard.
 #[derive(Clone, Copy)]
 struct Keep {
     sizes: bool,
-    filters: bool,
+    filters: Filters,
     shape: bool,
 }
 
-const LADDER: [Keep; 5] = [
-    Keep { sizes: false, filters: false, shape: false },
-    Keep { sizes: true, filters: false, shape: false },
-    Keep { sizes: true, filters: true, shape: false },
-    Keep { sizes: true, filters: false, shape: true },
-    Keep { sizes: true, filters: true, shape: true },
+#[derive(Clone, Copy, PartialEq)]
+enum Filters {
+    Free,
+    /// The same ones are on, with other values.
+    SameSet,
+    Same,
+}
+
+const LADDER: [Keep; 7] = [
+    Keep { sizes: false, filters: Filters::Free, shape: false },
+    Keep { sizes: true, filters: Filters::Free, shape: false },
+    Keep { sizes: true, filters: Filters::SameSet, shape: false },
+    Keep { sizes: true, filters: Filters::Same, shape: false },
+    Keep { sizes: true, filters: Filters::Free, shape: true },
+    Keep { sizes: true, filters: Filters::SameSet, shape: true },
+    Keep { sizes: true, filters: Filters::Same, shape: true },
 ];
 
 pub(super) struct Focus<'f> {
@@ -229,9 +234,12 @@ impl<'s> Search<'s> {
         }
         for axis in Axis::ALL.into_iter().filter(|axis| !Axis::SIZES.contains(axis)) {
             let (usual, is_filter) = (axis.usual(input.vocab()), Axis::FILTERS.contains(&axis));
-            let is_kept = if is_filter { keep.filters } else { keep.shape };
+            let is_kept = if is_filter { keep.filters == Filters::Same } else { keep.shape };
             let range = focus.bounds.get(&axis).map(|&bounds| narrowed(bounds, usual, witness.values[&axis]));
             let chance = match axis {
+                _ if keep.filters == Filters::SameSet => {
+                    10 * usize::from(witness.values.contains_key(&axis) || witness.ranges.contains_key(&axis))
+                }
                 TopK | TopP if focus.turns == 1 => 10,
                 TopK | TopP => 7,
                 _ if witness.values.contains_key(&axis) => 7,
@@ -259,7 +267,7 @@ impl<'s> Search<'s> {
             };
             input.odd = Some((filter, off));
         }
-        if focus.turns.is_multiple_of(7) && !keep.filters {
+        if focus.turns.is_multiple_of(7) && keep.filters != Filters::Same {
             input.values.insert(Slot, dice.below(input.rows()) as f64);
         }
         input
@@ -299,108 +307,6 @@ impl<'s> Search<'s> {
             }
         }
         input
-    }
-
-    /// A cap or a clamp is a guard with no branch. So each axis that a constant could bound goes just past it.
-    fn try_constants(&mut self) -> Result<()> {
-        let is_telling = |value: f64| ![0.0, 1.0, 2.0].contains(&value) && value.is_finite();
-        let mut queues = Vec::new();
-        for &(constant, statement) in self.survey.constants.iter().filter(|(value, _)| is_telling(*value)) {
-            let user = self.survey.users(statement).first().copied().unwrap_or(statement);
-            let Some((witness, _)) = self.closest(&mut Ruler::new(self.survey, Goal::Statement(user))) else {
-                continue;
-            };
-            queues.push(self.around(constant, self.input(witness).clone()));
-        }
-        for turn in 0..queues.iter().map(Vec::len).max().unwrap_or(0) {
-            for input in queues.iter().filter_map(|queue| queue.get(turn)) {
-                let way = &self.ways[input.way];
-                if !self.lab.is_decided()
-                    && input.logits() <= MOST_LOGITS
-                    && self.affords(way, input.vocab(), input.cost(way))
-                {
-                    self.judge_input(&input.clone().fitted(way), |recipe| {
-                        recipe.options.checkers &= input.logits() <= 8 * SMALL
-                    })?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The likeliest to matter come first.
-    fn around(&mut self, constant: f64, witness: Input) -> Vec<Input> {
-        let rows =
-            if witness.values.contains_key(&Rows) || witness.logits() > TINY { witness.rows() } else { 12 };
-        let mut base = Input { variety: Variety::EveryShape, shape: 0, ..witness.with(Rows, rows as f64) };
-        if !base.values.contains_key(&TopK) && !base.values.contains_key(&TopP) {
-            base.ranges.extend([TopK, TopP].map(|axis| (axis, axis.usual(base.vocab()))));
-        }
-        let (above, far) = (constant + 1.0, 2.0 * constant + 3.0);
-        let mut moves = match constant {
-            ..1.0 => vec![
-                (TopP, constant / 2.0),
-                (TopP, (1.0 + constant) / 2.0),
-                (MinP, constant / 2.0),
-                (MinP, (1.0 + constant) / 2.0),
-                (Temperature, constant / 2.0),
-                (Scale, constant / 2.0),
-            ],
-            _ if constant.fract() == 0.0 => {
-                vec![
-                    (TopK, above),
-                    (Vocab, far),
-                    (Rows, above),
-                    (Head, far),
-                    (TopK, far),
-                    (Vocab, constant),
-                    (TopK, constant),
-                    (Rows, constant),
-                ]
-            }
-            _ => Vec::new(),
-        };
-        if constant > 1.0 {
-            moves.extend([
-                (Best, far),
-                (Best, -far),
-                (Lead, above),
-                (Temperature, 1.5 * constant),
-                (TiesAtK, far),
-                (Draws, far),
-            ]);
-            moves.extend([(Finite, above), (Multiprocessors, far)]);
-        }
-        let way = &self.ways[witness.way];
-        let fits = |&(axis, value): &(Axis, f64)| {
-            way.takes(axis)
-                && (axis.limits().0..=axis.limits().1).contains(&value)
-                && (axis != Vocab || value > 64.0)
-        };
-        let mut inputs = Vec::new();
-        for (axis, value) in moves.into_iter().filter(fits) {
-            let mut input = Input { stream: self.dice.seed(), ..base.with(axis, value) };
-            if input.logits() > 8 * SMALL && axis != Rows {
-                input = input.with(Rows, witness.rows().max(4) as f64);
-            }
-            // Another filter could hide the one that is tried, so each also gets the row to itself.
-            let bare = [TopK, TopP]
-                .into_iter()
-                .filter(|&other| other != axis)
-                .fold(input.clone(), |one, other| one.without(other));
-            match axis {
-                TopK | TopP | MinP => inputs.push(bare),
-                Head | Vocab if value > constant => {
-                    let alone =
-                        [(TopP, 0.9), (MinP, 0.01)].into_iter().filter(|&(filter, _)| way.takes(filter));
-                    inputs.extend(alone.map(|(filter, setting)| bare.with(filter, setting)));
-                    inputs.push(bare);
-                }
-                _ => {}
-            }
-            inputs.extend((!inputs.contains(&input)).then_some(input));
-        }
-        inputs
     }
 }
 

@@ -15,6 +15,7 @@ mod gpu;
 mod gpu_check;
 mod hardship;
 mod layers;
+mod lines;
 mod logits;
 mod own_package;
 mod planted;
