@@ -66,10 +66,6 @@ impl<'r> Ruler<'r> {
         Self { survey, goal, hints: HashMap::new() }
     }
 
-    pub fn is_of_edge(&self) -> bool {
-        matches!(self.goal, Goal::Edge(..))
-    }
-
     pub fn measure(&mut self, readings: &Readings) -> Distance {
         let survey = self.survey;
         match self.goal {

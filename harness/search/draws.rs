@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::axis::Axis::*;
-use super::input::{Input, Variety};
+use super::input::Input;
 use super::rows::FOR_DRAWS;
 use super::stress::Focus;
 use super::trials::Search;
@@ -37,7 +37,7 @@ impl Search<'_> {
 
     /// Returns the trial whose row and layout the draws had.
     fn test_draws_of(&mut self, focus: &mut Focus, shape: usize, alpha: f64) -> Result<Option<usize>> {
-        let witness = Input { variety: Variety::Copies, odd: None, ..self.input(focus.witness).clone() };
+        let witness = self.input(focus.witness).uniform();
         let way = &self.ways[witness.way];
         if !way.abilities.sample
             || [Seed, Slot, Undefined].iter().any(|axis| witness.values.contains_key(axis))

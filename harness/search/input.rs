@@ -23,6 +23,9 @@ const USUAL_VOCAB: usize = SHARED_SIZES[1];
 const DRAW_CELLS: usize = 1 << 16;
 const USUAL_DRAWS: (usize, usize) = (2, 48);
 
+/// The filters that some rows of a mixed batch have off.
+pub const MIXES: [&[Axis]; 4] = [&[TopK], &[TopP], &[TopK, TopP], &[Temperature, MinP]];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Input {
     /// An index into the search's ways.
@@ -34,8 +37,10 @@ pub struct Input {
     pub values: BTreeMap<Axis, f64>,
     /// Filters that each row draws for itself, from a range.
     pub ranges: BTreeMap<Axis, (f64, f64)>,
-    /// The second row, and about a third of those after it, have this value of a filter instead.
-    pub odd: Option<(Axis, f64)>,
+    /// The filters that some rows have instead.
+    pub odd: BTreeMap<Axis, f64>,
+    /// Those rows are the last alone, and not the second and a third of those after it.
+    pub is_last_odd: bool,
     pub variety: Variety,
 }
 
@@ -70,7 +75,10 @@ impl Input {
         let usual = (DRAW_CELLS / self.vocab())
             .clamp(USUAL_DRAWS.0, USUAL_DRAWS.1)
             .min((DRAW_CELLS << 6) / self.logits());
-        self.count(Draws).unwrap_or(usual.min(way.most_draws().unwrap_or(usize::MAX)).max(1))
+        // An engine's draws are dear, and a mask shows its filters without them.
+        let most =
+            way.most_draws().map_or(usize::MAX, |most| if way.abilities.mask { most.min(2) } else { most });
+        self.count(Draws).unwrap_or(usual.min(most).max(1))
     }
 
     pub fn cost(&self, way: &Way) -> u64 {
@@ -93,6 +101,21 @@ impl Input {
         input
     }
 
+    /// With these filters off in some rows.
+    pub fn with_some_off(&self, filters: &[Axis]) -> Self {
+        let off = |&filter: &Axis| match filter {
+            TopK => (filter, filter.limits().1),
+            TopP | Temperature => (filter, 1.0),
+            _ => (filter, 0.0),
+        };
+        Self { odd: filters.iter().map(off).collect(), ..self.clone() }
+    }
+
+    /// With every row alike.
+    pub fn uniform(&self) -> Self {
+        Self { variety: Variety::Copies, odd: BTreeMap::new(), is_last_odd: false, ..self.clone() }
+    }
+
     pub fn without(&self, axis: Axis) -> Self {
         let mut input = self.clone();
         input.values.remove(&axis);
@@ -104,14 +127,18 @@ impl Input {
     pub fn fitted(mut self, way: &Way) -> Self {
         self.values.retain(|&axis, _| way.takes(axis));
         self.ranges.retain(|&axis, _| way.takes(axis));
-        self.odd.take_if(|(axis, _)| !way.takes(*axis));
+        self.odd.retain(|&axis, _| way.takes(axis));
         self
     }
 
     fn params(&self, dice: &mut Dice, index: usize) -> Params {
-        let odd = self.odd.filter(|_| index == 1 || index > 1 && dice.below(3) == 0);
+        let is_odd = match self.is_last_odd {
+            _ if self.odd.is_empty() => false,
+            true => index + 1 == self.rows(),
+            false => index == 1 || index > 1 && dice.below(3) == 0,
+        };
         let mut value = |axis| match self.ranges.get(&axis) {
-            _ if odd.is_some_and(|(odd, _)| odd == axis) => odd.map(|(_, value)| value),
+            _ if is_odd && self.odd.contains_key(&axis) => self.odd.get(&axis).copied(),
             Some(&range) => Some(axis.within(range, dice)),
             None => self.values.get(&axis).copied(),
         };
@@ -150,7 +177,7 @@ impl Input {
 
     pub fn batch(&self, way: &Way, seed: u64) -> Batch {
         let slot = self.count(Slot).map(|slot| slot % self.rows());
-        let copy = (self.variety == Variety::Copies && self.odd.is_none()).then(|| self.row(way, seed, 0));
+        let copy = (self.variety == Variety::Copies && self.odd.is_empty()).then(|| self.row(way, seed, 0));
         let make = |index: usize| match &copy {
             _ if slot.is_some_and(|slot| slot != index) => {
                 let mut dice = self.dice(way, seed, &format!("beside#{index}"));
@@ -226,8 +253,11 @@ impl Input {
         parts.extend(self.ranges.iter().map(|(&axis, &(low, high))| {
             format!("{} from {} to {}", axis.name(), shown(axis, low), shown(axis, high))
         }));
+        let odd_rows = if self.is_last_odd { "the last row" } else { "some rows" };
         parts.extend(
-            self.odd.map(|(axis, value)| format!("{} = {} in some rows", axis.name(), shown(axis, value))),
+            self.odd
+                .iter()
+                .map(|(&axis, &value)| format!("{} = {} in {odd_rows}", axis.name(), shown(axis, value))),
         );
         let shape =
             if self.variety == Variety::EveryShape { "of many shapes" } else { rows::name(self.shape) };

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::axis::Axis::{self, *};
 use super::budget::CHEAP;
 use super::constants::is_telling;
-use super::distance::{Distance, Miss, Ruler};
-use super::input::{Input, Variety};
+use super::distance::{Miss, Ruler};
+use super::input::{Input, MIXES, Variety};
 use super::rows;
 use super::trials::Search;
 use crate::lines::{Goal, Guard, Operator};
@@ -50,24 +50,22 @@ pub fn nearest_with(axis: Axis, relation: Operator, other: f64) -> f64 {
 }
 
 impl Search<'_> {
-    /// Returns whether some trial came closer.
+    /// Returns whether some trial came closer. With `is_steered`, only the moves that follow operands are made.
     pub(super) fn improve(
         &mut self,
         goal: Goal,
         trial: usize,
-        distance: &Distance,
         ruler: &mut Ruler,
+        is_steered: bool,
     ) -> Result<bool> {
-        let climb = &mut Climb {
-            ruler,
-            trial,
-            distance: distance.value,
-            constants: self.constants_near(goal),
-            has_gained: false,
-        };
+        let (distance, constants) = (ruler.measure(&self.trials[trial].readings), self.constants_near(goal));
+        let climb = &mut Climb { ruler, trial, distance: distance.value, constants, has_gained: false };
         let misses = &distance.misses[..distance.misses.len().min(MISSES)];
         for miss in misses {
             self.substitute(climb, miss)?;
+        }
+        if !matches!(goal, Goal::Edge(..)) && self.trials[trial].cost < 4 * CHEAP {
+            self.diversify(climb, misses.first(), is_steered)?;
         }
         // What the input already sets has mattered so far.
         let mut axes = Axis::ALL;
@@ -75,43 +73,50 @@ impl Search<'_> {
         axes.sort_by_key(|axis| {
             (Some(axis) != lever, *axis == Vocab, !self.input(trial).values.contains_key(axis))
         });
-        if !matches!(goal, Goal::Edge(..)) && !climb.has_gained && self.trials[trial].cost < CHEAP {
-            let rows = self.input(trial).values.get(&Rows).map_or(rows::count() as f64, |&rows| rows);
-            self.step(
-                climb,
-                Input { variety: Variety::EveryShape, ..self.input(trial).with(Rows, rows) },
-                1.0,
-            )?;
-        }
-        for kind in 1..=if matches!(goal, Goal::Edge(..)) { 0 } else { 3 } {
-            // Only what such a row reaches outright counts, since it leaves nothing to judge.
-            if !climb.has_gained && self.trials[trial].cost < CHEAP {
-                self.step(climb, self.input(trial).with(Undefined, kind.into()), f64::INFINITY)?;
-            }
-        }
         for (miss, axis) in misses.iter().flat_map(|miss| axes.map(|axis| (miss, axis))) {
             if !climb.has_gained && !matches!(axis, Slot | Undefined) {
                 self.interpolate(climb, miss, axis)?;
             }
         }
-        if !matches!(goal, Goal::Edge(..)) {
+        if !is_steered {
             self.guess(climb)?;
-        }
-        // A refused or repeated input is no trial, so the draws are counted too.
-        let tries = match goal {
-            Goal::Edge(..) => 0,
-            // With no operands to steer by, many more would seldom help.
-            _ if misses.is_empty() => self.budget.patience / 4,
-            _ => 4 * self.budget.patience,
-        };
-        for _ in 0..tries {
-            if climb.has_gained || self.is_spent() {
-                break;
+            // With no operands to steer by, many tries would seldom help. A refused or repeated input counts as one.
+            for _ in 0..if misses.is_empty() { self.budget.patience / 4 } else { 4 * self.budget.patience } {
+                if !climb.has_gained && !self.is_spent() {
+                    let input = self.mutated(climb);
+                    self.step(climb, input, CHANCE_GAIN)?;
+                }
             }
-            let input = self.mutated(climb);
-            self.step(climb, input, CHANCE_GAIN)?;
         }
         Ok(climb.has_gained)
+    }
+
+    /// Makes the rows of a batch differ: in their settings, in their shapes, or by having no answer.
+    fn diversify(&mut self, climb: &mut Climb, miss: Option<&Miss>, is_steered: bool) -> Result<()> {
+        let input = self.input(climb.trial).clone();
+        let mut moves = MIXES.map(|filters| input.with_some_off(filters)).to_vec();
+        // A guard may bound how far the rows' settings lie apart.
+        for (&axis, &value) in input.values.iter().filter(|(axis, _)| Axis::FILTERS.contains(axis)) {
+            let apart = miss.map_or(value / 2.0, |miss| axis.beyond(1.01 * miss.operands[1].abs(), true));
+            moves.extend(
+                [value + apart, value - apart]
+                    .map(|odd| Input { odd: [(axis, axis.fitted(odd))].into(), ..input.clone() }),
+            );
+        }
+        if !is_steered {
+            let rows = input.values.get(&Rows).map_or(rows::count() as f64, |&rows| rows);
+            moves.push(Input { variety: Variety::EveryShape, ..input.with(Rows, rows) });
+        }
+        // A row with no answer leaves nothing to judge, so only what it reaches outright counts.
+        let undefined = (1..=3).map(|kind| (input.with(Undefined, kind.into()), f64::INFINITY));
+        for (input, margin) in
+            moves.into_iter().map(|input| (input, 0.9)).chain(undefined.filter(|_| !is_steered))
+        {
+            if !climb.has_gained {
+                self.step(climb, input, margin)?;
+            }
+        }
+        Ok(())
     }
 
     /// Those of the goal's statement, of its guards, and of the patch.
@@ -161,7 +166,7 @@ impl Search<'_> {
                 if !climb.has_gained && Axis::FILTERS.contains(&axis) && (least..=most).contains(&other) {
                     self.step(
                         climb,
-                        Input { odd: Some((axis, value)), ..self.input(climb.trial).clone() },
+                        Input { odd: [(axis, value)].into(), ..self.input(climb.trial).clone() },
                         0.0,
                     )?;
                 }

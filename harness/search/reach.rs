@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::axis::Axis::{self, *};
-use super::distance::{Distance, Ruler};
+use super::distance::Ruler;
 use super::input::{Input, Variety};
 use super::trials::Search;
 use crate::cases::Case;
@@ -64,7 +64,7 @@ impl Search<'_> {
         self.allow(self.budget.wished / 2);
         for &goal in due.iter().chain(&wished) {
             let mut ruler = Ruler::new(self.survey, goal);
-            if let Some((trial, _)) = self.closest(&mut ruler).filter(|(_, distance)| distance.value == 0.0) {
+            if let Some((trial, _)) = self.closest(&mut ruler).filter(|&(_, distance)| distance == 0.0) {
                 self.shrink(trial, &mut ruler)?;
             }
         }
@@ -124,28 +124,37 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// The trial of the search's own that came closest.
-    pub(super) fn closest(&self, ruler: &mut Ruler) -> Option<(usize, Distance)> {
-        let own = (0..self.trials.len()).filter(|&trial| self.trials[trial].input.is_some());
-        let measured = |trial: usize| {
-            let distance = ruler.measure(&self.trials[trial].readings);
-            // Among rows of many shapes, the closest hides what an axis does to the others.
-            let is_muddled = ruler.is_of_edge() && self.input(trial).variety == Variety::EveryShape;
-            (!is_muddled || distance.value == 0.0).then_some((trial, distance))
-        };
-        own.filter_map(measured).min_by(|(a, near), (b, far)| {
-            near.value.total_cmp(&far.value).then_with(|| self.plainness(*a).cmp(&self.plainness(*b)))
+    /// The trial of the search's own that came closest, of those that `counts` takes or that reached the goal.
+    fn closest_of(&self, ruler: &mut Ruler, counts: impl Fn(&Input) -> bool) -> Option<(usize, f64)> {
+        let measured = self.trials.iter().enumerate().filter_map(|(at, trial)| {
+            let (input, distance) = (trial.input.as_ref()?, ruler.measure(&trial.readings).value);
+            (distance == 0.0 || counts(input)).then_some((at, distance))
+        });
+        measured.min_by(|(a, near), (b, far)| {
+            near.total_cmp(far).then_with(|| self.plainness(*a).cmp(&self.plainness(*b)))
         })
     }
 
+    pub(super) fn closest(&self, ruler: &mut Ruler) -> Option<(usize, f64)> {
+        self.closest_of(ruler, |_| true)
+    }
+
+    /// Among rows of many shapes, the closest hides what an axis does to the others. So rows that are alike go first.
     fn pursue(&mut self, goal: Goal) -> Result<()> {
         let mut ruler = Ruler::new(self.survey, goal);
-        while let Some((trial, distance)) = self.closest(&mut ruler) {
-            if distance.value == 0.0 {
-                return self.shrink(trial, &mut ruler);
-            }
-            if self.is_spent() || !self.improve(goal, trial, &distance, &mut ruler)? {
-                break;
+        for is_steered in [true, false].into_iter().take(if matches!(goal, Goal::Edge(..)) { 1 } else { 2 }) {
+            let counts = |input: &Input| !is_steered || input.variety != Variety::EveryShape;
+            let mut last = None;
+            while let Some((trial, distance)) = self.closest_of(&mut ruler, counts) {
+                if distance == 0.0 {
+                    return self.shrink(trial, &mut ruler);
+                }
+                if last.replace(trial) == Some(trial)
+                    || self.is_spent()
+                    || !self.improve(goal, trial, &mut ruler, is_steered)?
+                {
+                    break;
+                }
             }
         }
         Ok(())
@@ -157,9 +166,14 @@ impl Search<'_> {
             return Ok(());
         }
         self.allowed.1 = usize::MAX;
-        let plain_rows =
-            |input: &Input| Input { shape: 0, odd: None, variety: Variety::Copies, ..input.clone() };
+        let plain_rows = |input: &Input| Input { shape: 0, ..input.uniform() };
         let axes = self.input(trial).values.keys().rev().copied().map(Some).chain([None]).collect::<Vec<_>>();
+        // The first route is the one that shows most.
+        if let Some(tried) = self.attempt(Input { way: self.useful_ways[0], ..self.input(trial).clone() })?
+            && ruler.measure(&self.trials[tried].readings).value == 0.0
+        {
+            trial = tried;
+        }
         for axis in axes {
             let (input, cost) = (self.input(trial), self.trials[trial].cost);
             let plainer = axis.map_or_else(|| plain_rows(input), |axis| input.without(axis));

@@ -8,7 +8,7 @@ use evidence::{ThreadOrder, Variation};
 use super::axis::Axis::{self, *};
 use super::budget::{MOST_LOGITS, SMALL, TINY};
 use super::distance::Ruler;
-use super::input::{Input, Variety};
+use super::input::{Input, MIXES, Variety};
 use super::mutate::{is_same, nearest_with};
 use super::rows;
 use super::trials::Search;
@@ -18,8 +18,8 @@ use crate::lines::{Goal, Guard, Id, Operator, Purpose, Shape};
 /// The visits for a goal that an ordinary call reaches now and then, and for an edge, as parts of the budget's.
 const ORDINARY_SHARE: usize = 6;
 const EDGE_SHARE: usize = 10;
-/// However large its input, the goal that took a search gets this many.
-const FEWEST_VISITS: u64 = 4;
+/// However large its input, the goal that took a search gets this many calls, traced or judged.
+const FEWEST_TRIALS: u64 = 8;
 /// What a variation keeps of the input that reached the goal. Each is tried when the one before lost the guard.
 #[derive(Clone, Copy)]
 struct Keep {
@@ -64,8 +64,9 @@ impl<'s> Search<'s> {
         let mut foci = self.foci();
         let dearest =
             foci.iter().filter(|focus| focus.is_narrow).map(|focus| self.trials[focus.witness].cost).max();
-        let least =
-            dearest.filter(|_| self.survey.purpose != Purpose::Audit).unwrap_or(0) * 2 * FEWEST_VISITS;
+        let least = dearest.filter(|_| self.survey.purpose != Purpose::Audit).map_or(0, |cost| {
+            (cost * FEWEST_TRIALS).max((3 * cost * FEWEST_TRIALS).min(self.budget.due / 2))
+        });
         self.allow(self.budget.stress.max(least));
         while !self.is_spent() && !self.lab.is_decided() {
             let open = (0..foci.len()).filter(|&at| foci[at].visits < foci[at].due);
@@ -91,8 +92,7 @@ impl<'s> Search<'s> {
         let mut foci = Vec::new();
         for &goal in self.survey.goals.keys() {
             let mut ruler = Ruler::new(self.survey, goal);
-            let Some((witness, _)) = self.closest(&mut ruler).filter(|(_, distance)| distance.value == 0.0)
-            else {
+            let Some((witness, _)) = self.closest(&mut ruler).filter(|&(_, distance)| distance == 0.0) else {
                 continue;
             };
             // What runs once, on import, shows in the first call alone.
@@ -258,14 +258,9 @@ impl<'s> Search<'s> {
         for axis in input.ranges.keys() {
             input.values.remove(axis);
         }
-        if focus.turns % 5 == 3 && input.odd.is_none() {
-            let filter = Axis::FILTERS[dice.below(Axis::FILTERS.len())];
-            let off = match filter {
-                TopK => input.vocab() as f64,
-                TopP => 1.0,
-                _ => 0.0,
-            };
-            input.odd = Some((filter, off));
+        if focus.turns % 3 == 2 {
+            input = input.with_some_off(MIXES[dice.below(MIXES.len())]);
+            input.is_last_odd = dice.below(2) == 0;
         }
         if focus.turns.is_multiple_of(7) && keep.filters != Filters::Same {
             input.values.insert(Slot, dice.below(input.rows()) as f64);

@@ -185,10 +185,15 @@ impl<'s> Search<'s> {
     /// Of inputs that are about as dear, the one that sets the least comes first.
     pub(super) fn plainness(&self, trial: usize) -> impl Ord + use<> {
         let Trial { input, cost, .. } = &self.trials[trial];
-        let settings = |input: &Input| {
-            input.values.len() + input.ranges.len() + input.odd.iter().count() + input.shape.min(1)
-        };
-        (cost.max(&CHEAP).ilog2(), trial >= self.ordinary, input.as_ref().map_or(0, settings), *cost, trial)
+        let settings =
+            |input: &Input| input.values.len() + input.ranges.len() + input.odd.len() + input.shape.min(1);
+        (
+            cost.max(&CHEAP).ilog2(),
+            trial >= self.ordinary,
+            input.as_ref().map_or((0, 0), |input| (settings(input), input.way)),
+            *cost,
+            trial,
+        )
     }
 
     /// Judges the plainest trials that between them show all that any did.

@@ -109,7 +109,7 @@ fn a_guard_that_a_patch_removes_is_aimed_at() {
     insert(&desk, "sort.py", "old.py", "def survivors", &limit);
     desk.edit("old.py", "old.py", "[:k]", "[: limit(k)]");
     desk.edit("old.py", "new.py", guard, "");
-    desk.run(1, &format!("gate --baseline old.py --candidate new.py {SEARCH} --out b")).says("k = 700");
+    desk.run(1, &format!("gate --baseline old.py --candidate new.py {SEARCH} --out b")).says("k = 70");
 }
 
 #[test]
