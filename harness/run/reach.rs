@@ -23,7 +23,14 @@ pub fn of(job: &Job, profiles: Pair<&Profile>, findings: &Findings) -> Reach {
             .flat_map(|old| &old.files_run)
             .filter(|file| !job.candidate.tree.contains_key(*file)),
     );
-    findings.activity().for_each(|activity| kernels.extend(activity.launches.keys()));
+    // Where the search only reaches lines, its few calls say too little of a kernel that the picked cases miss.
+    let found: BTreeSet<_> =
+        findings.lines.iter().flat_map(|account| &account.inputs).map(|input| &input.case).collect();
+    for ((case, _), activity) in findings.case_labels().zip(findings.activity()) {
+        if super::search::is_selected(job) || !found.contains(&case.to_owned()) {
+            kernels.extend(activity.launches.keys());
+        }
+    }
 
     let differs = |(name, hash): &(&String, &String)| old.kernels.get(*name) != Some(hash);
     let changed_kernels: Vec<_> =

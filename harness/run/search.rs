@@ -195,8 +195,7 @@ impl Session<'_> {
         progress: Progress,
     ) -> Result<Tree> {
         let job = self.job;
-        let is_selected =
-            job.selection.is_empty() || job.selection.iter().any(|pattern| matches(pattern, &any_case()));
+        let is_selected = is_selected(job);
         let profiles = self.workers.as_ref().map(|worker| worker.profile().clone());
         let scopes = profiles.as_ref().map(|profile| scope(job, profile));
         let (host, multiprocessors) = scouting_host(job, &profiles.candidate)?;
@@ -318,6 +317,11 @@ impl Session<'_> {
 /// A name that the search's cases may have, for patterns to be matched against.
 pub(super) fn any_case() -> String {
     format!("{}/1", search::FAMILY)
+}
+
+/// If not, the search reaches the changed lines and does no more.
+pub(super) fn is_selected(job: &Job) -> bool {
+    job.selection.is_empty() || job.selection.iter().any(|pattern| matches(pattern, &any_case()))
 }
 
 fn scope(job: &Job, profile: &Profile) -> Scope {
