@@ -11,6 +11,7 @@ use super::judge::{self, Judgement, Shared};
 use super::leg::can_call;
 use super::observe::{Observed, observe};
 use super::record::Record;
+use super::rounding;
 use crate::call::Batch;
 use crate::cases::Case;
 use crate::checks::tolerance::PRECISION_FACTOR;
@@ -92,7 +93,10 @@ pub fn case<S: Sampler + Send>(
         let both_fail = row.baseline.is_some() && row.iter().all(|one| !one.outcome.failures.is_empty());
         (row, if both_fail { shared.rounding() } else { 0.0 })
     };
-    let judged: Vec<_> = (0..batch.rows()).into_par_iter().map(judge).collect();
+    let mut judged: Vec<_> = (0..batch.rows()).into_par_iter().map(judge).collect();
+    if let Some((baseline, old)) = samplers.baseline.as_mut().zip(observed.baseline.as_ref()) {
+        rounding::share_old_defects(&mut **baseline, old, batch, &case.recipe, rules, &mut judged)?;
+    }
     let mut runs = observed.as_ref().zip(records.as_mut()).map(|(observed, record)| {
         record.add(&case.name, &observed.trace);
         CaseRun {

@@ -13,6 +13,7 @@ pub mod plan;
 mod reach;
 mod record;
 mod rehearse;
+mod rounding;
 pub mod search;
 mod shrink;
 

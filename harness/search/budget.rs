@@ -58,7 +58,7 @@ impl Way {
         let draw = match self.pace {
             _ if !self.abilities.sample => 0,
             Pace::Fast if self.most_draws().is_none() => 16 + vocab / 16,
-            _ => row + vocab,
+            _ => row / 4 + vocab,
         };
         let slowness = if self.pace == Pace::Interpreted { 64 } else { 1 };
         (call + slowness * rows * (row + vocab + draws * draw)) as u64

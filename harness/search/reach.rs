@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::axis::Axis::{self, *};
+use super::budget::CHEAP;
 use super::distance::Ruler;
 use super::input::{Input, Variety};
 use super::trials::Search;
@@ -38,19 +39,36 @@ const WISH_SHARE: usize = 4;
 const EDGE_SHARE: usize = 16;
 
 impl Search<'_> {
-    pub(super) fn reach(&mut self, catalogue: &[&Case]) -> Result<()> {
+    fn goals(&self, are_due: bool) -> Vec<Goal> {
+        self.survey.goals.iter().filter(|(_, due)| **due == are_due).map(|(&goal, _)| goal).collect()
+    }
+
+    /// Adds no case of its own where those of the catalogue reach all that is due.
+    pub(super) fn reach_what_is_due(&mut self, catalogue: &[&Case]) -> Result<()> {
+        let due = self.goals(true);
+        self.allow(self.budget.catalogue);
+        self.trace_catalogue(catalogue, &due)?;
+        if self.trials.is_empty() || due.iter().any(|&goal| self.obstacle(goal).is_some()) {
+            self.pursue_due()?;
+        }
+        Ok(())
+    }
+
+    fn pursue_due(&mut self) -> Result<()> {
         self.allow(self.budget.due);
         self.call_ordinarily()?;
-        let patience = self.budget.patience;
-        let goals = |wanted: bool| {
-            self.survey.goals.iter().filter(move |(_, due)| **due == wanted).map(|(&goal, _)| goal)
-        };
-        let due: Vec<_> = goals(true).collect();
         // A goal that is out of reach must not take the budget from the easy ones behind it.
-        for patience in [patience / WISH_SHARE, patience] {
-            self.pursue_all(&due, patience)?;
+        for patience in [self.budget.patience / WISH_SHARE, self.budget.patience] {
+            self.pursue_all(&self.goals(true), patience)?;
         }
-        let (edges, wished): (Vec<_>, Vec<_>) = goals(false).partition(|goal| matches!(goal, Goal::Edge(..)));
+        Ok(())
+    }
+
+    pub(super) fn reach_all(&mut self, catalogue: &[&Case]) -> Result<()> {
+        self.pursue_due()?;
+        let (due, patience) = (self.goals(true), self.budget.patience);
+        let (edges, wished): (Vec<_>, Vec<_>) =
+            self.goals(false).into_iter().partition(|goal| matches!(goal, Goal::Edge(..)));
         self.allow(self.budget.wished);
         self.pursue_all(&wished, patience / WISH_SHARE)?;
         // The edges of a guard that took a large input are as dear.
@@ -167,13 +185,15 @@ impl Search<'_> {
         }
         self.allowed.1 = usize::MAX;
         let plain_rows = |input: &Input| Input { shape: 0, ..input.uniform() };
-        let axes = self.input(trial).values.keys().rev().copied().map(Some).chain([None]).collect::<Vec<_>>();
+        self.allowed.0 += if self.trials[trial].cost > CHEAP { 2 * self.trials[trial].cost } else { 0 };
+        trial = self.halved(trial, ruler)?;
         // The first route is the one that shows most.
         if let Some(tried) = self.attempt(Input { way: self.useful_ways[0], ..self.input(trial).clone() })?
             && ruler.measure(&self.trials[tried].readings).value == 0.0
         {
             trial = tried;
         }
+        let axes = self.input(trial).values.keys().rev().copied().map(Some).chain([None]).collect::<Vec<_>>();
         for axis in axes {
             let (input, cost) = (self.input(trial), self.trials[trial].cost);
             let plainer = axis.map_or_else(|| plain_rows(input), |axis| input.without(axis));
@@ -189,6 +209,25 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// Of rows of many shapes, keeps the half that reaches the goal, down to one shape.
+    fn halved(&mut self, mut trial: usize, ruler: &mut Ruler) -> Result<usize> {
+        'halving: while self.input(trial).variety == Variety::EveryShape && self.input(trial).rows() > 1 {
+            let (input, half) = (self.input(trial).clone(), self.input(trial).rows().div_ceil(2));
+            for shape in [input.shape, input.shape + input.rows() - half] {
+                let variety = if half == 1 { Variety::Copies } else { Variety::EveryShape };
+                if let Some(tried) =
+                    self.attempt(Input { shape, variety, ..input.with(Rows, half as f64) })?
+                    && ruler.measure(&self.trials[tried].readings).value == 0.0
+                {
+                    trial = tried;
+                    continue 'halving;
+                }
+            }
+            break;
+        }
+        Ok(trial)
+    }
+
     /// Some of its rows are of kinds that the search does not make. The small cases go first.
     fn trace_catalogue(&mut self, catalogue: &[&Case], goals: &[Goal]) -> Result<()> {
         let (ways, mut open) = (self.ways, goals.to_vec());
@@ -202,7 +241,7 @@ impl Search<'_> {
         for (case, way) in cases {
             let standings = Standings::new(self.survey, &self.seen);
             open.retain(|&goal| matches!(standings.of(goal), Standing::Unreached(_)));
-            if open.is_empty() || self.is_spent() {
+            if open.is_empty() && !self.trials.is_empty() || self.is_spent() {
                 break;
             }
             let cost = way.cost(case.rows, case.vocab, case.recipe.draws);

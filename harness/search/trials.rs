@@ -199,7 +199,7 @@ impl<'s> Search<'s> {
     /// Judges the plainest trials that between them show all that any did.
     pub(super) fn judge_witnesses(&mut self) -> Result<(Seen, Vec<String>)> {
         let mut order: Vec<_> = (0..self.trials.len()).collect();
-        order.sort_by_key(|&trial| self.plainness(trial));
+        order.sort_by_key(|&trial| (self.trials[trial].input.is_some(), self.plainness(trial)));
         let (mut seen, mut cases) = (Seen::default(), Vec::new());
         // What runs on import shows only in a worker's first call, and has run before any call.
         for trial in order {
@@ -215,7 +215,10 @@ impl<'s> Search<'s> {
     /// `catalogue` has cases that were judged. `alpha` is the level of each test of draws, and None leaves out all
     /// that goes beyond reaching the goals.
     pub fn run(mut self, catalogue: &[&Case], alpha: Option<f64>) -> Result<Found> {
-        self.reach(catalogue)?;
+        match alpha {
+            Some(_) => self.reach_all(catalogue)?,
+            None => self.reach_what_is_due(catalogue)?,
+        }
         let (seen, cases) = self.judge_witnesses()?;
         if let Some(alpha) = alpha {
             self.stress(alpha)?;

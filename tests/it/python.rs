@@ -207,3 +207,21 @@ fn the_flashinfer_adapter_fits_the_published_signatures() {
     let wheel = crate::support::wheel("flashinfer_python");
     Desk::new().sh(0, &format!("python \"$REPO/tests/python/flashinfer_calls.py\" \"$REPO/examples/flashinfer_sampler.py\" {wheel:?}")).says("6 calls fit");
 }
+
+#[test]
+fn an_old_defect_that_an_ulp_of_the_temperature_uncovers_is_still_failing() {
+    let desk = Desk::new();
+    // The last bit of the best logit decides whether the last token is lost.
+    desk.edit(
+        "sort.py",
+        "old.py",
+        "    return ids[:count]",
+        "    count = max(1, count - int(row[ids[0]].view(np.int32) & 1))\n    return ids[:count]",
+    );
+    desk.edit("old.py", "new.py", "row / temperature[index]", "row * (np.float32(1) / temperature[index])");
+    let gate = "gate --baseline old.py --candidate new.py --cases batch/300/k+p+t";
+    desk.run(0, &format!("{gate} --out b"));
+    assert!(desk.read("b/results.json").contains("with x · (1 / T) for x / T"));
+    desk.edit("new.py", "new.py", "np.float32(1) /", "np.float32(1.05) /");
+    desk.run(1, gate);
+}
