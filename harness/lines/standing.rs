@@ -135,8 +135,14 @@ impl<'s> Standings<'s> {
     /// What kept the statements that name `subject` from running. The rest of a server is no concern of the sampler's.
     fn hindrance(&self, subject: Id, others: &[(Id, Standing)]) -> Option<Standing> {
         let is_ours = |id: Id| self.survey.scope.is_sampling_code(self.path(id));
+        // Another Python package's function, such as `softmax`, mostly just shares a name.
+        let package = |id: Id| {
+            self.path(id).split_once('/').filter(|_| self.path(id).ends_with(".py")).map(|(top, _)| top)
+        };
+        let is_of_package = |id: Id| is_ours(subject) || package(id) == package(subject);
         let unreached = others.iter().find(|(id, standing)| {
-            matches!(standing, Unreached(_)) && (is_ours(*id) || self.path(*id) == self.path(subject))
+            matches!(standing, Unreached(_))
+                && (is_ours(*id) && is_of_package(*id) || self.path(*id) == self.path(subject))
         });
         let off = || others.iter().find(|(_, standing)| matches!(standing, SwitchedOff(_)));
         unreached.or_else(off).map(|(_, standing)| standing.clone())

@@ -57,11 +57,17 @@ impl Search<'_> {
     fn pursue_due(&mut self) -> Result<()> {
         self.allow(self.budget.due);
         self.call_ordinarily()?;
+        let survey = self.survey;
+        let is_own = |goal: &Goal| {
+            let file = survey.outline.statements[survey.statement_of(*goal)].file;
+            survey.scope.is_sampling_code(&survey.outline.files[file].path)
+        };
+        let (own, shared): (Vec<_>, Vec<_>) = self.goals(true).into_iter().partition(is_own);
         // A goal that is out of reach must not take the budget from the easy ones behind it.
-        for patience in [self.budget.patience / WISH_SHARE, self.budget.patience] {
-            self.pursue_all(&self.goals(true), patience)?;
-        }
-        Ok(())
+        let (patience, work) = (self.budget.patience, self.budget.due);
+        self.pursue_all(&own, patience / WISH_SHARE, work / EDGE_SHARE as u64)?;
+        self.pursue_all(&shared, patience / WISH_SHARE, work / EDGE_SHARE as u64)?;
+        self.pursue_all(&[own, shared].concat(), patience, work)
     }
 
     pub(super) fn reach_all(&mut self, catalogue: &[&Case]) -> Result<()> {
@@ -70,13 +76,13 @@ impl Search<'_> {
         let (edges, wished): (Vec<_>, Vec<_>) =
             self.goals(false).into_iter().partition(|goal| matches!(goal, Goal::Edge(..)));
         self.allow(self.budget.wished);
-        self.pursue_all(&wished, patience / WISH_SHARE)?;
+        self.pursue_all(&wished, patience / WISH_SHARE, self.budget.wished)?;
         // The edges of a guard that took a large input are as dear.
         self.allow(
             self.budget.wished / 2 + 4 * self.trials.iter().map(|trial| trial.cost).max().unwrap_or(0),
         );
         for patience in [patience / EDGE_SHARE, patience / WISH_SHARE] {
-            self.pursue_all(&edges, patience)?;
+            self.pursue_all(&edges, patience, self.budget.due)?;
         }
         // Some goals were reached in passing, by an input that was made for another.
         self.allow(self.budget.wished / 2);
@@ -124,12 +130,13 @@ impl Search<'_> {
         }
     }
 
-    fn pursue_all(&mut self, goals: &[Goal], patience: usize) -> Result<()> {
-        let mut given_up = BTreeSet::new();
+    /// Each goal gets at most `patience` trials and `work`, out of what is allowed for all.
+    fn pursue_all(&mut self, goals: &[Goal], patience: usize, work: u64) -> Result<()> {
+        let (mut given_up, allowed) = (BTreeSet::new(), self.allowed);
         for &goal in goals {
             let function = self.survey.outline.statements[self.survey.statement_of(goal)].function;
             let obstacle = |search: &Self| search.obstacle(goal).map(|cause| (function, cause));
-            self.allowed.1 = self.trials.len() + patience;
+            self.allowed = (allowed.0.min(self.spent + work), self.trials.len() + patience);
             if self.is_spent() || self.lab.is_decided() && !self.survey.goals[&goal] {
                 break;
             }
@@ -138,7 +145,7 @@ impl Search<'_> {
                 given_up.extend(obstacle(self));
             }
         }
-        self.allowed.1 = usize::MAX;
+        self.allowed = allowed;
         Ok(())
     }
 
@@ -245,7 +252,7 @@ impl Search<'_> {
                 break;
             }
             let cost = way.cost(case.rows, case.vocab, case.recipe.draws);
-            if !self.compiles_for(way, case.vocab) && self.affords(way, case.vocab, cost) {
+            if self.affords(way, case.vocab, cost) {
                 self.trace(case, None, Default::default(), cost)?;
             }
         }
