@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="samplegate" tests="652" skipped="0" failures="0" errors="0">
-    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="652" skipped="0" errors="0" failures="0">
+<testsuites name="samplegate" tests="780" skipped="0" failures="0" errors="0">
+    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="780" skipped="0" errors="0" failures="0">
         <testcase name="verdict" classname="samplegate.verdict"/>
         <testcase name="sharp/staircase/top-p" classname="samplegate.sharp"/>
         <testcase name="sharp/near-edge/top-p" classname="samplegate.sharp"/>
@@ -13,6 +13,18 @@
         <testcase name="adjacent/top-k" classname="samplegate.adjacent"/>
         <testcase name="adjacent/top-p-long" classname="samplegate.adjacent"/>
         <testcase name="adjacent/top-k-long" classname="samplegate.adjacent"/>
+        <testcase name="sign/greedy-long" classname="samplegate.sign"/>
+        <testcase name="sign/greedy" classname="samplegate.sign"/>
+        <testcase name="sign/greedy-beside-sampled" classname="samplegate.sign"/>
+        <testcase name="sign/k1" classname="samplegate.sign"/>
+        <testcase name="sign/cold" classname="samplegate.sign"/>
+        <testcase name="sign/greedy-tiny" classname="samplegate.sign"/>
+        <testcase name="sign/greedy-with-filters" classname="samplegate.sign"/>
+        <testcase name="sign/k1-long" classname="samplegate.sign"/>
+        <testcase name="sign/tiny-p" classname="samplegate.sign"/>
+        <testcase name="sign/off" classname="samplegate.sign"/>
+        <testcase name="sign/nearly-greedy" classname="samplegate.sign"/>
+        <testcase name="sign/hot" classname="samplegate.sign"/>
         <testcase name="top-k/1" classname="samplegate.top-k"/>
         <testcase name="top-k/1-with-p" classname="samplegate.top-k"/>
         <testcase name="top-k/2" classname="samplegate.top-k"/>
@@ -616,6 +628,88 @@
         <testcase name="ordinary/b64-v131072-seed42" classname="samplegate.ordinary"/>
         <testcase name="ordinary/b64-v154856-seed58231" classname="samplegate.ordinary"/>
         <testcase name="ordinary/b64-v154856-seed42" classname="samplegate.ordinary"/>
+        <testcase name="search/1" classname="samplegate.search"/>
+        <testcase name="search/2" classname="samplegate.search"/>
+        <testcase name="search/3" classname="samplegate.search"/>
+        <testcase name="search/4" classname="samplegate.search"/>
+        <testcase name="search/5" classname="samplegate.search"/>
+        <testcase name="search/6" classname="samplegate.search"/>
+        <testcase name="search/7" classname="samplegate.search"/>
+        <testcase name="search/8" classname="samplegate.search"/>
+        <testcase name="search/9" classname="samplegate.search"/>
+        <testcase name="search/10" classname="samplegate.search"/>
+        <testcase name="search/11" classname="samplegate.search"/>
+        <testcase name="search/12" classname="samplegate.search"/>
+        <testcase name="search/13" classname="samplegate.search"/>
+        <testcase name="search/14" classname="samplegate.search"/>
+        <testcase name="search/15" classname="samplegate.search"/>
+        <testcase name="search/16" classname="samplegate.search"/>
+        <testcase name="search/17" classname="samplegate.search"/>
+        <testcase name="search/18" classname="samplegate.search"/>
+        <testcase name="search/19" classname="samplegate.search"/>
+        <testcase name="search/20" classname="samplegate.search"/>
+        <testcase name="search/21" classname="samplegate.search"/>
+        <testcase name="search/22" classname="samplegate.search"/>
+        <testcase name="search/23" classname="samplegate.search"/>
+        <testcase name="search/24" classname="samplegate.search"/>
+        <testcase name="search/25" classname="samplegate.search"/>
+        <testcase name="search/26" classname="samplegate.search"/>
+        <testcase name="search/27" classname="samplegate.search"/>
+        <testcase name="search/28" classname="samplegate.search"/>
+        <testcase name="search/29" classname="samplegate.search"/>
+        <testcase name="search/30" classname="samplegate.search"/>
+        <testcase name="search/31" classname="samplegate.search"/>
+        <testcase name="search/32" classname="samplegate.search"/>
+        <testcase name="search/33" classname="samplegate.search"/>
+        <testcase name="search/34" classname="samplegate.search"/>
+        <testcase name="search/35" classname="samplegate.search"/>
+        <testcase name="search/36" classname="samplegate.search"/>
+        <testcase name="search/37" classname="samplegate.search"/>
+        <testcase name="search/38" classname="samplegate.search"/>
+        <testcase name="search/39" classname="samplegate.search"/>
+        <testcase name="search/40" classname="samplegate.search"/>
+        <testcase name="search/41" classname="samplegate.search"/>
+        <testcase name="search/42" classname="samplegate.search"/>
+        <testcase name="search/43" classname="samplegate.search"/>
+        <testcase name="search/44" classname="samplegate.search"/>
+        <testcase name="search/45" classname="samplegate.search"/>
+        <testcase name="search/46" classname="samplegate.search"/>
+        <testcase name="search/47" classname="samplegate.search"/>
+        <testcase name="search/48" classname="samplegate.search"/>
+        <testcase name="search/49" classname="samplegate.search"/>
+        <testcase name="search/50" classname="samplegate.search"/>
+        <testcase name="search/51" classname="samplegate.search"/>
+        <testcase name="search/52" classname="samplegate.search"/>
+        <testcase name="search/53" classname="samplegate.search"/>
+        <testcase name="search/54" classname="samplegate.search"/>
+        <testcase name="search/55" classname="samplegate.search"/>
+        <testcase name="search/56" classname="samplegate.search"/>
+        <testcase name="search/57" classname="samplegate.search"/>
+        <testcase name="search/58" classname="samplegate.search"/>
+        <testcase name="search/59" classname="samplegate.search"/>
+        <testcase name="search/60" classname="samplegate.search"/>
+        <testcase name="search/61" classname="samplegate.search"/>
+        <testcase name="search/62" classname="samplegate.search"/>
+        <testcase name="search/63" classname="samplegate.search"/>
+        <testcase name="search/64" classname="samplegate.search"/>
+        <testcase name="search/65" classname="samplegate.search"/>
+        <testcase name="search/66" classname="samplegate.search"/>
+        <testcase name="search/67" classname="samplegate.search"/>
+        <testcase name="search/68" classname="samplegate.search"/>
+        <testcase name="search/69" classname="samplegate.search"/>
+        <testcase name="search/70" classname="samplegate.search"/>
+        <testcase name="search/71" classname="samplegate.search"/>
+        <testcase name="search/72" classname="samplegate.search"/>
+        <testcase name="search/73" classname="samplegate.search"/>
+        <testcase name="search/74" classname="samplegate.search"/>
+        <testcase name="search/75" classname="samplegate.search"/>
+        <testcase name="search/76" classname="samplegate.search"/>
+        <testcase name="search/77" classname="samplegate.search"/>
+        <testcase name="search/78" classname="samplegate.search"/>
+        <testcase name="search/79" classname="samplegate.search"/>
+        <testcase name="search/80" classname="samplegate.search"/>
+        <testcase name="search/81" classname="samplegate.search"/>
+        <testcase name="search/82" classname="samplegate.search"/>
         <testcase name="draws/three-tokens" classname="samplegate.draws"/>
         <testcase name="draws/top-k" classname="samplegate.draws"/>
         <testcase name="draws/top-p" classname="samplegate.draws"/>
@@ -648,10 +742,44 @@
         <testcase name="draws/filters/p+t" classname="samplegate.draws"/>
         <testcase name="draws/single/p+t" classname="samplegate.draws"/>
         <testcase name="draws/filters/k+p+t" classname="samplegate.draws"/>
+        <testcase name="draws/k/2" classname="samplegate.draws"/>
+        <testcase name="draws/k/4" classname="samplegate.draws"/>
+        <testcase name="draws/k/8" classname="samplegate.draws"/>
+        <testcase name="draws/k/16" classname="samplegate.draws"/>
+        <testcase name="draws/k/20" classname="samplegate.draws"/>
+        <testcase name="draws/k/32" classname="samplegate.draws"/>
+        <testcase name="draws/k/33" classname="samplegate.draws"/>
+        <testcase name="draws/k/64" classname="samplegate.draws"/>
+        <testcase name="draws/k/65" classname="samplegate.draws"/>
+        <testcase name="draws/k/100" classname="samplegate.draws"/>
+        <testcase name="draws/k/128" classname="samplegate.draws"/>
+        <testcase name="draws/k/129" classname="samplegate.draws"/>
+        <testcase name="draws/k/256" classname="samplegate.draws"/>
+        <testcase name="draws/k/257" classname="samplegate.draws"/>
+        <testcase name="draws/k/512" classname="samplegate.draws"/>
+        <testcase name="draws/k/513" classname="samplegate.draws"/>
+        <testcase name="draws/k/1024" classname="samplegate.draws"/>
+        <testcase name="draws/k/1025" classname="samplegate.draws"/>
+        <testcase name="draws/k/2048" classname="samplegate.draws"/>
+        <testcase name="draws/k/4096" classname="samplegate.draws"/>
+        <testcase name="draws/k/8193" classname="samplegate.draws"/>
+        <testcase name="draws/k/16-with-p" classname="samplegate.draws"/>
+        <testcase name="draws/k/32-with-p" classname="samplegate.draws"/>
+        <testcase name="draws/k/64-with-p" classname="samplegate.draws"/>
+        <testcase name="draws/k/128-with-p" classname="samplegate.draws"/>
+        <testcase name="draws/k/256-with-p" classname="samplegate.draws"/>
+        <testcase name="draws/k/512-with-p" classname="samplegate.draws"/>
+        <testcase name="draws/k/1024-with-p" classname="samplegate.draws"/>
         <testcase name="draws/deep-nucleus" classname="samplegate.draws"/>
         <testcase name="draws/wide-32771" classname="samplegate.draws"/>
         <testcase name="draws/wide-131101" classname="samplegate.draws"/>
         <testcase name="draws/flat" classname="samplegate.draws"/>
         <testcase name="draws/endpoints" classname="samplegate.draws"/>
+        <testcase name="draws/strays/off" classname="samplegate.draws"/>
+        <testcase name="draws/strays/k+p" classname="samplegate.draws"/>
+        <testcase name="draws/twice" classname="samplegate.draws"/>
+        <testcase name="search/draws-83" classname="samplegate.search"/>
+        <testcase name="search/draws-84" classname="samplegate.search"/>
+        <testcase name="search/draws-85" classname="samplegate.search"/>
     </testsuite>
 </testsuites>
