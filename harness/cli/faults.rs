@@ -110,7 +110,23 @@ pub fn run(args: &Args) -> Result<Exit> {
             ..Job::new(None, source(path, text)?, host.clone())
         };
         let run = Session::open(&job).and_then(|session| session.run(&|_, _, _| {}));
-        Ok(run.with_context(|| path.to_owned())?.results)
+        let mut results = run.with_context(|| path.to_owned())?.results;
+        // The peers' rules are compared on the fixed cases, since the search finds other inputs for each sampler.
+        for found in results.findings.lines.iter().flat_map(|account| &account.inputs) {
+            results
+                .findings
+                .cases
+                .iter_mut()
+                .filter(|case| case.name == found.case)
+                .for_each(|case| case.candidate.peer_rules = Default::default());
+            results
+                .findings
+                .draws
+                .iter_mut()
+                .filter(|case| case.name == found.case)
+                .for_each(|case| case.candidate.peer_rules = Default::default());
+        }
+        Ok(results)
     };
     let audit = |&(path, text): &(&str, &str)| -> Result<Results> {
         // A case is the same whichever others run, so one that fails alone shows that the suite catches the fault.

@@ -118,6 +118,11 @@ impl Test {
         }
     }
 
+    /// Whether it could reject an honest sampler, and so takes a share of α.
+    pub fn is_by_chance(self) -> bool {
+        !matches!(self, Self::Support | Self::Again)
+    }
+
     pub fn subject(self) -> Subject {
         use Test::*;
         match self {

@@ -74,7 +74,8 @@ impl Work {
 
     /// The part of α that the planned tests of one sampler take.
     pub fn alpha(&self) -> f64 {
-        self.experiments.iter().map(|experiment| experiment.alpha * experiment.tests.len() as f64).sum()
+        let by_chance = |one: &Experiment| one.tests.iter().filter(|test| test.is_by_chance()).count();
+        self.experiments.iter().map(|one| one.alpha * by_chance(one) as f64).sum()
     }
 }
 

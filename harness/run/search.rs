@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use evidence::{Account, Execution, Findings, FoundInput, Label, LineStatus, Recipe, matches};
 use samplegate_ptx::Card;
 
@@ -207,6 +207,7 @@ impl Session<'_> {
         // What the plan's own tests of draws have left of α.
         let sides = profiles.iter().count();
         let spare = self.plan.alpha - self.work.alpha() * sides as f64;
+        ensure!(spare > 0.0, "this is a bug in samplegate: the planned tests of draws take all of α");
         let alpha = is_selected.then_some(spare / (sides * sides * search::MOST_TESTS) as f64);
         let judged: BTreeSet<_> = findings.cases.iter().map(|case| case.name.clone()).collect();
         let catalogue: Vec<_> = self.work.cases.iter().filter(|case| judged.contains(&case.name)).collect();

@@ -167,8 +167,16 @@ impl Search<'_> {
     /// Among rows of many shapes, the closest hides what an axis does to the others. So rows that are alike go first.
     fn pursue(&mut self, goal: Goal) -> Result<()> {
         let mut ruler = Ruler::new(self.survey, goal);
-        for is_steered in [true, false].into_iter().take(if matches!(goal, Goal::Edge(..)) { 1 } else { 2 }) {
-            let counts = |input: &Input| !is_steered || input.variety != Variety::EveryShape;
+        let ways = self.ways;
+        // The routes that show most go first: an engine's draws also change the size of its batches.
+        let phases = [(true, true), (true, false), (false, false)];
+        for (is_steered, is_exact) in
+            phases.into_iter().filter(|phase| phase.0 || !matches!(goal, Goal::Edge(..)))
+        {
+            let counts = |input: &Input| {
+                (!is_steered || input.variety != Variety::EveryShape)
+                    && (!is_exact || ways[input.way].is_exact())
+            };
             let mut last = None;
             while let Some((trial, distance)) = self.closest_of(&mut ruler, counts) {
                 if distance == 0.0 {
@@ -194,13 +202,16 @@ impl Search<'_> {
         let plain_rows = |input: &Input| Input { shape: 0, ..input.uniform() };
         self.allowed.0 += if self.trials[trial].cost > CHEAP { 2 * self.trials[trial].cost } else { 0 };
         trial = self.halved(trial, ruler)?;
-        // The first route is the one that shows most.
-        if let Some(tried) = self.attempt(Input { way: self.useful_ways[0], ..self.input(trial).clone() })?
-            && ruler.measure(&self.trials[tried].readings).value == 0.0
-        {
-            trial = tried;
-        }
-        let axes = self.input(trial).values.keys().rev().copied().map(Some).chain([None]).collect::<Vec<_>>();
+        let set = self.input(trial).clone();
+        let axes = set
+            .values
+            .keys()
+            .chain(set.ranges.keys())
+            .rev()
+            .copied()
+            .map(Some)
+            .chain([None])
+            .collect::<Vec<_>>();
         for axis in axes {
             let (input, cost) = (self.input(trial), self.trials[trial].cost);
             let plainer = axis.map_or_else(|| plain_rows(input), |axis| input.without(axis));

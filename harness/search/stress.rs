@@ -6,12 +6,12 @@ use anyhow::Result;
 use evidence::{ThreadOrder, Variation};
 
 use super::axis::Axis::{self, *};
-use super::budget::{MOST_LOGITS, SMALL, TINY};
+use super::budget::{CHEAP, MOST_LOGITS, SMALL, TINY};
 use super::distance::Ruler;
 use super::input::{Input, MIXES, Variety};
 use super::mutate::{is_same, nearest_with};
 use super::rows;
-use super::trials::Search;
+use super::trials::{Search, Trial};
 use crate::cases::specialised::SHARED_SIZES;
 use crate::lines::{Goal, Guard, Id, Operator, Purpose, Shape};
 
@@ -68,6 +68,9 @@ impl<'s> Search<'s> {
             (cost * FEWEST_TRIALS).max((3 * cost * FEWEST_TRIALS).min(self.budget.due / 2))
         });
         self.allow(self.budget.stress.max(least));
+        for focus in &mut foci {
+            self.judge_exactly(focus)?;
+        }
         while !self.is_spent() && !self.lab.is_decided() {
             let open = (0..foci.len()).filter(|&at| foci[at].visits < foci[at].due);
             // A goal with more visits due is further behind, and the first visits go to those.
@@ -175,6 +178,32 @@ impl<'s> Search<'s> {
             }
         }
         bounds
+    }
+
+    /// Moves a focus to a route that shows all that it keeps, if one reaches it, and judges that input as it is.
+    fn judge_exactly(&mut self, focus: &mut Focus) -> Result<()> {
+        let (ways, witness) = (self.ways, self.input(focus.witness).clone());
+        let others = self
+            .useful_ways
+            .iter()
+            .copied()
+            .filter(|&way| ways[way].is_exact() && !ways[witness.way].is_exact());
+        for way in
+            others.filter(|&way| witness.values.keys().all(|&axis| ways[way].takes(axis))).collect::<Vec<_>>()
+        {
+            if let Some(trial) = self.attempt(Input { way, ..witness.clone() })?
+                && focus.ruler.measure(&self.trials[trial].readings).value == 0.0
+            {
+                focus.witness = trial;
+                break;
+            }
+        }
+        let Trial { case, cost, .. } = &self.trials[focus.witness];
+        if case.is_none() && *cost <= CHEAP && !self.is_spent() && !self.lab.is_decided() {
+            self.spent += cost;
+            self.judge(focus.witness)?;
+        }
+        Ok(())
     }
 
     /// Judges one variation that reaches the goal, and returns its trial.

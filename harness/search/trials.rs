@@ -175,7 +175,7 @@ impl<'s> Search<'s> {
         Ok(name)
     }
 
-    fn judge(&mut self, trial: usize) -> Result<()> {
+    pub(super) fn judge(&mut self, trial: usize) -> Result<()> {
         if self.trials[trial].case.is_none() {
             self.trials[trial].case = Some(self.judge_input(&self.input(trial).clone(), |_| {})?);
         }

@@ -50,6 +50,11 @@ impl Way {
         self.routes.iter().all(|route| !route.skip.iter().any(|pattern| matches(pattern, kind)))
     }
 
+    /// Whether one call shows all that it keeps, and not only some draws.
+    pub(super) fn is_exact(&self) -> bool {
+        self.abilities.mask || self.abilities.probs
+    }
+
     /// Set where each draw takes a launch of its own.
     pub(super) fn most_draws(&self) -> Option<usize> {
         self.routes.first()?.draws_per_row

@@ -16,6 +16,7 @@ fn the_default_gate_fixes_the_forced_cases_and_is_what_the_example_bundle_record
     assert_eq!(identity["runtime"]["baseline_sampler_sha256"], desk.sha256("sampler.cu"));
     assert_eq!(identity["runtime"]["patched_sampler_sha256"], desk.sha256("patched.cu"));
 
+    desk.run(0, "verify b");
     desk.run(0, "verify \"$REPO/results/example\"");
     for file in ["plan.json", "composition-manifest.json"] {
         let example = std::fs::read_to_string(repo("results/example").join(file)).unwrap();

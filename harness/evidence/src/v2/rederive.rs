@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::seal::sha256;
-use super::{DrawCase, Plan, Results, verdict};
+use super::{DrawCase, Plan, Results, Subject, verdict};
 use crate::{Error, Rederived, parse};
 
 pub fn rederive(stored_results: &[u8], stored_plan: &[u8]) -> Result<Rederived, Error> {
@@ -19,8 +19,14 @@ pub fn rederive(stored_results: &[u8], stored_plan: &[u8]) -> Result<Rederived, 
                 planned.name == case.name && case.tests.iter().map(|test| &test.name).eq(&planned.tests)
             })
     };
-    let level =
-        |case: &DrawCase| case.alpha * (case.tests.len() * (1 + usize::from(case.baseline.is_some()))) as f64;
+    // A test of the support alone cannot reject an honest sampler, and takes no share of α.
+    let level = |case: &DrawCase| {
+        let by_chance = case
+            .tests
+            .iter()
+            .filter(|test| test.subject != Subject::Support || test.candidate.p_value.is_some());
+        case.alpha * (by_chance.count() * (1 + usize::from(case.baseline.is_some()))) as f64
+    };
     let mut again = findings.clone();
     verdict::label(&mut again);
     let derived = verdict::decide(&again);
@@ -39,7 +45,7 @@ pub fn rederive(stored_results: &[u8], stored_plan: &[u8]) -> Result<Rederived, 
             .chain(found.iter().copied())
             .all(|name| ran.contains(name.as_str()) || not_run.contains(name))
             && plan.cannot_run.iter().all(|name| not_run.contains(name))
-            && findings.draws.iter().all(has_its_tests)
+            && findings.draws.iter().all(|case| has_its_tests(case) && case.alpha > 0.0)
             && findings.draws.iter().map(level).sum::<f64>() <= plan.alpha * (1.0 + 1e-9),
         where_it_ran: findings.where_it_ran(),
         baseline_sha256: findings.baseline.and_then(|baseline| baseline.sha256),
