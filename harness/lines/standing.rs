@@ -248,6 +248,14 @@ impl<'s> Standings<'s> {
                 terms.iter().map(inner).collect::<Option<Vec<_>>>()?.pop()
             }
             Shape::Not(term) => self.prevented(condition, term, !outcome, depth),
+            _ if let Some(switch) =
+                self.survey.scope.switch_of_comparison(&term.text).filter(|_| outcome) =>
+            {
+                self.seen
+                    .first(term.probe, true)
+                    .is_none()
+                    .then(|| format!("{switch}: {}", quoted(&term.text)))
+            }
             _ if !self.seen.is_stuck_at(term.probe, !outcome) => None,
             _ => {
                 let own = self

@@ -21,6 +21,8 @@ pub struct Switch {
     pub paths: Vec<String>,
     /// What code calls it: runs of lower-case words, joined by `_`.
     pub words: Vec<String>,
+    /// Comparisons that only it could make true, as the code spells them.
+    pub comparisons: Vec<String>,
 }
 
 pub const INPUT_TYPE: &str = "another type of input";
@@ -50,6 +52,13 @@ impl Scope {
     pub fn switch_of_file(&self, path: &str) -> Option<&str> {
         let holds = |switch: &&Switch| switch.paths.iter().any(|start| path.starts_with(start));
         self.switches.iter().find(holds).map(|switch| switch.name.as_str())
+    }
+
+    pub fn switch_of_comparison(&self, text: &str) -> Option<&str> {
+        let holds = |switch: &&Switch| {
+            switch.comparisons.iter().any(|one| one.to_snake_case() == text.to_snake_case())
+        };
+        self.switches.iter().find(holds).filter(|_| text.contains("==")).map(|switch| switch.name.as_str())
     }
 
     /// The switch that a piece of code names.

@@ -327,7 +327,7 @@ pub(super) fn is_selected(job: &Job) -> bool {
 
 fn scope(job: &Job, profile: &Profile) -> Scope {
     let receipts =
-        lines::Switch { name: "receipts".into(), paths: Vec::new(), words: vec!["receipts".into()] };
+        lines::Switch { name: "receipts".into(), words: vec!["receipts".into()], ..Default::default() };
     let mut scope = profile.scope.clone();
     scope.switches.extend((profile.abilities.receipts && !job.trace).then_some(receipts));
     scope

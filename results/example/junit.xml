@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="samplegate" tests="780" skipped="0" failures="0" errors="0">
-    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="780" skipped="0" errors="0" failures="0">
+<testsuites name="samplegate" tests="781" skipped="0" failures="0" errors="0">
+    <testsuite name="sampler.cu → sampler.cu + split-topp.patch" tests="781" skipped="0" errors="0" failures="0">
         <testcase name="verdict" classname="samplegate.verdict"/>
         <testcase name="sharp/staircase/top-p" classname="samplegate.sharp"/>
         <testcase name="sharp/near-edge/top-p" classname="samplegate.sharp"/>
@@ -710,6 +710,7 @@
         <testcase name="search/80" classname="samplegate.search"/>
         <testcase name="search/81" classname="samplegate.search"/>
         <testcase name="search/82" classname="samplegate.search"/>
+        <testcase name="search/83" classname="samplegate.search"/>
         <testcase name="draws/three-tokens" classname="samplegate.draws"/>
         <testcase name="draws/top-k" classname="samplegate.draws"/>
         <testcase name="draws/top-p" classname="samplegate.draws"/>
@@ -778,8 +779,8 @@
         <testcase name="draws/strays/off" classname="samplegate.draws"/>
         <testcase name="draws/strays/k+p" classname="samplegate.draws"/>
         <testcase name="draws/twice" classname="samplegate.draws"/>
-        <testcase name="search/draws-83" classname="samplegate.search"/>
         <testcase name="search/draws-84" classname="samplegate.search"/>
         <testcase name="search/draws-85" classname="samplegate.search"/>
+        <testcase name="search/draws-86" classname="samplegate.search"/>
     </testsuite>
 </testsuites>

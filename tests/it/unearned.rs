@@ -96,7 +96,7 @@ fn a_candidate_may_drop_an_ability_or_change_its_semantics_only_if_the_gate_file
     let changes = [
         ("temperature", without("temperature", "1"), "no longer takes the temperature"),
         ("min_p", without("min_p", "0"), "no longer takes min-p"),
-        ("sample", desk.read("sort.py").replace("def sample(", "def unused("), "no longer draws"),
+        ("sample", desk.read("sort.py").split("def sample(").next().unwrap().to_owned(), "no longer draws"),
         (
             "ties_p",
             desk.read("sort.py").replace("\"ties_p\": \"lowest_id\"", "\"ties_p\": \"any\""),
@@ -136,10 +136,18 @@ fn a_worker_that_is_killed_once_is_tried_again_on_either_side() {
     with_line(&desk, "once.py", &once);
     with_line(&desk, "greedy.py", "k = 1 if k == 257 else k");
     desk.run(1, &format!("gate --baseline once.py --candidate greedy.py {CASES}")).lacks("SIGKILL");
-    desk.sh(
-        0,
-        &format!("rm killed; samplegate gate --baseline sort.py --candidate once.py {CASES}; test -e killed"),
+    let waiver = "[[waive]]
+lines = 'once.py'
+reason = 'A call that is killed reports no line.'";
+    desk.write(
+        "gate.toml",
+        format!(
+            "baseline = 'sort.py'
+candidate = 'once.py'
+{waiver}"
+        ),
     );
+    desk.sh(0, &format!("rm killed; samplegate gate gate.toml {CASES}; test -e killed"));
 }
 
 #[test]

@@ -28,4 +28,6 @@ WORDS_OFF = {
 def switches(prefix: str = "") -> list[Message]:
     """`prefix` is where FlashInfer lies in the sampler's tree."""
     build = {"name": "other builds of FlashInfer", "paths": [prefix + path for path in BUILD_FILES]}
-    return [build, *({"name": name, "words": words} for name, words in WORDS_OFF.items())]
+    # Its softmax does not take 0 for greedy, so no route passes it.
+    greedy = {"name": "a temperature of 0", "comparisons": ["temperature == 0.f", "temperature == 0.0f"]}
+    return [build, greedy, *({"name": name, "words": words} for name, words in WORDS_OFF.items())]
