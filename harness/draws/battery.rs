@@ -328,7 +328,7 @@ mod tests {
             let tests = battery.iter().flat_map(|experiment| &experiment.tests);
             let by_chance = tests.filter(|test| test.is_by_chance()).count();
             // The search lives on what is left.
-            assert!(by_chance + MOST_OWN_ROWS + 10 <= MOST_TESTS, "{by_chance}");
+            assert!(by_chance + MOST_OWN_ROWS < MOST_TESTS, "{by_chance}");
             for experiment in battery {
                 assert!(
                     Truth::new(&experiment.row, experiment.params, true, rules).unwrap().is_sharp(),

@@ -91,7 +91,7 @@ fn probes_go_around_conditions_and_never_into_constants() {
     assert_eq!(
         without_ids(probed("a.cu", "void f(int a) { constexpr bool b = A < B; if (a < n && !p) return; }")),
         "void f(int a) {at<>();  at<>(); constexpr bool b = A < B; if (test<>(bool((test<>(bool((left<>((a)) < n))) \
-         && test<>(bool((!test<>(bool((p))))))))))) {at<>(); return;} }"
+         && test<>(bool((!test<>(bool((p)))))))))) {at<>(); return;} }"
     );
     assert_eq!(
         without_ids(probed("a.py", "def f(a):\n    if b < a <= c: return\n")),

@@ -201,7 +201,8 @@ fn every_form_gives_one_answer_and_says_what_it_leaves_out() {
 fn what_cannot_be_driven_or_was_not_reached_does_not_pass() {
     let desk = desk();
     let gate = "gate --baseline vllm:35.whl --suite quick --cases gumbel/temperature/0.6 --patch";
-    desk.run(3, &format!("{gate} top-p.patch")).says("_topp_sb_mask_kernel");
+    // No picked case launches the changed kernel, so the search does.
+    desk.run(1, &format!("{gate} top-p.patch")).says("search/").says("_topp_sb_mask_kernel");
 
     let adding = |file: &str, line: usize, before: &str, new: &str, after: &str| {
         let path = format!("vllm/v1/worker/gpu/sample/{file}");

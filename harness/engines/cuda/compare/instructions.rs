@@ -226,10 +226,10 @@ mod tests {
         let decoder = include_str!("../../../ptx/src/decode/mod.rs").split_once("match mnemonic").unwrap().1;
         let has_probe =
             |word: &&str| opcodes.iter().any(|opcode| opcode.split('.').any(|part| part == *word));
-        // A trap spoils the context.
+        // A trap spoils the context, and `probe` is the executor's own.
         assert_eq!(
             decoder.split('"').skip(1).step_by(2).filter(|word| !has_probe(word)).collect::<Vec<_>>(),
-            ["trap"]
+            ["trap", "probe"]
         );
     }
 }
