@@ -26,7 +26,7 @@ fn registry() -> MutexGuard<'static, Registry> {
 
 /// Kills every child, removes every scratch folder and ends the process.
 pub fn abort(code: i32) -> ! {
-    // Held to the end, so that no other thread can start a child or publish a bundle meanwhile.
+    // The lock is held until exit, so that no other thread can start a child or publish a bundle meanwhile.
     let registry = registry();
     for &group in &registry.groups {
         let _ = kill_process_group(group, Signal::KILL);
@@ -37,16 +37,16 @@ pub fn abort(code: i32) -> ! {
     std::process::exit(code)
 }
 
-/// Runs `work` to its end before any [`abort`]. It must start no child and make no scratch folder.
+/// Runs `work` with [`abort`] blocked. `work` must not start a child or make a scratch folder: both take the same lock.
 pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
     let _held = registry();
     work()
 }
 
-/// Makes Ctrl-C and its like call [`abort`] with the shell's code for that signal, and a failed allocation with
-/// `when_exhausted`.
+/// Installs handlers that call [`abort`]: with 128 + the signal for SIGINT, SIGTERM and SIGHUP, and with
+/// `when_exhausted` after a failed allocation.
 pub fn abort_on_signals(when_exhausted: i32) -> Result<()> {
-    // Under `nohup`, a hang-up is to be ignored.
+    // `nohup` sets SIGHUP to be ignored, and a handler would undo that.
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored =
         status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
@@ -105,7 +105,8 @@ impl Supervised {
     #[allow(unsafe_code)]
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         type Job = (Command, mpsc::Sender<io::Result<Child>>);
-        // The death signal fires when the spawning *thread* ends, so children come from one that never does.
+        // PR_SET_PDEATHSIG fires when the spawning *thread* ends, so all children are spawned by a thread that never
+        // ends.
         static SPAWNER: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
             let (sender, jobs) = mpsc::channel::<Job>();
             thread::spawn(move || {

@@ -30,14 +30,14 @@ impl AwakeClock {
     }
 }
 
-/// The time in which some worker said that it was compiling, or running the executor.
+/// The wall time during which any worker reported that it was compiling or running the executor.
 pub static WORK: Pulses = Pulses(Mutex::new((None, Duration::ZERO)));
 
-/// The last pulse, and the time that all have covered.
+/// Workers' heartbeats: the time of the last one, and the total time that they cover.
 pub struct Pulses(Mutex<(Option<Instant>, Duration)>);
 
 impl Pulses {
-    /// A worker sends one this often, for as long as it works.
+    /// The interval between a busy worker's heartbeats.
     const PERIOD: Duration = Duration::from_secs(2);
 
     pub fn note(&self, now: Instant) {

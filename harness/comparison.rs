@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::Fault;
 
-/// Each list has a sentence for each item.
+/// The lists hold sentences for the summary.
 #[derive(Serialize, Deserialize)]
 pub struct Comparison {
     pub execution: Execution,
-    /// What is counted, in the plural.
+    /// What `compared` counts, in the plural, such as "launches".
     pub unit: String,
     pub compared: usize,
     pub differences: Vec<String>,
@@ -29,7 +29,7 @@ impl Comparison {
         }
     }
 
-    /// A fault spoils the card's context, so the comparison ends with it.
+    /// Records a kernel fault. It leaves the CUDA context unusable, so the comparison stops there.
     pub fn fault(&mut self, place: &str, fault: &Fault) {
         if !matches!(fault.kind, FaultKind::Machine | FaultKind::Unmodelled) {
             self.differences.push(format!("{place} ends in a fault: {fault}."));

@@ -1,6 +1,6 @@
-//! Tells the harness's own want of memory or threads, which is the machine's fault, from a bug in it.
+//! Distinguishes running out of memory or threads, which is a machine fault, from a bug in the harness.
 //!
-//! `unsafe` here: an allocator that passes every call on to the system's, and a signal handler.
+//! `unsafe` here: an allocator that forwards every call to the system's, and a signal handler.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -13,9 +13,9 @@ use signal_hook::consts::SIGABRT;
 /// A worker that ends with these words is known to have run out of memory.
 pub const MESSAGE: &str = "cannot allocate memory or start a thread: the machine has no room for samplegate";
 
-/// What the standard library and Rayon say as they panic for want of a thread.
+/// Panic messages of the standard library and Rayon when a thread cannot be spawned.
 const NO_THREAD: [&str; 3] = ["failed to spawn thread", "ThreadPoolBuildError", "alternative stack"];
-/// For another thread to end the workers and remove the scratch folders, as far as it has the memory for that.
+/// How long the SIGABRT handler waits for another thread to kill the workers and remove the scratch folders.
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(2);
 
 static HAS_HAPPENED: AtomicBool = AtomicBool::new(false);
@@ -60,7 +60,7 @@ pub fn has_happened() -> bool {
     HAS_HAPPENED.load(Relaxed)
 }
 
-/// Whether a panic with this message comes of exhaustion, or follows from one that did.
+/// Whether this panic, or an earlier one, was caused by running out of memory or threads.
 pub fn explains_panic(message: &str) -> bool {
     HAS_HAPPENED.fetch_or(NO_THREAD.iter().any(|words| message.contains(words)), Relaxed);
     has_happened()
@@ -73,7 +73,7 @@ pub fn explains(error: &anyhow::Error) -> bool {
         .any(|io| io.kind() == ErrorKind::OutOfMemory)
 }
 
-/// Rust aborts when an allocation fails. This turns that into `code`.
+/// Rust aborts when an allocation fails. This turns that abort into an exit with `code`.
 pub fn exit_with(code: i32) -> io::Result<()> {
     let on_abort = move || {
         if has_happened() {

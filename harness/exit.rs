@@ -1,4 +1,4 @@
-/// Every way in which a command ends.
+/// The process's exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Pass = 0,

@@ -1,4 +1,4 @@
-//! Seeded mutation of sound input, for the tests of every parser. `FUZZ_ROUNDS` makes a longer search.
+//! Seeded mutation fuzzing for the parsers' tests. `FUZZ_ROUNDS` sets the number of rounds.
 
 use rand::Rng;
 
@@ -23,7 +23,7 @@ const PIECES: [&[u8]; 16] = [
     b"\xff\xff\xff\x7f",
 ];
 
-/// Calls `parse` on many damaged copies of `sound`. It may refuse them, and may not panic.
+/// Calls `parse` on many mutated copies of the valid input `sound`. It may return an error, but must not panic.
 pub fn survives(sound: &[u8], parse: impl Fn(&[u8])) {
     let rounds = std::env::var("FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
     for round in 0..rounds {

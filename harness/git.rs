@@ -1,11 +1,11 @@
-//! The little that is asked of git. Without git, or outside a repository, the answer is None.
+//! Queries to git. Without git, or outside a repository, each returns None.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 fn ask(folder: &Path, arguments: &[&str]) -> Option<String> {
     let mut command = Command::new("git");
-    // A hook's variables would point git at another repository.
+    // Inside a git hook, these variables would point git at another repository.
     command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     let output = command
         .args(["-c", "core.fsmonitor=false", "--no-optional-locks", "-C"])

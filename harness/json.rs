@@ -1,4 +1,4 @@
-//! The one way in which documents are written and read.
+//! Reads and writes the JSON documents, all in one format.
 
 use std::path::Path;
 

@@ -1,8 +1,8 @@
-//! The baseline beside the candidate.
+//! A value for the candidate and, in a gate, one for the baseline.
 
 use anyhow::Result;
 
-/// One of something for each sampler.
+/// `baseline` is None in an audit.
 #[derive(Clone, Copy, Debug)]
 pub struct Pair<T> {
     pub baseline: Option<T>,
@@ -31,7 +31,7 @@ impl<T> Pair<T> {
         Pair { baseline: self.baseline.zip(other.baseline), candidate: (self.candidate, other.candidate) }
     }
 
-    /// Both at once, since each sampler has a process of its own.
+    /// Runs `work` on both sides concurrently, since each sampler has its own worker process.
     pub fn in_parallel<U: Send>(self, work: impl Fn(T) -> Result<U> + Sync) -> Result<Pair<U>>
     where
         T: Send,

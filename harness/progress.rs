@@ -1,2 +1,2 @@
-/// Hears of each step: how many are done, how many there are, and what comes next.
+/// A progress callback: the steps done, the total, and the name of the next step.
 pub type Progress<'p> = &'p dyn Fn(usize, usize, &str);

@@ -12,13 +12,13 @@ use crate::tree::Tree;
 pub struct Source {
     /// The name of its engine.
     pub engine: &'static str,
-    /// What reports call it. Never a path.
+    /// The name shown in reports. Never a path.
     pub name: String,
     pub tree: Tree,
     /// The file of `tree` whose hash identifies the sampler.
     pub entry: String,
     pub home: Option<Home>,
-    /// What its engine learnt in loading it, for the engine's adapter.
+    /// Values that the engine found while loading the files, and passes to its Python adapter.
     pub notes: BTreeMap<String, String>,
 }
 
@@ -27,18 +27,18 @@ pub struct Source {
 pub struct Home {
     /// The folder that the tree came from, whose other files the sampler may open.
     pub folder: PathBuf,
-    /// The root of its repository, or the like.
+    /// The root of its project: the git checkout, or else the nearest folder with packaging files.
     pub project: PathBuf,
     /// The top-level modules of its project that it imports, and the file or folder of each.
     pub names: BTreeMap<String, PathBuf>,
-    /// The one of them that it is part of, and is imported through.
+    /// The key of `names` that contains the sampler. The sampler is imported through that package.
     pub package: Option<String>,
-    /// The paths that patches edit and the tree lacks. The sampler must run none of them from elsewhere.
+    /// Paths that a patch edits but the tree lacks. The sampler must not run these files from another location.
     pub skipped: Vec<String>,
     /// The files that were read into the tree, which a patch may since have removed from it.
     #[serde(skip)]
     pub read: BTreeSet<PathBuf>,
-    /// The Python that found them.
+    /// The interpreter that resolved the imports.
     #[serde(skip)]
     pub python: PathBuf,
 }

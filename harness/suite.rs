@@ -27,7 +27,8 @@ impl Suite {
     }
 }
 
-/// Picks the size of the plan. It follows from the kind of sampler and is never timed, so plans repeat.
+/// How costly a sampler's calls are, which scales the plan. It follows from the kind of sampler and is never measured,
+/// so plans are reproducible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pace {

@@ -61,7 +61,7 @@ pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// A path's last component: all that a bundle may know of where a file was.
+/// A path's last component. Bundles record only this, so that they hold no local paths.
 pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }
@@ -75,7 +75,7 @@ pub fn tree_sha256(tree: &Tree) -> String {
     listing_sha256(&hashes(tree))
 }
 
-/// A path from a patch, an archive or a document, in its plain form. It must stay inside its tree.
+/// Normalises a path from a patch, an archive or a document, and rejects one that escapes its tree.
 pub fn relative_path(path: &str) -> Result<String> {
     let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     let leaves =

@@ -1,4 +1,4 @@
-//! One comparison of `gpu-check`, in a process of its own, since a fault on a card spoils the process's context.
+//! One comparison of `gpu-check`. It runs in its own process, since a kernel fault leaves the CUDA context unusable.
 
 use std::path::PathBuf;
 

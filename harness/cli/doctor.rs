@@ -112,7 +112,7 @@ fn version(python: &Path, package: &str) -> Result<String> {
     python::ask(python, &format!("import importlib.metadata as m; print(m.version('{package}'))"))
 }
 
-/// Where FlashInfer looks for one that did not come from pip.
+/// The version of the CUDA toolkit's nvcc, searched for where FlashInfer looks when pip installed none.
 fn toolkit_nvcc() -> Result<String> {
     let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os);
     let homes = named.chain(["/usr/local/cuda".into()]).map(|home| Path::new(&home).join("bin/nvcc"));

@@ -20,24 +20,23 @@ use crate::tree::list_files;
 
 const DEFAULT_SECONDS: u32 = 900;
 
-/// Run a gate, and on a pass become COMMAND if that will load what passed: a container's entry point
+/// Run a gate and, if it passes and COMMAND would load the gated sampler, exec COMMAND: a container's entry point
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  samplegate exec gate.toml --timeout 300 -- vllm serve MODEL")]
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
     gate: super::gate::Args,
-    /// Seconds that the gate may take, not counting a pause. Past them it is inconclusive [default: 900, and on a GPU
-    /// the time to compile besides]
+    /// Seconds before the gate is inconclusive, excluding time suspended [default: 900, plus compile time on a GPU]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: Option<u32>,
     /// Accept a gate that did not run on a real GPU, as `--device emulated` does
     #[arg(long)]
     allow_no_gpu: bool,
-    /// Where the sampler is deployed, for a command whose imports cannot be worked out
+    /// The folder where the sampler is deployed, for a command whose imports cannot be determined
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
-    /// The server and its arguments. No shell reads them
+    /// The server and its arguments. They are not passed through a shell
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -45,7 +44,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let seconds = args.timeout.unwrap_or(DEFAULT_SECONDS);
     let needs_gpu = !args.allow_no_gpu && !args.gate.settings.asks_for_emulation();
-    // A new container has an empty cache, and a compiler ends by itself.
+    // A new container starts with an empty compile cache, so the default limit excludes compile time.
     let spares_compiling = needs_gpu && args.timeout.is_none();
     std::thread::spawn(move || {
         let mut clock = AwakeClock::start();
@@ -75,12 +74,12 @@ pub fn run(args: &Args) -> Result<Exit> {
     let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let server = Server { command, root: args.root.as_deref() };
     server.check(&prepared.job, BTreeSet::new())?;
-    // The workers held the GPU, and have ended by now.
+    // The workers have exited when this returns, which frees the GPU for the server.
     let (exit, bundle) = super::gate::judge_into(&prepared, args.gate.out.as_deref())?;
     if !matches!(exit, Exit::Pass) {
         return Ok(exit);
     }
-    // Only now is it known which files ran, and any file may have changed meanwhile.
+    // Check again: the files that ran are known only now, and the deployment may have changed during the gate.
     let stored = Some(bundle.join(CANDIDATE_SOURCES)).filter(|folder| folder.is_dir());
     let ran = stored.map(|folder| list_files(&folder, |_| false)).transpose()?.unwrap_or_default();
     for sentence in server.check(&prepared.job, ran.into_keys().collect())? {

@@ -12,7 +12,7 @@ use crate::sampler::card::find_card;
 use crate::sampler::{Device, Host};
 use crate::suite::Suite;
 
-/// Run every check that needs a GPU, and leave one folder to send back
+/// Run every check that needs a GPU, and write the evidence to one folder
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// Prints a line of the result. A reader that has gone away changes neither the work nor the exit code.
+/// Prints a line to standard output. A closed pipe changes neither the work nor the exit code.
 pub fn say(line: impl Display) -> Result<()> {
     match writeln!(io::stdout(), "{line}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -46,13 +46,13 @@ pub struct Args {
     /// The architectures to compile for
     #[arg(long, value_name = "ARCH", value_delimiter = ',', default_value = "sm_90,sm_100,sm_120")]
     arch: Vec<String>,
-    /// The major version of CUDA that the driver there supports, if it is older than this machine's NVRTC
+    /// The major CUDA version of the target machine's driver, if it is older than this machine's NVRTC
     #[arg(long, value_name = "N")]
     cuda: Option<i32>,
     /// Add the wheels of vLLM and FlashInfer, which are far larger than all the rest
     #[arg(long)]
     engines: bool,
-    /// Also compile the CUDA files of this gate, so that it runs there
+    /// Also compile this gate's CUDA files, so that the gate runs on the target machine
     #[arg(long = "gate", value_name = "GATE.toml")]
     gates: Vec<PathBuf>,
     /// A Python to look for NVRTC in, and to fetch with
@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let (host, out) = (Host::new(Device::Emulated, args.python.clone())?, OutDir::reserve(&args.out)?);
     let mut architectures =
         args.arch.iter().map(|name| cuda::architecture_number(name)).collect::<Result<BTreeSet<_>>>()?;
-    // Beside any card, a gate runs the executor for its default one.
+    // Even on a GPU, a gate traces lines on the executor, which needs PTX for the default card.
     architectures.insert(host.card.architecture());
     let mut sources: Vec<_> =
         shipped_samplers()?.into_iter().map(|source| (source, Runs::Anywhere)).collect();

@@ -22,7 +22,7 @@ use crate::verify::{self, Checklist};
 pub struct Args {
     /// The bundle
     dir: PathBuf,
-    /// A private key, or the public half of one that the agent holds
+    /// A private key, or the public key of one that ssh-agent holds
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
     #[arg(long, value_name = "NAME")]
@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let folder = &args.dir;
     ensure!(!args.reviewer.trim().is_empty(), "--reviewer needs a name");
     ensure!(verify::is_bundle(folder), "{} is not a bundle", folder.display());
-    // Two reviewers at once take turns.
+    // The lock serialises concurrent reviewers.
     let lock = File::open(folder)?;
     lock.lock().with_context(|| format!("cannot lock {}", folder.display()))?;
     let mut checklist = Checklist::default();
@@ -91,7 +91,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             .try_for_each(|(path, bytes)| fs::write(path, bytes))?;
         fs::rename(&replacement, folder.join(identity::FILE))
     };
-    // A bundle that cannot take the whole review is left as it was.
+    // If any write fails, remove the partial review so that the bundle still verifies.
     let undo =
         |_: &std::io::Error| paths.iter().chain([&replacement]).for_each(|path| _ = fs::remove_file(path));
     uninterrupted(|| write().inspect_err(undo))

@@ -37,7 +37,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let mut path = args.path.clone();
     let parent = |path: &PathBuf| Some(std::path::absolute(path).ok()?.parent()?.to_owned());
     if allowed.is_some() && path.ends_with(identity::FILE) {
-        // Signatures are in the bundle around it.
+        // An identity's signatures are in the bundle that contains it.
         path = parent(&path).unwrap_or(path);
     }
     if path.is_dir() && verify::is_bundle(&path) {

@@ -1,4 +1,4 @@
-//! Which Pythons a command would start, and in what surroundings. Nothing of it is run.
+//! Works out which Python processes a command would start, and with what environment, without running it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -11,10 +11,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::tree::file_name;
 
-/// They load no sampler, and change none.
+/// Commands that neither load nor modify a sampler.
 const INERT: &str =
     ": true false echo printf touch mkdir sleep date id ls cat tee test [ printenv pwd nvidia-smi";
-/// Programs that only start another: their options that take a value, and how many operands come first.
+/// Programs that only start another. Each entry: the name, the options that take a value, and the number of operands
+/// before the wrapped command.
 const WRAPPERS: [(&str, &[&str], usize); 11] = [
     ("nohup", &[], 0),
     ("setsid", &[], 0),
@@ -51,7 +52,7 @@ impl Surroundings {
         list.split(':').map(|folder| self.folder.join(folder)).collect()
     }
 
-    /// As `execvp` finds it.
+    /// Resolves a program's name as `execvp` does.
     pub fn program(&self, name: &str) -> Option<PathBuf> {
         let path = if name.contains('/') {
             String::new()
@@ -65,10 +66,10 @@ impl Surroundings {
     }
 }
 
-/// One Python that is started.
+/// One Python process that the command starts.
 pub struct Launch {
     pub python: PathBuf,
-    /// Those that bear on imports.
+    /// The interpreter options that affect imports.
     options: Vec<String>,
     pub program: Program,
     pub surroundings: Surroundings,
@@ -89,7 +90,7 @@ impl Launch {
         command
     }
 
-    /// What Python puts first on its path.
+    /// The value of `sys.path[0]`.
     pub fn first_folder(&self) -> PathBuf {
         match &self.program {
             Program::Script(folder) if folder.is_dir() => folder.clone(),
@@ -99,15 +100,15 @@ impl Launch {
     }
 }
 
-/// What can be told of a command.
+/// The result of analysing a command statically.
 #[derive(Default)]
 pub struct Reading {
     pub launches: Vec<Launch>,
-    /// The files and folders that its words name.
+    /// The existing files and folders that its arguments name.
     pub named: BTreeSet<PathBuf>,
     /// The working folders and PYTHONPATH folders of the programs that it starts.
     pub in_reach: BTreeSet<PathBuf>,
-    /// The first reason why it may load something else than `launches` do.
+    /// The first reason why `launches` may be incomplete or wrong.
     pub doubt: Option<String>,
     pub(super) depth: usize,
 }
@@ -162,7 +163,7 @@ impl Reading {
         std::fs::File::open(program)?.take(HEAD_BYTES).read_to_end(&mut head)?;
         let shebang = head.strip_prefix(b"#!").map(String::from_utf8_lossy);
         if is_python(&name) {
-            // A script of that name, such as pyenv's, is asked in the same way.
+            // A shim named like Python, such as pyenv's, is queried like a real interpreter.
             self.python(program, arguments, surroundings)
         } else if let Some(shebang) = shebang {
             // The kernel passes all that follows the interpreter as one argument.
@@ -265,7 +266,7 @@ impl Reading {
     }
 }
 
-/// As `python`, `python3.13t` and `pypy3` are.
+/// Matches names such as `python`, `python3.13t` and `pypy3`.
 fn is_python(name: &str) -> bool {
     let version = name.strip_prefix("python").or(name.strip_prefix("pypy"));
     version

@@ -1,4 +1,4 @@
-//! The files that a command would load, against those that were gated.
+//! Compares the files that a command would load with those that were gated.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ use crate::{engines, imports, limits};
 /// The answer of server.py.
 #[derive(Deserialize)]
 struct Answer {
-    /// By import path.
+    /// The file that each import path resolves to.
     found: BTreeMap<String, PathBuf>,
     stale_bytecode: Vec<PathBuf>,
     imported: Vec<PathBuf>,
@@ -36,9 +36,9 @@ pub struct Comparison<'j> {
     pub problems: BTreeMap<PathBuf, String>,
     /// The copies of the candidate's main file that the command finds.
     pub confirmed: BTreeSet<PathBuf>,
-    /// The distributions that ran in the gate beside the engine, and that its Python lacks.
+    /// Packages that ran in the gate beside the engine, and that the command's Python lacks.
     pub absent: BTreeSet<String>,
-    /// Why it may load something else.
+    /// Why the command may load files that were not compared.
     pub doubt: Option<String>,
 }
 
@@ -72,7 +72,8 @@ impl<'j> Comparison<'j> {
         self.job.baseline.iter().chain([&self.job.candidate])
     }
 
-    /// A server takes a package from wherever it is installed, so finding no stale copy shows nothing.
+    /// Whether the candidate must be positively found. A package can be installed anywhere, so the mere absence of a
+    /// stale copy proves nothing.
     pub fn needs_proof(&self) -> bool {
         self.sources().any(is_in_package)
     }
@@ -168,7 +169,7 @@ impl<'j> Comparison<'j> {
         let mut copies: Vec<_> =
             found(candidate, &candidate.entry).into_iter().chain(imported.iter().copied()).collect();
         if let Some(baseline) = &self.job.baseline {
-            // The candidate may be deployed under the baseline's name, or be imported under its own in its stead.
+            // The candidate may be deployed under the baseline's name, or be imported under its own name instead.
             let may_load = |file: &&PathBuf| {
                 let is_by_chance = imported.is_empty() && (answer.is_open || is_in_package(baseline));
                 self.is_candidate(file) || answer.imported.contains(file) || is_by_chance
@@ -208,7 +209,7 @@ impl<'j> Comparison<'j> {
         }
     }
 
-    /// `main` stands where the command takes the sampler from.
+    /// Checks one deployed copy of the sampler. `main` is the main file that the command would load.
     fn compare_copy(&mut self, main: &Path, found: &BTreeMap<String, PathBuf>) {
         let (candidate, known) = (&self.job.candidate, self.problems.len());
         self.expect(main, &candidate.entry);
@@ -252,7 +253,7 @@ impl<'j> Comparison<'j> {
         }
     }
 
-    /// For a folder from which the command may take files by their names.
+    /// Looks for stale baseline files in a folder that the command may import from.
     fn look_in(&mut self, folder: &Path, source: &Source) {
         let paths = self.gated.baseline.files.keys().chain(self.gated.candidate.files.keys());
         for path in paths.filter(|path| source.tree.contains_key(*path)) {

@@ -28,7 +28,8 @@ pub struct Server<'c> {
 }
 
 impl Server<'_> {
-    /// Compares the candidate's main file, those that patches touch and `ran`. It returns what it checked and what not.
+    /// Checks the deployed copies of the candidate's main file, of patched files and of the files in `ran`. Returns
+    /// notes on what was and was not checked.
     pub fn check(&self, job: &Job, ran: BTreeSet<String>) -> Result<Vec<String>> {
         let surroundings = Surroundings::current()?;
         let program = self.command.first().context("name a command")?;

@@ -14,7 +14,7 @@ use crate::tree::read_limited;
 
 const UNFOLLOWED: &str = "if case for while until select function { } ! eval alias shift read declare local readonly pushd popd builtin";
 
-/// `arguments` are the shell's own.
+/// Follows a shell that is started with `arguments`, and adds its commands to `reading`.
 pub fn read(reading: &mut Reading, arguments: &[String], surroundings: Surroundings) -> Result<()> {
     ensure!(surroundings.variable("BASH_ENV").is_none(), "BASH_ENV names a script that the shell runs first");
     let (mut rest, mut letters) = (arguments, String::new());
@@ -59,24 +59,24 @@ fn text_of(file: &Path) -> Result<String> {
 struct Shell<'r> {
     reading: &'r mut Reading,
     surroundings: Surroundings,
-    /// Those that are not exported.
+    /// Shell variables that are not exported.
     variables: BTreeMap<String, String>,
-    /// From `$0` on.
+    /// The positional parameters, from `$0` on.
     arguments: &'r [String],
     exports_all: bool,
-    /// Inside `$(...)`, its value.
+    /// Inside a command substitution `$(...)`, the output so far.
     printed: Option<String>,
 }
 
 impl Shell<'_> {
-    /// Whether the shell has ended.
+    /// Follows the script. Returns true if it ended the shell, by `exit` or `exec`.
     fn run(&mut self, script: &mut Script) -> Result<bool> {
         let mut before = Ending::Next;
         while before != Ending::End {
             let (words, ending) = script.command(self)?;
             let name = words.first().map_or("", String::as_str);
             if before == Ending::Otherwise {
-                // What follows a failure does not matter, if it only reports it.
+                // The right side of `||` can be ignored if it only reports the failure or exits.
                 ensure!(["exit", "true", ":", "echo"].contains(&name), "the script has `|| {name}`");
             } else {
                 let is_test = ["test", "[", "[[", "false"].contains(&name);
@@ -175,7 +175,7 @@ impl Shell<'_> {
     fn source(&mut self, file: &Path) -> Result<bool> {
         const DEEPEST: usize = 24;
         let text = text_of(file)?;
-        // A virtual environment's script is full of branches, and has one effect here.
+        // A virtual environment's `activate` has branches, so its known effect is applied directly.
         if file.ends_with("bin/activate") && text.contains("VIRTUAL_ENV") && !text.contains("PYTHONPATH") {
             let path = format!(
                 "{}:{}",

@@ -7,11 +7,11 @@ pub trait Expand {
     fn variable(&self, name: &str) -> Option<String>;
     /// `$@`.
     fn operands(&self) -> &[String];
-    /// The value of `$(...)`, read up to its parenthesis.
+    /// Evaluates a `$(...)`, consuming the script up to the closing parenthesis.
     fn substitute(&mut self, script: &mut Script) -> Result<String>;
 }
 
-/// What follows a command.
+/// The operator that ends a command.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     /// `;` or a new line.
@@ -25,7 +25,7 @@ pub enum Ending {
     End,
 }
 
-/// It is read a command at a time, as a shell does, since what follows `exec` may be another language.
+/// A script, parsed one command at a time as a shell does, since the text after `exec` may be in another language.
 pub struct Script<'t> {
     rest: &'t str,
     substitutions: usize,
@@ -55,7 +55,7 @@ impl Words {
         Ok(())
     }
 
-    /// Then an expansion is not split.
+    /// Expansions inside an assignment are not split into words.
     fn is_in_assignment(&self) -> bool {
         let leads = self.done.iter().all(|word| word == "export" || assignment(word).is_some());
         leads && self.current.as_deref().and_then(assignment).is_some()
@@ -164,7 +164,7 @@ impl<'t> Script<'t> {
         }
     }
 
-    /// What follows a `$`.
+    /// Parses and expands the text after a `$`.
     fn expansion(&mut self, shell: &mut impl Expand) -> Result<String> {
         const DEEPEST: usize = 16;
         if self.skip("(") {

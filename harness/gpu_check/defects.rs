@@ -9,7 +9,7 @@ pub const FLASHINFER: &str = "flashinfer==0.7.8";
 pub struct Release {
     pub part: &'static str,
     pub sampler: &'static str,
-    /// The suite in which the docs found them, since that fixes a case's rows.
+    /// The suite in which the defects were found. A case's rows depend on the suite.
     pub suite: &'static str,
     pub defects: &'static [Defect],
 }
@@ -18,8 +18,8 @@ pub struct Defect {
     pub what: &'static str,
     pub cases: &'static [&'static str],
     sign: Sign,
-    /// It follows from the code alone, so a card that lacks it contradicts the executor. The others turn on a
-    /// schedule, on rounding or on what memory held.
+    /// The defect is deterministic, so a GPU that does not show it contradicts the executor. Other defects depend on
+    /// scheduling, rounding or uninitialised memory.
     pub is_certain: bool,
 }
 
@@ -27,7 +27,7 @@ enum Sign {
     KeepsFewer,
     KeepsMore,
     Fails(&'static [Check]),
-    /// A card shows one only through an answer that varies.
+    /// On a GPU, a race shows only as an output that varies between calls.
     Race,
 }
 

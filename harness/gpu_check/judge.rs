@@ -1,4 +1,4 @@
-//! From what a part left in its folder to its status. An exit code alone earns no pass.
+//! Derives a part's status from the evidence in its folder. The exit code is not trusted.
 
 use std::path::Path;
 
@@ -17,7 +17,7 @@ use crate::text::plural;
 pub enum Status {
     Passed,
     Failed,
-    /// In whole or in part.
+    /// Some or all of the part did not run.
     NotRun,
 }
 
@@ -26,7 +26,7 @@ pub struct Outcome {
     pub status: Status,
     /// Where its kernels ran. None if none did.
     pub execution: Option<Execution>,
-    /// A sentence each, the weightiest first.
+    /// Sentences, the most serious first.
     pub findings: Vec<String>,
 }
 

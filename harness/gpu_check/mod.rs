@@ -26,19 +26,19 @@ use crate::tree::{Tree, write_tree};
 use crate::{json, setup, shipped};
 
 const INPUTS: &str = "inputs";
-/// The shipped sampler with all its patches, among the inputs.
+/// The input file that holds the shipped sampler with all its patches applied.
 pub const NEWEST: &str = "newest.cu";
-/// For a part that is stopped to remove its files.
+/// The time that a terminated part gets to clean up before it is killed.
 const GRACE: Duration = Duration::from_secs(5);
 
 pub struct Check<'c> {
     pub host: &'c Host,
-    /// Of the card, or of the stand-in for one.
+    /// The GPU, or the stand-in driver.
     pub execution: Execution,
     pub suite: Suite,
     /// Patterns of the parts to run. Empty for all.
     pub only: &'c [String],
-    /// For all the CUDA parts together.
+    /// The limit for all the CUDA parts together.
     pub time_limit: Duration,
     /// The text of [`NEWEST`].
     pub newest: Vec<u8>,
@@ -111,7 +111,7 @@ impl Check<'_> {
     }
 
     fn arguments(&self, part: &Part) -> Vec<String> {
-        // torch cannot use the stand-in, so behind that the engines run on the executor, and say so.
+        // torch cannot use the stand-in driver, so with that driver the engines run on the executor.
         let device = if part.is_of_an_engine() && !self.execution.is_gpu() { "emulated" } else { "gpu" };
         let device = (!matches!(part.evidence, Evidence::Comparison)).then(|| format!("--device={device}"));
         part.arguments.iter().cloned().chain(device).chain([format!("--out=../{}", part.folder())]).collect()

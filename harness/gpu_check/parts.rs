@@ -9,7 +9,7 @@ use crate::suite::Suite;
 
 pub const SAMPLER: &str = "sampler.cu";
 const TRACED: [&str; 2] = ["split-topp.patch", "trace.patch"];
-/// Those of the counts in docs/speed.md. An engine's worker may restart for each, so there are few.
+/// The shapes of the counts table in docs/speed.md. They are few, since an engine's worker may restart for each.
 const ENGINE_SHAPES: &str = "--batch 1,8,64,256 --vocab 131072";
 
 pub struct Part {
@@ -54,7 +54,7 @@ struct Gate {
     patches: Vec<String>,
 }
 
-/// Each is a patch further than the one before. A gate that only adds a limit on time to another is left to `bench`.
+/// The shipped gates, each with one more patch than the last. Gates that only add a time limit are covered by `bench`.
 fn gates() -> Result<Vec<Gate>> {
     let mut gates = Vec::new();
     for (file, text) in shipped::top_level() {
@@ -94,7 +94,7 @@ pub fn releases() -> impl Iterator<Item = &'static str> {
     RELEASES.iter().map(|release| release.sampler)
 }
 
-/// The most telling come first, in case time runs out. `is_installed` says whether the Python has an engine.
+/// Every part, the most informative first in case time runs out. `is_installed` says whether the Python has an engine.
 pub fn all(suite: Suite, is_installed: impl Fn(&str) -> bool) -> Result<Vec<Part>> {
     let (gates, size) = (gates()?, format!("--suite {}", suite.pick("quick", "standard", "full")));
     let patched = |gate: &Gate| format!("{SAMPLER} --patch {}", gate.patches.join(" "));
@@ -129,7 +129,7 @@ pub fn all(suite: Suite, is_installed: impl Fn(&str) -> bool) -> Result<Vec<Part
     for release in [VLLM, FLASHINFER] {
         let engine = release.split("==").next().unwrap_or_default();
         let sampler = if is_installed(engine) { engine } else { release };
-        // Against itself, so that any regression is a false alarm.
+        // The engine is gated against itself, so any regression is a false alarm.
         add(
             &format!("{engine}/gate"),
             Evidence::Bundle,

@@ -1,4 +1,4 @@
-//! check.json and summary.txt, and the one rule for the whole check.
+//! check.json and summary.txt, and the verdict of the whole check.
 
 use std::fmt::Write;
 
@@ -10,7 +10,7 @@ use crate::report::table::Table;
 use crate::text::plural;
 
 const SCHEMA: &str = "samplegate.gpu-check/v1";
-/// For each part that did not pass. check.json has them all.
+/// Findings printed for each failed part. check.json has them all.
 const FINDINGS_SHOWN: usize = 5;
 
 #[derive(Serialize)]
@@ -26,9 +26,9 @@ pub struct Summary {
 #[derive(Serialize)]
 pub struct Entry {
     pub name: String,
-    /// As it runs in `inputs/`.
+    /// The command line, as run in `inputs/`.
     pub command: String,
-    /// Of the whole command by the wall clock, and no measure of a kernel.
+    /// The wall time of the whole command. It is not a kernel time.
     pub seconds: u64,
     #[serde(flatten)]
     pub outcome: Outcome,

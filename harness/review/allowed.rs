@@ -29,7 +29,7 @@ impl AllowedSigners {
         Ok(Self(signers))
     }
 
-    /// Of the key with this fingerprint.
+    /// The principals of the key with this fingerprint.
     pub fn principals(&self, key: &str) -> Option<&str> {
         self.0
             .iter()
@@ -65,7 +65,7 @@ fn entry(line: &str) -> Result<Option<(String, PublicKey)>> {
             }
             "valid-after" => time(value)? <= now,
             "valid-before" => now <= time(value)?,
-            // Such a key vouches for certificates, and may not sign by itself.
+            // A CA key only vouches for certificates, and may not sign reviews itself.
             "cert-authority" => false,
             _ => bail!("`{name}` is not an option"),
         };
@@ -83,7 +83,7 @@ fn time(value: &str) -> Result<i64> {
             return None;
         }
         let digits = format!("{digits:0<14}");
-        // The ranges of strptime. mktime then carries a 31st of February into March.
+        // The ranges that strptime accepts. mktime then normalises a date such as 31 February.
         let field = |at: Range<usize>, range: RangeInclusive<i32>| {
             digits[at].parse().ok().filter(|number| range.contains(number))
         };
@@ -94,8 +94,8 @@ fn time(value: &str) -> Result<i64> {
     parse().with_context(|| format!("`{value}` is not a time after 1970; write YYYYMMDD[HHMM[SS]][Z]"))
 }
 
-/// By the C library, as in OpenSSH, so that every form of `TZ` means the same to both. OpenSSH leaves `tm_isdst` at
-/// 0, so a local time is the zone's standard time, in summer too.
+/// Converts a date with libc, as OpenSSH does, so that both interpret `TZ` alike. OpenSSH leaves `tm_isdst` at 0, so a
+/// local time is the zone's standard time, in summer too.
 #[allow(unsafe_code)]
 fn seconds([year, month, day]: [i32; 3], [hour, minute, second]: [i32; 3], in_utc: bool) -> i64 {
     // SAFETY: all zeros is a valid `tm`, the calls touch only it, and samplegate never changes its environment.

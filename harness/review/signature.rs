@@ -11,8 +11,8 @@ use crate::tree::read_limited;
 
 pub const NAMESPACE: &str = "samplegate";
 
-/// A plain Ed25519 key needs no other program. Any other goes to ssh-keygen, which asks for a passphrase, and
-/// knows the agent and hardware tokens.
+/// An unencrypted Ed25519 key is used directly. Other keys go to ssh-keygen, which handles passphrases, the agent and
+/// hardware tokens.
 pub fn sign(key: &Path, message: &[u8]) -> Result<Vec<u8>> {
     let stored = read_limited(key, 1 << 20)?;
     let signature = match PrivateKey::from_openssh(&stored) {
@@ -45,7 +45,7 @@ pub fn fingerprint(key: &PublicKey) -> String {
 /// The fingerprint of the key that signed `message`.
 pub fn check(message: &[u8], stored: &[u8]) -> Result<String> {
     let signature = SshSig::from_pem(stored).map_err(|_| anyhow!("it is not an SSH signature"))?;
-    // Readers forgive spacing, and a changed file must not go unnoticed.
+    // The PEM parser ignores whitespace, so compare the bytes: any edit of the file must be detected.
     ensure!(signature.to_pem(LineEnding::LF)?.as_bytes() == stored, "it is not as it was written");
     let key = PublicKey::from(signature.public_key().clone());
     key.verify(NAMESPACE, message, &signature).map_err(|_| anyhow!("it does not sign these bytes"))?;

@@ -1,5 +1,5 @@
-//! Compiled kernels, kept between runs. The cache only ever saves time: an entry that is damaged is rebuilt, and
-//! a cache that cannot be written is done without.
+//! Compiled kernels, kept between runs. The cache is only an optimisation: a damaged entry is rebuilt, and a failed
+//! write is ignored.
 
 use std::env::var_os;
 use std::fs;
@@ -18,7 +18,7 @@ pub fn folder() -> Option<PathBuf> {
     var_os("SAMPLEGATE_CACHE").map(PathBuf::from).or_else(|| Some(general?.join("samplegate")))
 }
 
-/// The folder beside the binary that only a pack has. No run writes there.
+/// The read-only folder that `samplegate pack` puts beside the binary.
 pub const PACKED: &str = "packed";
 
 /// A folder in [`PACKED`].
@@ -58,7 +58,7 @@ fn read(key: &str) -> Option<Vec<u8>> {
 fn write(key: &str, object: &[u8]) -> Option<()> {
     let folder = folder()?;
     fs::create_dir_all(&folder).ok()?;
-    // Renamed into place, so that a run beside this one sees all of it or none.
+    // The rename is atomic, so a concurrent run never sees a partial entry.
     let mut file = tempfile::NamedTempFile::new_in(&folder).ok()?;
     file.write_all(&[object, sha256(object).as_bytes()].concat()).ok()?;
     file.persist(folder.join(key)).ok().map(drop)

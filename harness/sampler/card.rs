@@ -18,12 +18,12 @@ const DEVICE_NODES: [&str; 3] = ["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"];
 pub struct Card {
     pub device: sys::CUdevice,
     pub name: String,
-    /// As the driver reports them, for the executor to model.
+    /// The limits that the driver reports, in the executor's terms.
     pub limits: samplegate_ptx::Card,
     pub l2_bytes: usize,
     /// The CUDA version that the driver supports: major and minor.
     pub cuda: (i32, i32),
-    /// As NVML spells it.
+    /// The PCI bus id, in NVML's format.
     pub bus_id: String,
     pub is_stand_in: bool,
 }
@@ -42,13 +42,13 @@ impl Card {
     }
 }
 
-/// In bytes. It asks NVML, since the driver would first take memory for a context.
+/// The GPU's free memory in bytes. NVML is used because the driver API would first allocate a context.
 pub fn free_memory() -> Option<u64> {
     let (card, nvml) = (find_card().ok()??, nvml_wrapper::Nvml::init().ok()?);
     Some(nvml.device_by_pci_bus_id(card.bus_id).ok()?.memory_info().ok()?.free)
 }
 
-/// Whether kernels go to the GPU. It never says no because a GPU is broken.
+/// Whether kernels run on the GPU. A broken GPU is an error, and never a silent fallback to the CPU.
 pub fn is_chosen(device: Device) -> Result<bool> {
     match device {
         Device::Emulated | Device::Cpp => Ok(false),

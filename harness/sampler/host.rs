@@ -60,16 +60,16 @@ pub fn card_of_worker() -> Card {
 #[derive(Clone, Debug)]
 pub struct Host {
     pub device: Device,
-    /// Whose limits and architecture the executor has.
+    /// The card that the executor models.
     pub card: Card,
     pub python: PathBuf,
-    /// If not, an engine may prefer the Python that `samplegate setup` made.
+    /// The user chose `python`. Otherwise an engine may prefer the Python that `samplegate setup` made.
     pub python_is_named: bool,
     /// The samplegate binary, which is also the worker of every sampler that is not Python.
     pub worker: PathBuf,
     /// Replaces the time limit that each call gets from its size.
     pub call_timeout: Option<Duration>,
-    /// The FlashInfer for a vLLM to draw with, as the user names it, and the folder that its path starts from.
+    /// The FlashInfer that vLLM draws with, as the user wrote it, and the folder that a relative path is resolved from.
     pub flashinfer: Option<(String, PathBuf)>,
 }
 

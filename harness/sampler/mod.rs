@@ -19,7 +19,7 @@ use crate::call::{Answer, Call};
 pub trait Sampler {
     fn profile(&self) -> &Profile;
 
-    /// An `Err` is a fault of the set-up, and ends the run. What the sampler itself does wrong is in the answer.
+    /// An `Err` is a set-up error, and ends the run. The sampler's own faults are reported in the answer.
     fn call(&mut self, call: Call) -> Result<Answer>;
 
     /// Makes the next call start with no memory of earlier ones.

@@ -15,7 +15,7 @@ pub struct Staged {
     pub graph: bool,
     /// Device memory: the logits, and all that the sampler takes.
     pub peak_bytes: Option<u64>,
-    /// The peak includes memory that earlier calls left behind, so only a new worker can measure it.
+    /// The peak includes memory held from earlier calls, so it must be measured again in a fresh worker.
     #[serde(default)]
     pub is_inflated: bool,
     /// Bytes read and written in a second by a large device copy.
@@ -23,7 +23,7 @@ pub struct Staged {
 }
 
 pub trait Timer: Sampler {
-    /// A timed `sample` makes one draw a row.
+    /// Prepares a batch for timing. A timed `sample` makes one draw per row.
     fn stage(&mut self, batch: &Batch, function: Function) -> Result<Staged>;
     /// One call on a fresh copy of the batch, in microseconds.
     fn time(&mut self, cache: Cache) -> Result<f64>;

@@ -70,7 +70,7 @@ impl Sampler for Processor {
             for _ in 0..draws {
                 match processor.sample(&logits) {
                     Ok(id) => ids.push(i64::from(id)),
-                    // candle takes one row at a time, so refusing a row with no answer harms no other.
+                    // candle samples one row at a time, so an error on an undefined row does not affect the others.
                     Err(_) if !batch.is_defined(row) => ids.push(0),
                     Err(error) => {
                         return Ok(Answer::untraced(Err(Fault::new(

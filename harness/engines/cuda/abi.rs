@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 /// An address in the memory of the device, real or emulated.
 pub type Address = u64;
 
-/// Receipts are bounded: this many rows, of this many numbers.
+/// A dispatch receipt covers at most this many rows, with this many integers for each.
 pub const RECEIPT_ROWS: usize = 64;
 pub const RECEIPT_FIELDS: usize = 8;
 
@@ -53,7 +53,7 @@ impl Launch {
         String::from_utf8_lossy(self.kernel.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
     }
 
-    /// Holds a launch to the limits of any GPU. A card, real or modelled, holds it to its own.
+    /// Checks a launch against the limits common to all GPUs. Each backend also checks its card's own limits.
     pub fn check(&self) -> Result<(), String> {
         let [x, y, z] = self.grid;
         let cause = if self.grid.contains(&0) || x > i32::MAX as u32 || y.max(z) > 65_535 {

@@ -1,4 +1,4 @@
-//! What a device must do to run a CUDA sampler. The GPU, the PTX executor and the C++ emulator all do it.
+//! The device interface of a CUDA sampler. The GPU, the PTX executor and the C++ emulator implement it.
 
 use evidence::{Cache, Hazard, Launched, Options, ThreadOrder};
 
@@ -8,7 +8,7 @@ use crate::sampler::executor::Size;
 
 pub type Attempt<T = ()> = Result<T, Fault>;
 
-/// Device memory, with margins that belong to nothing and so must never change.
+/// Device memory, with guard regions of `before` and `after` bytes that a kernel must not write.
 #[derive(Clone, Copy)]
 pub struct Buffer {
     pub address: Address,
@@ -19,24 +19,24 @@ pub struct Buffer {
 
 /// Operations take effect in the order in which they are issued.
 pub trait Backend {
-    /// Tells of the call that comes next.
+    /// Configures the device for the next call.
     fn begin(&mut self, _options: &Options, _size: Size) {}
-    /// Those of the launches since the last time that it was asked.
+    /// Takes the hazards found since this method was last called.
     fn hazards(&mut self) -> Vec<Hazard> {
         Vec::new()
     }
-    /// Likewise, of an instrumented sampler.
+    /// Takes the probe readings of an instrumented sampler, recorded since this method was last called.
     fn probes(&mut self) -> samplegate_ptx::Readings {
         Default::default()
     }
-    /// The same launches, where the call asked to be counted.
+    /// Takes the executor's counts for each launch, if the call asked for counts.
     fn counted(&mut self) -> Vec<Launched> {
         Vec::new()
     }
-    /// What the sampler is told. `claimed` is what the case asks for.
+    /// The SM count that the sampler is given. `claimed` is the count that the case asks for.
     fn multiprocessors(&self, claimed: Option<u32>) -> u32;
     fn allocate(&mut self, bytes: usize) -> Attempt<Buffer>;
-    /// Rows of `length` bytes, `stride` apart. Nothing touches what lies between them.
+    /// Allocates rows of `length` bytes, `stride` bytes apart. The gaps between rows are never accessed.
     fn allocate_rows(&mut self, rows: usize, length: usize, stride: usize) -> Attempt<Buffer> {
         self.allocate((rows - 1) * stride + length)
     }
@@ -47,27 +47,27 @@ pub trait Backend {
     fn download(&mut self, from: Address, bytes: &mut [u8]) -> Attempt;
     fn copy(&mut self, to: Address, from: Address, bytes: usize) -> Attempt;
     fn fill(&mut self, to: Address, value: u8, bytes: usize) -> Attempt;
-    /// Leaves a new buffer as memory that nothing has written.
+    /// Makes a new buffer behave as uninitialised memory.
     fn poison(&mut self, buffer: Buffer, order: ThreadOrder) -> Attempt {
         self.fill(buffer.address, poison(order), buffer.bytes)
     }
     /// `plan` is the second argument, which only the `plan` kernel takes.
     fn launch(&mut self, launch: &Launch, call: Arguments, plan: Address, order: ThreadOrder) -> Attempt;
-    /// None where a time would mean nothing.
+    /// None for a device that is not a real GPU.
     fn stopwatch(&mut self) -> Option<&mut dyn Stopwatch>;
 }
 
 pub trait Stopwatch {
     /// Records the launches as a graph.
     fn record(&mut self, launches: &[Launch], call: Arguments) -> Attempt;
-    /// Restores `logits` from `pristine`, then replays the graph. In microseconds.
+    /// Restores `logits` from `pristine`, replays the graph, and returns its time in microseconds.
     fn replay(&mut self, logits: Buffer, pristine: Address, cache: Cache) -> Attempt<f64>;
-    /// Bytes read and written in a second, by a large copy.
+    /// The bandwidth of a large device copy, in bytes read plus written per second.
     fn bandwidth(&mut self) -> Attempt<f64>;
 }
 
-/// What uninitialised memory holds: a huge float, a NaN, or a tiny negative one. It differs between thread
-/// orders, so that a result that depends on it does too.
+/// The byte that fills uninitialised memory. As a float it reads as huge, NaN, or tiny and negative. It differs between
+/// thread orders, so a result that depends on it varies too.
 pub fn poison(order: ThreadOrder) -> u8 {
     match order {
         ThreadOrder::Forward => 0x7f,

@@ -89,7 +89,7 @@ impl Backend for Executor {
         claimed.unwrap_or(self.card.sm_count)
     }
 
-    /// It needs no margins, since every access is checked.
+    /// Buffers need no guard regions, since the executor checks every access.
     fn allocate(&mut self, bytes: usize) -> Attempt<Buffer> {
         if bytes > Memory::MAX_BUFFER {
             return Err(Fault::new(
@@ -101,7 +101,7 @@ impl Backend for Executor {
         Ok(Buffer { address, bytes, before: 0, after: 0 })
     }
 
-    /// Where rows are far apart each is a buffer of its own, which takes no memory for the gaps.
+    /// If the rows span more than the largest buffer, each gets its own buffer, so that the gaps take no memory.
     fn allocate_rows(&mut self, rows: usize, length: usize, stride: usize) -> Attempt<Buffer> {
         let bytes = (rows - 1) * stride + length;
         if bytes <= Memory::MAX_BUFFER {
@@ -158,7 +158,7 @@ impl Backend for Executor {
             .device
             .launch(&kernel, &launch, &self.how)
             .map_err(|refusal| findings::refused(&name, &refusal))?;
-        // The plan is the harness's way to learn the launches, and no part of a call.
+        // The `plan` kernel only tells the harness what to launch, so it does not count towards a call's cost.
         if self.how.count_traffic && name != "plan" {
             self.counted.push(cost::of_launch(&name, &self.device.card, &kernel, &launch, report.counts));
         }

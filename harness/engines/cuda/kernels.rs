@@ -15,7 +15,7 @@ const ATTRIBUTES: [&str; 7] = [
     "decltype",
 ];
 
-/// Words, literals and single marks, without comments. A preprocessor line ends in a `"\n"` token.
+/// Splits C++ into identifiers, literals and punctuation, without comments. A directive ends in a `"\n"` token.
 pub fn tokens(text: &str) -> Vec<&str> {
     let (mut tokens, mut rest, mut in_directive) = (Vec::new(), text, false);
     while let Some(first) = rest.chars().next() {
@@ -76,7 +76,7 @@ fn declarations<'t>(tokens: &'t [&'t str]) -> Vec<&'t [&'t str]> {
     found
 }
 
-/// What a declaration introduces. One that names nothing, such as `#if`, bears on every kernel.
+/// The names that a declaration introduces. One with no name, such as `#if`, is a dependency of every kernel.
 fn names<'t>(declaration: &[&'t str]) -> Vec<&'t str> {
     let is_name = |token: &&str| token.starts_with(|c: char| c.is_alphabetic() || c == '_');
     match declaration {
@@ -110,7 +110,7 @@ fn names<'t>(declaration: &[&'t str]) -> Vec<&'t str> {
     names
 }
 
-/// Each kernel's name, and a hash of its code and of all that it names, however indirectly.
+/// Each kernel's name, and a hash of its code and of every declaration that it uses, transitively.
 pub fn hashes(text: &str) -> BTreeMap<String, String> {
     let tokens = tokens(text);
     let declared: Vec<_> = declarations(&tokens).into_iter().map(|code| (names(code), code)).collect();

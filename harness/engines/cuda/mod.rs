@@ -85,7 +85,7 @@ pub fn shipped_sampler() -> Result<Source> {
     Ok(Source::single_file(NAME, "sampler.cu", shipped::file("sampler.cu")?))
 }
 
-/// 120, of `sm_120` or `sm_120a`.
+/// Parses `sm_120` or `sm_120a` to 120.
 pub fn architecture_number(name: &str) -> Result<u32> {
     let number = name.strip_prefix("sm_").and_then(|rest| rest.trim_end_matches(['a', 'f']).parse().ok());
     number.with_context(|| format!("`{name}` is not an architecture, such as sm_120"))

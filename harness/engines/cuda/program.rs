@@ -1,4 +1,4 @@
-//! The text of a CUDA sampler, and what can be read off it.
+//! A CUDA sampler's source, with its parsed directives and kernel hashes.
 
 use anyhow::{Result, ensure};
 
@@ -15,7 +15,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// What NVRTC calls the file. It is the same for all, so that one text compiles once under any name.
+    /// The file name given to NVRTC. It is constant, so that the compile cache does not depend on the file's real name.
     pub const LABEL: &str = "samplegate-source.cu";
 
     pub fn needs(&self, architecture: u32, driver: Option<i32>) -> Needs {

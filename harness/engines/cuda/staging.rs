@@ -10,7 +10,7 @@ use crate::call::{Batch, Fault, Output};
 use crate::limits;
 use crate::sampler::executor::Size;
 
-/// As a float it is huge, so a kernel that reads a margin gives itself away too.
+/// Fills the guard regions. As a float it is huge, so an out-of-bounds read also corrupts the answer visibly.
 const CANARY: u8 = 0x7e;
 
 pub struct Staging {
@@ -23,7 +23,7 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// Frees what the last call held.
+    /// Uploads a batch and runs `plan`, after freeing the previous call's buffers.
     pub fn new(device: &mut dyn Backend, batch: &Batch, draws: usize, options: &Options) -> Attempt<Self> {
         device.release();
         device.begin(
@@ -139,14 +139,14 @@ impl Staging {
             .map(|&(_, buffer)| buffer)
     }
 
-    /// A copy of the logits as they are now, to restore them from without a word from the host.
+    /// Copies the logits on the device, so that they can be restored without synchronising with the host.
     pub fn keep_pristine(&self, device: &mut dyn Backend) -> Attempt<Address> {
         let copy = device.allocate(self.logits.bytes)?;
         device.copy(copy.address, self.logits.address, self.logits.bytes)?;
         Ok(copy.address)
     }
 
-    /// Faults if anything changed that the sampler may not write.
+    /// Returns a fault if a guard region or a read-only parameter was written.
     pub fn check_untouched(&self, device: &mut dyn Backend) -> Attempt {
         for &(name, buffer) in &self.buffers {
             for (side, address, bytes) in margins(buffer) {

@@ -24,7 +24,7 @@ pub fn of_launch(label: &str, card: &Card, kernel: &Kernel, launch: &Launch, cou
     }
 }
 
-/// A memset or a copy, which the driver makes with no PTX.
+/// The cost of a memset or memcpy, which the driver performs without any PTX.
 pub fn of_transfer(name: &str, bytes_read: usize, bytes_written: usize) -> Launched {
     let [read, written] = [bytes_read, bytes_written].map(|bytes| (bytes as u64).div_ceil(SECTOR_BYTES));
     Launched { kernel: name.into(), sectors: read + written, sectors_read: read, ..Launched::default() }

@@ -5,7 +5,7 @@ use samplegate_ptx::{self as ptx, Access, Frame, Location, Refusal, Report};
 
 use crate::call::Fault;
 
-/// A frame of the PTX's debug information, to its line in the source tree. None for a library's file.
+/// Maps a frame of the PTX's debug information to a line of the source tree. None for a library's file.
 pub type Locate<'l> = &'l dyn Fn(&Frame) -> Option<SourceLine>;
 
 /// Adds the launch's hazards, and gives the fault that ends the call, if there is one.
@@ -25,7 +25,7 @@ pub fn of_launch(kernel: &str, report: &Report, locate: Locate, hazards: &mut Ve
             first_fault.or_else(|| fault.map(|kind| Fault::new(kind, format!("{kernel}: {found}"))));
         hazards.extend(kind.map(|kind| hazard(kind, kernel, &found)));
     }
-    // A stray access comes first, since a hang may only follow from what it read.
+    // A stray access takes precedence, since a hang may be a consequence of the garbage that it read.
     let fault = first_fault.or_else(|| {
         let fault = report.fault.as_ref()?;
         let kind = match fault.kind {
@@ -43,14 +43,14 @@ pub fn of_launch(kernel: &str, report: &Report, locate: Locate, hazards: &mut Ve
 /// A launch that the card would not start.
 pub fn refused(kernel: &str, refusal: &Refusal) -> Fault {
     let kind = match refusal {
-        // samplegate packs the parameters and picks the architecture, so these say nothing of the sampler.
+        // samplegate packs the parameters and picks the architecture, so these are not the sampler's fault.
         Refusal::Params { .. } | Refusal::Architecture { .. } => FaultKind::Unmodelled,
         _ => FaultKind::Exception,
     };
     Fault::new(kind, format!("{kernel} cannot be launched: {refusal}"))
 }
 
-/// PTX that a compiler wrote is taken to be valid, whatever the executor makes of it.
+/// Compiler output is assumed valid, so a decoding error is reported as a gap in the executor.
 pub fn undecoded(error: &ptx::Error) -> Fault {
     Fault::new(FaultKind::Unmodelled, error.to_string())
 }
@@ -63,7 +63,7 @@ fn hazard(kind: HazardKind, kernel: &str, found: &ptx::Hazard) -> Hazard {
             .first()
             .map(|frame| SourceLine { file: frame.file.to_string(), line: frame.line })
     };
-    // Which of the two came first is the schedule's doing, and must not make another place.
+    // Sorted, because the order of the two accesses depends on the schedule and the race's identity must not.
     let mut lines: Vec<_> = found.other.iter().chain([&found.access]).filter_map(innermost).collect();
     lines.sort();
     lines.dedup();
@@ -80,7 +80,7 @@ fn relocated(found: &ptx::Hazard, locate: Locate) -> ptx::Hazard {
     }
 }
 
-/// Without the frames of libraries, whose paths are this machine's.
+/// Drops library frames, whose paths are specific to this machine.
 fn in_tree(location: &Location, locate: Locate) -> Location {
     let known = location.frames().iter().filter(|frame| frame.line > 0).filter_map(locate);
     known.map(|SourceLine { file, line }| Frame { file: file.into(), line }).collect()

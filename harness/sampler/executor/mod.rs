@@ -18,8 +18,8 @@ pub struct Size {
 }
 
 impl Size {
-    /// The warp instructions that one block may run: enough for one thread to search a whole batch many times over,
-    /// and to scan a row for each draw. No clock is read, so a hang is found alike on any machine.
+    /// The warp instructions that one block may run before it counts as hung: enough for one thread to search a whole
+    /// batch many times, and to scan a row for each draw. Unlike a time limit, it is the same on every machine.
     pub fn budget(self) -> u64 {
         let for_each_row = 1024 * self.vocab + self.draws * (4096 + 32 * self.vocab);
         (1 << 25) + self.rows * for_each_row

@@ -37,7 +37,7 @@ struct Origin {
     by_triton: bool,
 }
 
-/// Where a file of the PTX's debug information is in the source tree, and how much further down.
+/// Maps a file of the PTX's debug information to its path in the source tree and an offset to its line numbers.
 #[derive(Deserialize)]
 struct Home {
     path: String,
@@ -48,7 +48,7 @@ struct Home {
 struct Buffer {
     address: u64,
     length: usize,
-    /// Its words that hold the poison pattern have not been written.
+    /// Words that hold the poison pattern are treated as uninitialised.
     poisoned: bool,
 }
 
@@ -82,7 +82,7 @@ struct Ran {
     fault: Option<Fault>,
     probes: ptx::Readings,
     counted: Vec<Launched>,
-    /// Indices of buffers.
+    /// The indices of the buffers that were written.
     stored: Vec<usize>,
     #[serde(skip)]
     stored_at: BTreeSet<u64>,
@@ -91,7 +91,7 @@ struct Ran {
 struct Server {
     device: Device,
     modules: Vec<(Module, Origin)>,
-    /// Holds one buffer on its way in or out.
+    /// Staging memory for one buffer that is being received or sent.
     words: Vec<u32>,
 }
 
@@ -227,15 +227,16 @@ impl Server {
     }
 }
 
-/// After a reduction Triton has every lane store the result to one word of shared memory. Their copies can differ,
-/// in the last bit where a product was fused into the sum, or by a NaN. Any may win, and no source can mend it.
+/// After a reduction, Triton has every lane store the result to one word of shared memory. The copies can differ in the
+/// last bit, where a product was fused into the sum, or in a NaN. Any of them may win, and the kernel's author cannot
+/// prevent it, so this is not reported as a race.
 fn is_replicated_store(hazard: &ptx::Hazard) -> bool {
     let same_store = |other: &ptx::Access| other.ptx_line == hazard.access.ptx_line;
     (hazard.kind, hazard.space) == (ptx::HazardKind::Race, ptx::Space::Shared)
         && hazard.other.as_ref().is_some_and(same_store)
 }
 
-/// `length` bytes that are aligned as words are.
+/// A slice of `length` bytes, aligned to 4.
 fn staged(words: &mut Vec<u32>, length: usize) -> &mut [u8] {
     words.resize(words.len().max(length.div_ceil(4)), 0);
     &mut bytemuck::cast_slice_mut(words)[..length]

@@ -48,7 +48,7 @@ const WORKER: Files = embedded!("samplegate_worker":
     "wire.py",
 );
 
-/// The Python that stands between the worker and an engine's code.
+/// The Python code that connects the worker to an engine.
 pub struct Adapter {
     /// The class that loads and calls the sampler, as `module:Class`.
     pub target: &'static str,
@@ -70,7 +70,7 @@ pub fn open(source: &Source, host: &Host, adapter: &Adapter) -> Result<Worker> {
     write_tree(&files, scratch.path())?;
 
     let card = if card::is_chosen(host.device)? { card::find_card()? } else { None };
-    // As samplegate_worker/settings.py reads them.
+    // The keys must match samplegate_worker/settings.py.
     let settings = serde_json::json!({
         "target": adapter.target,
         "gpu": card.filter(|card| !card.is_stand_in).map(|card| card.execution()),
@@ -88,7 +88,7 @@ pub fn open(source: &Source, host: &Host, adapter: &Adapter) -> Result<Worker> {
     Ok(Worker::start(source, host, scratch, Box::new(spawn))?.through(adapters))
 }
 
-/// What a short program prints.
+/// Runs a short Python program, and returns its standard output.
 pub fn ask(python: &Path, program: &str) -> Result<String> {
     let output = Command::new(python).args(["-B", "-c", program]).output();
     let output =

@@ -1,4 +1,4 @@
-//! A call's time limit. It counts the time that the worker had: not a pause, and not the wait for a free core.
+//! A call's time limit. Time spent suspended or waiting for a free core does not count.
 
 use std::time::Duration;
 use std::{fs, io};
@@ -27,7 +27,7 @@ impl Allowance {
         }
     }
 
-    /// To be called on each tick of waiting.
+    /// Fails once the limit is exceeded. Call it on every tick while waiting.
     pub fn check(&mut self) -> io::Result<()> {
         if is_stopped(self.worker) {
             self.stopped += self.clock.skip().min(crate::clock::TICK);

@@ -21,10 +21,10 @@ use crate::cleanup::Supervised;
 use crate::clock::{AwakeClock, TICK, WORK};
 use crate::limits;
 
-/// What programs print as they die for want of memory: Rust, C++, OpenBLAS, the loader and CPython.
+/// Out-of-memory messages of Rust, C++, OpenBLAS, the dynamic loader and CPython.
 const OUT_OF_MEMORY: [&str; 5] =
     ["memory allocation of", "std::bad_alloc", "Memory allocation", "annot allocate memory", "MemoryError"];
-/// Signals that no sampler gets through a fault of its own.
+/// Signals that come from outside the process, and so are not the sampler's fault.
 const FROM_OUTSIDE: [i32; 6] = [SIGKILL, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXCPU];
 /// How much of what a worker last printed goes into a finding.
 const TAIL_BYTES: usize = 4096;
@@ -68,7 +68,7 @@ impl Process {
         printed.bytes = 0;
     }
 
-    /// The next reply, past any that only say that the worker is compiling.
+    /// Reads the next reply. Heartbeats from a compiling worker restart the time limit and are skipped.
     pub fn reply(&mut self) -> io::Result<Reply> {
         loop {
             match read_header(self)? {
@@ -81,7 +81,7 @@ impl Process {
         }
     }
 
-    /// Ends the worker after `error` broke a call, and says what became of it.
+    /// Kills the worker after `error` broke a call, and classifies the failure.
     pub fn into_fault(mut self, error: &io::Error) -> Fault {
         let broke_off = match error.kind() {
             io::ErrorKind::TimedOut => {
@@ -101,7 +101,7 @@ impl Process {
             _ => None,
         };
         wait_briefly(|| self.has_ended());
-        // A worker that closed its socket and lives on is killed here, and not from outside.
+        // Read before `stop`, so that our own SIGKILL is not mistaken for one from outside.
         let has_ended = self.has_ended();
         let status = self.worker.stop();
         wait_briefly(|| lock(&self.printed).closed);
@@ -130,7 +130,7 @@ impl Process {
         let mut printed = lock(&self.printed);
         let is_cut = printed.bytes > printed.tail.len() as u64;
         let tail = String::from_utf8_lossy(printed.tail.make_contiguous());
-        // The end of a path that was cut in two would not be known for one.
+        // Drop the first word: a truncated path would escape the removal of local paths.
         let tail = if is_cut { tail.split_once(char::is_whitespace).unwrap_or_default().1 } else { &tail };
         let ran_out = kind == FaultKind::Crash && OUT_OF_MEMORY.iter().any(|words| tail.contains(words));
         Fault::new(
@@ -203,7 +203,7 @@ fn keep_tail(mut output: PipeReader, printed: &Mutex<Printed>) {
     lock(printed).closed = true;
 }
 
-/// A process that has closed its files can take a while to free its memory and end.
+/// Waits briefly for `done`: a process that has closed its files can take a while to free its memory and exit.
 fn wait_briefly(done: impl Fn() -> bool) {
     let mut clock = AwakeClock::start();
     while !done() && clock.elapsed() < 10 * TICK {

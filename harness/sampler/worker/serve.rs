@@ -17,7 +17,7 @@ pub type Load = fn(&Open) -> Result<Box<dyn Timer>>;
 
 pub fn serve(load: Load) -> Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    // A panic is samplegate's own fault, and must not pass for a crash of the sampler.
+    // A panic is a bug in samplegate, and must not be reported as a crash of the sampler.
     let served = catch_unwind(AssertUnwindSafe(|| answer_requests(&mut socket, load)));
     let error = match served {
         Ok(Ok(())) => return Ok(()),

@@ -7,17 +7,17 @@ use super::values::{Float, Kind, ones};
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Bound {
     Exact,
-    /// PTX leaves the result open.
+    /// PTX leaves the result unspecified.
     Open,
     Ulps(u32),
-    /// Each of these is a power of two.
+    /// This bound and `Relative` are given as base-2 exponents.
     Absolute(f64),
     Relative(f64),
 }
 
-/// The bounds are from the true value, and the executor's own approximations are within this of it.
+/// The manual's bounds are relative to the true value, so the executor's own error is added to them.
 const EXECUTOR_ULPS: u32 = 1;
-/// The manual gives the approximations of doubles no bound. Their results have 20 bits, and this leaves two of them.
+/// The manual gives no bound for the f64 approximations. Their results have 20 significant bits, and 18 must agree.
 const GROSS_DOUBLE: f64 = -18.0;
 
 fn bound(opcode: &str, format: Float, [a, b]: [f64; 2]) -> Bound {
@@ -74,10 +74,10 @@ fn is_within(bound: Bound, format: Float, flushes: bool, expected: u64, found: u
     };
     match bound {
         Bound::Open => true,
-        // PTX does not say which NaN.
+        // PTX does not specify a NaN's payload.
         _ if ours.is_nan() || theirs.is_nan() => ours.is_nan() && theirs.is_nan(),
         Bound::Exact => expected == found,
-        // One of two near results may be flushed, and the other just not.
+        // Near the smallest normal, `.ftz` may flush one of two close results to zero and not the other.
         _ if flushes
             && (ours == 0.0) != (theirs == 0.0)
             && ours.abs().max(theirs.abs()) < 1.02 * format.least_normal() =>

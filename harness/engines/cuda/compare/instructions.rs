@@ -16,12 +16,12 @@ use crate::sampler::card::Card;
 
 type Slot = [u64; OPERANDS.len()];
 
-/// Enough to spread the driver's cost of starting its compiler.
+/// Enough probes to amortise the start-up cost of the driver's JIT compiler.
 const PROBES_IN_A_MODULE: usize = 128;
 /// The second parameter of every probe.
 const PAIR: [u8; 8] = 0x0123_4567_89ab_cdef_u64.to_le_bytes();
 
-/// The newest PTX that a driver reads, as far as any form needs it.
+/// The newest PTX version that this driver accepts, capped at the newest that any form needs.
 fn ptx_version(cuda: (i32, i32)) -> u32 {
     let firsts = [((13, 0), 90), ((12, 9), 88), ((12, 8), 87), ((12, 3), 83)];
     firsts.into_iter().find(|&(first, _)| cuda >= first).map_or(0, |(_, version)| version)
@@ -66,7 +66,7 @@ pub fn compare(card: &Card) -> Result<Comparison> {
         for (index, probe) in group.iter().enumerate() {
             let slots = operands.entry(probe.inputs()).or_insert_with_key(|&kinds| values::slots(kinds));
             let expected = on_executor(&mut executor, &ours.kernel(&probes::name(index))?, slots)?;
-            // One form that the driver refuses must not hide the others.
+            // If the module failed to compile, compile each probe alone, so that one bad form does not hide the others.
             let alone = whole
                 .is_err()
                 .then(|| gpu.module(probes::module(&[probe], architecture, version).as_bytes()));
@@ -97,7 +97,7 @@ pub fn compare(card: &Card) -> Result<Comparison> {
 fn on_executor(device: &mut ptx::Device, kernel: &ptx::Kernel, slots: &[Slot]) -> Result<Vec<Slot>> {
     let address = device.memory.upload(cast_slice(slots));
     let launch = ptx::Launch::new([BLOCKS, 1, 1], [THREADS, 1, 1]).param(address.to_le_bytes()).param(PAIR);
-    // A probe with a race could differ on a card by right, so the tests look for those.
+    // A probe with a race could legitimately differ on a GPU, so test builds check the probes for races.
     let report =
         device.launch(kernel, &launch, &ptx::Options { check: cfg!(test), ..ptx::Options::default() })?;
     let ptx::Report { fault, hazards, .. } = report;
@@ -127,7 +127,7 @@ fn on_card(
     read(gpu, buffer.address, slots.len())
 }
 
-/// How many threads differ, with the first of them.
+/// Describes a mismatch: how many threads differ, and the operands of the first.
 fn difference(probe: &Probe, slots: &[Slot], expected: &[Slot], found: &[Slot]) -> Option<String> {
     let opcode = probe.opcodes().next().unwrap_or_default();
     let wrong_output = |thread: usize| {
@@ -178,7 +178,7 @@ mod tests {
                 silent.extend(outputs.iter().all(|slot| slot[INPUTS..] == [0; 4]).then_some(&probe.form));
             }
         }
-        // A few are 0 by right, as `%tid.y` is. A probe that lost its output would agree with any card.
+        // A few outputs are legitimately all 0, such as `%tid.y`. A probe that stored nothing would agree with any GPU.
         assert!(silent.len() < all.len() / 50, "{silent:#?}");
     }
 
@@ -209,7 +209,7 @@ mod tests {
             .for_each(|(architecture, version)| assemble(architecture, version));
     }
 
-    /// The order of modifiers means nothing, and those that only order memory are probed on one operation.
+    /// An opcode's modifiers as a set, without the memory-ordering ones, which are probed on one operation only.
     fn essence(opcode: &str) -> BTreeSet<&str> {
         let orders = ["relaxed", "acquire", "release", "cta", "gpu", "aligned"];
         opcode.split('.').filter(|part| !orders.contains(part)).collect()
@@ -226,7 +226,7 @@ mod tests {
         let decoder = include_str!("../../../ptx/src/decode/mod.rs").split_once("match mnemonic").unwrap().1;
         let has_probe =
             |word: &&str| opcodes.iter().any(|opcode| opcode.split('.').any(|part| part == *word));
-        // A trap spoils the context, and `probe` is the executor's own.
+        // `trap` would leave the CUDA context unusable, and `probe` exists only in the executor.
         assert_eq!(
             decoder.split('"').skip(1).step_by(2).filter(|word| !has_probe(word)).collect::<Vec<_>>(),
             ["trap", "probe"]

@@ -1,7 +1,7 @@
-//! Each launch of a sampler from the same memory, on the card and on the executor.
+//! Runs each launch of a sampler from the same memory on the GPU and on the executor, and compares the results.
 //!
-//! Scratch may differ by right, through approximate functions and the order of atomics. So where it does, the executor
-//! finishes the call from each side's memory, and the two answers are compared.
+//! Scratch may legitimately differ, through approximate instructions and the order of atomics. Where it does, the
+//! executor finishes the call from each side's memory, and the two final answers are compared.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +27,8 @@ use crate::source::Source;
 use crate::suite::Suite;
 
 const DRAWS: usize = 64;
-/// A last bit of the mass moves a draw to its neighbour far less often than this, and a wrong generator moves most.
+/// The share of draws that may differ. An ulp of error in the mass changes far fewer, and a wrong generator changes
+/// most.
 const MOVED_DRAWS: f64 = 0.02;
 
 type Memory = Vec<Vec<u8>>;
@@ -61,7 +62,7 @@ impl Side<'_> {
 #[derive(Default)]
 struct Tally {
     launches: usize,
-    /// Those that left the very same bytes.
+    /// The launches after which both sides' memory was identical.
     identical: usize,
 }
 
@@ -79,7 +80,7 @@ pub fn compare(source: &Source, card: &Card, suite: Suite, host: &Host) -> Resul
 
     let mut cases = cases::catalogue(Size::Standard, rules.semantics);
     cases.retain(|case| case.rows * case.vocab <= most_logits && !case.needs_min_p);
-    // In no order, so that a kernel's share comes from many families.
+    // Sorting by hash shuffles the cases, so that each kernel's launches come from many families.
     cases.sort_by_cached_key(|case| sha256(&case.name));
     for (index, case) in cases.iter().enumerate() {
         let function = if abilities.sample && (index % 2 == 0 || !abilities.mask) {
@@ -124,7 +125,7 @@ pub fn compare(source: &Source, card: &Card, suite: Suite, host: &Host) -> Resul
     Ok(found)
 }
 
-/// The first launch of a call that differs, and how.
+/// Runs a call on both sides in lockstep, and describes the first launch that changes the answer.
 fn in_step(
     [mut ours, mut theirs]: [Side; 2],
     batch: &Batch,
@@ -163,7 +164,7 @@ fn in_step(
     Ok(None)
 }
 
-/// Two answers may differ only as rounding makes them: both are right, and hardly a draw has moved.
+/// Describes a difference that rounding cannot explain: a wrong row on either side, or too many changed draws.
 fn disagreement(
     function: Function,
     batch: &Batch,

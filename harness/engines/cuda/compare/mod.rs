@@ -1,4 +1,4 @@
-//! Holds the executor to a real card: its table of limits, each form of instruction, and each kernel of a sampler.
+//! Validates the executor against a real GPU: its table of limits, each instruction form, and each kernel of a sampler.
 
 mod allowance;
 pub mod instructions;
@@ -11,7 +11,8 @@ use samplegate_ptx as ptx;
 use crate::comparison::Comparison;
 use crate::sampler::card::Card;
 
-/// The number of multiprocessors is a fact of the product and not of its architecture, so it is only noted.
+/// Compares the GPU's limits with the executor's. The SM count varies between products of one architecture, so it is
+/// only noted.
 pub fn limits(card: &Card) -> Comparison {
     let (real, mut found) = (card.limits, Comparison::new(card.execution(), "limits"));
     let Some(model) =

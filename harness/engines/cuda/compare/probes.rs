@@ -15,17 +15,17 @@ pub const INPUTS: usize = 4;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Needs {
     pub architecture: u32,
-    /// The form is of that architecture alone, as for `sm_100a`.
+    /// The form exists only on that architecture, as with `sm_100a`.
     pub is_specific: bool,
     /// Such as 87, for PTX 8.7.
     pub version: u32,
 }
 
 pub struct Probe {
-    /// The line, with every choice made.
+    /// The line of forms.txt, with its alternatives expanded.
     pub form: String,
     pub needs: Needs,
-    /// Of each of [`OPERANDS`] that the form names.
+    /// The type of each of [`OPERANDS`] that the form uses.
     pub kinds: [Option<Kind>; 8],
     body: String,
 }
@@ -83,7 +83,7 @@ impl Probe {
         self.form.split(';').map(opcode).filter(|opcode| !opcode.is_empty())
     }
 
-    /// What fills each input. One that the form does not name is memory, and of the kind that meets it there.
+    /// The type of each input. An input that the form does not name initialises memory, and takes the type of `b`.
     pub fn inputs(&self) -> [Kind; INPUTS] {
         std::array::from_fn(|slot| self.kinds[slot].or(self.kinds[1]).unwrap_or(Kind::Integer(64)))
     }
@@ -134,7 +134,7 @@ pub fn name(index: usize) -> String {
     format!("probe_{index}")
 }
 
-/// One module of these probes, which have the same needs. Each kernel is named by its place.
+/// One module of these probes, which have the same needs. Each kernel is named by its index.
 pub fn module(probes: &[&Probe], architecture: u32, version: u32) -> String {
     let suffix = if probes.iter().any(|probe| probe.needs.is_specific) { "a" } else { "" };
     let kernels: String =

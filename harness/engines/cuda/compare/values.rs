@@ -19,7 +19,7 @@ pub enum Kind {
     Integer(u32),
     /// A format, and how many of them are packed.
     Float(Float, u32),
-    /// A word from the first number to the second.
+    /// A 32-bit integer in this inclusive range.
     Small(i32, i32),
 }
 
@@ -41,7 +41,7 @@ impl Float {
         self.value(1 << self.fraction_bits)
     }
 
-    /// Of the low bits.
+    /// The value that the low bits of `bits` encode.
     pub fn value(self, bits: u64) -> f64 {
         let (fraction, exponent) =
             (bits & ones(self.fraction_bits), bits >> self.fraction_bits & ones(self.exponent_bits));
@@ -57,13 +57,13 @@ impl Float {
         if bits >> (self.bits() - 1) & 1 == 0 { magnitude } else { -magnitude }
     }
 
-    /// The value's place among all of its format, so that a difference counts ulps.
+    /// The value's ordinal within its format, so that the difference of two ranks is their distance in ulps.
     pub fn rank(self, bits: u64) -> i128 {
         let magnitude = i128::from(bits & ones(self.bits() - 1));
         if bits >> (self.bits() - 1) & 1 == 0 { magnitude } else { -magnitude }
     }
 
-    /// A power beyond the format's range gives its nearest one.
+    /// Encodes a normal number. An exponent outside the format's range is clamped.
     fn normal(self, power: i64, fraction: u64) -> u64 {
         ((power + self.bias()).clamp(1, 2 * self.bias()) as u64) << self.fraction_bits | fraction
     }
@@ -95,7 +95,8 @@ impl Float {
         magnitudes[index / 2] | (index as u64 % 2) << (self.bits() - 1)
     }
 
-    /// Raw bits mostly overflow or vanish in an operation, so most are of moderate size. Some end early, and so tie.
+    /// Random bit patterns mostly overflow or underflow, so most values get a moderate exponent. Some have trailing
+    /// zeros, to produce rounding ties.
     fn random(self, rng: &mut impl Rng) -> u64 {
         let (raw, choice) = (rng.next_u64() & ones(self.bits()), rng.next_u32());
         let spread = [4, 12, 70][choice as usize % 3];
@@ -138,7 +139,7 @@ impl Kind {
     /// An edge value, or a random one for None.
     fn value(self, edge: Option<usize>, rng: &mut impl Rng) -> u64 {
         match (self, edge) {
-            // In runs at first, so that a whole block of threads agrees.
+            // The first edge values come in runs of four, so that a whole block's predicates agree.
             (Self::Predicate, Some(edge)) => (if edge < 16 { edge / 4 } else { edge }) as u64 % 2,
             (Self::Predicate, None) => rng.next_u64() % 2,
             (Self::Small(least, most), _) => {

@@ -21,7 +21,7 @@ const FLAGS: [&str; 13] = [
     "-fPIC",
     "-w",
     "-fno-strict-aliasing",
-    // A GPU's integers wrap, and the same bits on every CPU need unfused arithmetic.
+    // Integers wrap on a GPU, and fused multiply-adds would make results differ between CPUs.
     "-fwrapv",
     "-ffp-contract=off",
     "-fno-math-errno",
@@ -31,7 +31,7 @@ const FLAGS: [&str; 13] = [
     "-fsanitize-undefined-trap-on-error",
 ];
 
-/// What would compile, or fail obscurely, and not behave as on a GPU.
+/// CUDA features that the emulator rejects by name. They would otherwise misbehave, or fail with an obscure error.
 const UNSUPPORTED: [(&[&str], &str); 10] = [
     (&["asm"], "inline PTX (`asm`)"),
     (&["__asm__"], "inline PTX (`__asm__`)"),

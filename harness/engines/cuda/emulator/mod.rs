@@ -1,8 +1,8 @@
-//! Runs the CUDA text on the CPU. It finds faults of logic, barriers and bounds, and says nothing of speed, GPU
+//! Runs CUDA source on the CPU as C++. It finds logic, barrier and bounds errors, and says nothing of speed, GPU
 //! rounding or memory fences.
 //!
-//! `unsafe` here: the compiled sampler is foreign code that takes raw addresses. It runs in a worker process,
-//! where the worst that it can do is a finding.
+//! `unsafe` here: the compiled sampler is foreign code that takes raw addresses. It runs in a worker process, so a
+//! crash is reported as a finding.
 #![allow(unsafe_code)]
 
 mod compile;
@@ -124,7 +124,7 @@ impl Backend for Emulator {
         mut plan: Address,
         order: ThreadOrder,
     ) -> Attempt {
-        // Only a CUDA compiler knows a kernel's static shared memory, so here the dynamic part alone is held.
+        // Only a CUDA compiler knows a kernel's static shared memory, so only the dynamic part is checked here.
         let (asked, limit) = (launch.shared_bytes, self.card.shared_per_block_opt_in);
         if asked > limit {
             let cause = format!("a block asks for {asked} bytes of shared memory, and may have {limit}");

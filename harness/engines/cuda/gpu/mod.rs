@@ -54,7 +54,7 @@ impl From<DriverError> for Fault {
 }
 
 impl Gpu {
-    /// With no kernels.
+    /// Opens a context and a stream, with no kernels loaded.
     pub fn open(card: &Card) -> Attempt<Self> {
         // SAFETY: `find_card` initialised the driver and found this device.
         unsafe { driver::ctx::set_current(driver::primary_ctx::retain(card.device)?) }?;

@@ -11,7 +11,7 @@ use super::Gpu;
 use crate::call::Fault;
 use crate::engines::cuda::backend::Attempt;
 
-/// It stays loaded for as long as the process lives.
+/// A module is never unloaded: it lives as long as the process.
 pub struct Module(sys::CUmodule);
 
 pub struct Function {
@@ -83,10 +83,10 @@ impl Function {
     }
 }
 
-/// Where launches go.
+/// The stream that launches go to, and its card's limit on shared memory.
 #[derive(Clone, Copy)]
 pub struct Queue {
     pub(super) stream: sys::CUstream,
-    /// Static and dynamic together, on opting in.
+    /// The opt-in limit on a block's shared memory, static plus dynamic.
     pub(super) shared_per_block: u32,
 }

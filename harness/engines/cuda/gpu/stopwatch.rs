@@ -69,8 +69,8 @@ impl Stopwatch for Gpu {
 
     fn replay(&mut self, logits: Buffer, pristine: Address, cache: Cache) -> Attempt<f64> {
         let &Bench { graph, sweep, .. } = self.bench()?;
-        // The sweep also keeps the GPU busy while the host queues the rest, so no launch gap is timed.
-        // Whichever of the two writes comes last is what the cache holds.
+        // Filling the sweep buffer also keeps the GPU busy while the host queues the rest, so no launch gap is timed.
+        // L2 holds whatever was written last: the logits (hot) or the sweep buffer (cold).
         self.fill(sweep.address, 0, sweep.bytes)?;
         self.copy(logits.address, pristine, logits.bytes)?;
         if cache == Cache::Cold {

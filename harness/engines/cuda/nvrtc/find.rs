@@ -22,18 +22,18 @@ pub struct Installed {
 
 #[derive(Clone, Copy)]
 pub struct Needs {
-    /// Such as 120.
+    /// The SM version, such as 120.
     pub architecture: u32,
-    /// The major version of CUDA that the driver supports. It loads nothing from a later one.
+    /// The major CUDA version that the driver supports. A driver cannot load a cubin from a later major version.
     pub driver: Option<i32>,
     /// The source has an `#include`, so a copy with headers is better.
     pub headers: bool,
-    /// The hash of the source, by which a pack may have it compiled already.
+    /// The source's hash, under which a pack may hold it precompiled.
     pub source: Option<[u8; 32]>,
 }
 
 impl Installed {
-    /// The first copy that meets the needs. The error says why each other did not.
+    /// The first copy that meets the needs. The error lists why each copy was rejected.
     pub fn find(needs: Needs, host: &Host) -> Result<Self> {
         let (mut without_headers, mut causes) = (None, Vec::new());
         let copies =
@@ -78,7 +78,7 @@ impl Installed {
     }
 }
 
-/// A Python is only asked if the folders before it do not serve.
+/// The folders to search, in order. The iterator is lazy, so Python is started only if earlier folders fail.
 fn folders(host: &Host) -> Result<Box<dyn Iterator<Item = PathBuf>>> {
     if let Some(folder) = var_os("SAMPLEGATE_NVRTC").map(PathBuf::from) {
         ensure!(!libraries_in(&folder).is_empty(), "SAMPLEGATE_NVRTC is not a folder that holds libnvrtc");
@@ -106,7 +106,8 @@ fn pip_folders(python: &Path) -> Vec<PathBuf> {
     roots.lines().filter(|root| !root.is_empty()).flat_map(below).collect()
 }
 
-/// Each NVRTC in a folder, the newest first. Its built-ins come before it, since it looks for them by name.
+/// The files of each NVRTC in a folder, newest version first. The builtins library is listed first, since NVRTC opens
+/// it by name and finds it only if it is already loaded.
 fn libraries_in(folder: &Path) -> Vec<Vec<PathBuf>> {
     let numbers =
         |file: &Path| file_name(file).split('.').filter_map(|part| part.parse().ok()).collect::<Vec<u32>>();
@@ -119,7 +120,7 @@ fn libraries_in(folder: &Path) -> Vec<Vec<PathBuf>> {
     let with_builtins = |nvrtc: &PathBuf| {
         let version = numbers(nvrtc);
         let fits = |file: &&PathBuf| numbers(file).iter().zip(&version).take(2).all(|(own, its)| own == its);
-        // Up to 11.8, NVRTC's own name stayed at 11.2.
+        // Up to CUDA 11.8, libnvrtc kept the soname 11.2 while its builtins library did not.
         let same_major = |file: &&PathBuf| numbers(file).first() == version.first();
         let builtins = || named("libnvrtc-builtins.so");
         builtins()

@@ -58,7 +58,7 @@ impl Library {
         Ok((major, minor))
     }
 
-    /// Such as 90 and 120.
+    /// The supported SM versions, such as 90 and 120.
     pub fn architectures(&self) -> Result<Vec<u32>> {
         let mut count = 0;
         call!(self, "nvrtcGetNumSupportedArchs", fn(*mut u32), &raw mut count);
@@ -116,7 +116,7 @@ impl Library {
         Ok(bytes)
     }
 
-    /// Without its final NUL.
+    /// One of the program's text outputs, without its final NUL.
     fn text(&self, program: Handle, what: &str) -> Result<Vec<u8>> {
         let mut bytes = self.bytes(program, what)?;
         bytes.pop();

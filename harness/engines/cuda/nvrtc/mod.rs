@@ -21,7 +21,7 @@ use crate::tree::file_name;
 
 pub enum Nvrtc {
     Installed(Installed),
-    /// What one made on another machine.
+    /// Objects that `samplegate pack` compiled on another machine.
     Packed(Packed),
 }
 
@@ -31,7 +31,7 @@ pub struct Cubin {
 }
 
 impl Nvrtc {
-    /// The binary's pack if that has the source, and else the first copy on this machine that meets the needs.
+    /// Uses the pack beside the binary if it holds the source, and otherwise the first suitable NVRTC on this machine.
     pub fn find(needs: Needs, host: &Host) -> Result<Self> {
         match Packed::find(needs) {
             Ok(Some(packed)) => Ok(Self::Packed(packed)),
@@ -50,13 +50,13 @@ impl Nvrtc {
         format!("{major}.{minor}")
     }
 
-    /// What a card loads.
+    /// Compiles a cubin for a GPU.
     pub fn cubin(&self, program: &Program, architecture: u32) -> Result<(Cubin, Build)> {
         let (image, log, build) = self.object(program, architecture, Product::Cubin)?;
         Ok((Cubin { image, resources: resources(&log) }, build))
     }
 
-    /// What the executor runs. Its line numbers are those of the file [`Program::LABEL`].
+    /// Compiles PTX for the executor. Its line information refers to the file [`Program::LABEL`].
     pub fn ptx(&self, program: &Program, architecture: u32) -> Result<(String, Build)> {
         let (ptx, _, build) = self.object(program, architecture, Product::Ptx)?;
         Ok((String::from_utf8(ptx)?, build))
@@ -93,7 +93,7 @@ impl Nvrtc {
         })?;
         let log = match product {
             Product::Ptx => Vec::new(),
-            // The log is cached beside the cubin, and is no object of the build.
+            // The log is cached beside the cubin, but is not listed in the build receipt.
             Product::Cubin => cache::object(&program.text, &recipe, "log", &mut Build::default(), || {
                 Ok(log.map_or_else(|| compile().map(|(_, log)| log), Ok)?.into_bytes())
             })?,
@@ -102,8 +102,8 @@ impl Nvrtc {
     }
 }
 
-/// A header beside the sampler would be part of it and is not hashed, so none is included. Line information changes no
-/// machine code, and lets a debugger name the source of a cubin's instruction.
+/// `--no-source-include` rejects headers beside the sampler, which would escape its hash. Line information changes no
+/// machine code, and lets a debugger map a cubin's instructions to the source.
 fn flags(architecture: u32, product: Product) -> Vec<String> {
     let (target, own) = match product {
         Product::Ptx => ("compute", None),

@@ -1,4 +1,4 @@
-//! What NVRTC made of some sources, carried beside the binary to a machine that has none. NVRTC is over 100 MiB.
+//! Precompiled objects that travel beside the binary to a machine with no NVRTC. NVRTC itself is over 100 MiB.
 
 use std::collections::BTreeMap;
 use std::io::{Cursor, Read, Write};
@@ -35,7 +35,7 @@ fn stem(source_sha256: &str, architecture: u32) -> String {
 }
 
 impl Packed {
-    /// None outside a pack. The error says why the pack does not serve.
+    /// None if the binary has no pack. An error if the pack lacks this source, or the driver is too old for it.
     pub fn find(needs: Needs) -> Result<Option<Self>> {
         let Some((folder, source)) = cache::packed(FOLDER).zip(needs.source) else { return Ok(None) };
         let file = folder.join(stem(&hex(&source), needs.architecture)).with_extension("json");
@@ -60,7 +60,7 @@ impl Packed {
     ) -> Result<(Vec<u8>, String, Build)> {
         let name = format!("{}.{}.zip", stem(&sha256(&program.text), architecture), product.extension());
         let file = self.folder.join(name);
-        // What does not unpack has not the recorded hash either.
+        // An archive that cannot be unzipped fails the hash check below, and is reported as damaged.
         let object = unzipped(read_limited(&file, limits::SOURCE_BYTES)?).unwrap_or_default();
         let is_its = |(_, build): &&(String, Build)| build.reused.values().eq([&sha256(&object)]);
         let recorded = self.record.objects.get(product.extension()).filter(is_its);
@@ -74,7 +74,7 @@ impl Packed {
 #[derive(Clone, Copy)]
 pub enum Runs {
     Anywhere,
-    /// As an instrumented build does, whose probes no card has.
+    /// For instrumented builds: a GPU has no `probe` instruction, so they get PTX only.
     OnTheExecutor,
 }
 
@@ -94,7 +94,7 @@ pub fn pack(
     let cubin = matches!(runs, Runs::Anywhere).then_some(Product::Cubin);
     for product in cubin.into_iter().chain([Product::Ptx]) {
         let (object, log, mut build) = nvrtc.object(&program, architecture, product)?;
-        // The run that takes it compiles nothing.
+        // A run from the pack compiles nothing, so its receipt lists every object as reused.
         build.reused.append(&mut build.rebuilt);
         record.objects.insert(product.extension().into(), (log, build));
         files.insert(format!("{stem}.{}.zip", product.extension()), zipped(product.extension(), &object)?);
@@ -103,7 +103,7 @@ pub fn pack(
     Ok(files)
 }
 
-/// Instrumented PTX runs to megabytes, and shrinks many times over.
+/// Instrumented PTX runs to megabytes and compresses well.
 fn zipped(name: &str, object: &[u8]) -> Result<Vec<u8>> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file(

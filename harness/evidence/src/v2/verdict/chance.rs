@@ -1,27 +1,27 @@
-//! Draws show a small defect only by luck. Two samplers that share one, and draw from different streams, each fail
-//! where the other passes, and that is no regression.
+//! Labels for statistical checks. A test may lack the power to detect a small defect every time, so two samplers that
+//! share one but use different random streams can disagree by chance. That is not a regression.
 
 use crate::v2::statistics::{binomial, slack};
 use crate::v2::{
     CaseFinding, Check, DrawCase, DrawTest, Function, Label, RowOutcome, Status, Subject, TestResult,
 };
 
-/// For the cases that claim no equivalence.
+/// The margin in total variation for cases that declare no equivalence margin of their own.
 const USUAL_MARGIN: f64 = 0.01;
-/// Draws outside the support are a matter of luck if their share is under this.
+/// If a smaller share of draws than this falls outside the support, a run may miss the defect by chance.
 const RARE: f64 = 1e-3;
-/// The level at which the two fail on such different numbers of rows that their defects must differ.
+/// The significance level of the sign test for the candidate failing more rows than the baseline.
 const OTHER_ROWS: f64 = 1e-3;
 
-/// The checks that a few draws may fail or pass by luck.
+/// The checks whose outcome on a few draws is random.
 pub const BY_CHANCE: [Check; 3] = [Check::Range, Check::Support, Check::Frequency];
 
-/// Those that the baseline narrowly fails somewhere in the run, and the candidate about as often.
+/// The checks that the baseline narrowly fails somewhere in the run, and the candidate not significantly more often.
 pub fn shared_checks(cases: &[CaseFinding]) -> Vec<Check> {
     let rows = || cases.iter().flat_map(|case| &case.rows);
     let is_shared = |&check: &Check| {
         let narrowly = |outcome: &&RowOutcome| {
-            // Draws from a wrong mask, or that are mostly wrong, are no matter of luck.
+            // Chance does not explain draws from a wrong mask, or draws that are mostly wrong.
             outcome.failures.iter().all(|one| one.function == Function::Sample)
                 && outcome
                     .failures
@@ -35,7 +35,7 @@ pub fn shared_checks(cases: &[CaseFinding]) -> Vec<Check> {
     BY_CHANCE.into_iter().filter(is_shared).collect()
 }
 
-/// A test keeps no label where it could not settle the candidate.
+/// Labels each draw test. A test that lacked the power to decide on the candidate gets no label.
 pub fn label_tests(cases: &mut [DrawCase], is_gate: bool) {
     let drew = |case: &DrawCase| case.baseline.as_ref().is_some_and(|run| run.fault.is_none());
     let rejection = |test: &DrawTest| {
@@ -64,7 +64,7 @@ pub fn label_tests(cases: &mut [DrawCase], is_gate: bool) {
                         && (was_rejected
                             || has_small_defect(test.subject) && could_be_luck(test, old, draws, alpha))
                 }
-                // No draws are no licence, so only a defect that the baseline shows elsewhere is excused.
+                // The baseline made no draws here, so only a defect that it shows in another case is excused.
                 None => rejections.iter().any(|(subject, old)| *subject == test.subject && is_within(old)),
             };
             test.label = match new.status {
@@ -79,11 +79,12 @@ pub fn label_tests(cases: &mut [DrawCase], is_gate: bool) {
 
 /// Whether one sampler could give both the baseline's pass and the candidate's rejection, at level `alpha`.
 fn could_be_luck(test: &DrawTest, old: &TestResult, draws: usize, alpha: f64) -> bool {
-    // About how many standard errors a p-value lies out.
+    // The approximate z-score of a p-value.
     let distance = |p_value: f64| (-2.0 * libm::log(p_value)).sqrt();
     match old.p_value.zip(test.candidate.p_value) {
         Some((old, new)) => distance(new) - distance(old) <= std::f64::consts::SQRT_2 * distance(alpha),
-        // Each stray draw was as likely to be the baseline's.
+        // A sign test: under the null hypothesis, each out-of-support draw is equally likely to come from either
+        // sampler.
         None if test.subject == Subject::Support => libm::exp2(-test.candidate.effect * draws as f64) > alpha,
         None => true,
     }

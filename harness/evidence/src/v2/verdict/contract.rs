@@ -22,16 +22,16 @@ pub const ACCEPTABLE: [&str; 11] = [
 ];
 
 pub struct Change {
-    /// What a gate file accepts it by.
+    /// The name to list under `accept` in a gate file.
     pub name: String,
     /// As in "no longer takes the temperature".
     pub what: String,
-    /// The new promise implies the old one, so nothing is lost.
+    /// The new declaration implies the old one, so nothing is lost.
     pub is_stricter: bool,
 }
 
 pub fn changes(baseline: &SamplerSummary, candidate: &SamplerSummary) -> Vec<Change> {
-    // The reference is a yardstick. No server runs it, so nothing is lost with it.
+    // No server runs the reference, so a candidate that offers less than it breaks no deployment.
     if baseline.kind == "reference" {
         return Vec::new();
     }
@@ -98,7 +98,7 @@ fn between((old, declared): (Abilities, Semantics), (new, now): (Abilities, Sema
     changes
 }
 
-/// Whether every answer that is right under `new` is right under `old`, of one key's values.
+/// Whether every answer that is right under `new` is right under `old`. Both are values of one semantics key.
 fn is_stricter(old: &Value, new: &Value) -> bool {
     *old == "any" && *new == "lowest_id"
         || *old == "probability" && *new == "logit"

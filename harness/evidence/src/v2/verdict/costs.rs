@@ -4,12 +4,13 @@ use super::Objections;
 use crate::v2::{Cost, Count, CountLimits, Counted, CountedCall, Operator};
 use crate::words::{figure, plural, some_of, thousands};
 
-/// torch's operators may move this share of the logits' bytes more or less, as on a column of settings, unremarked.
+/// A change in the bytes that a torch operator moves is ignored under this share of the logits' size. That allows for
+/// small tensors such as per-row parameters.
 const NEGLIGIBLE_BYTES: f64 = 0.01;
-/// A CUDA file's kernel that decides the launches of every call, and is itself none of them.
+/// The kernel of a CUDA file that plans each call's launches. It is never counted.
 const PLAN: &str = "plan";
 
-/// Returns what a pass may say of the limits.
+/// Adds objections for exceeded or unmeasured limits, and returns the sentences for a passing verdict.
 pub(super) fn judge(
     limits: &CountLimits,
     calls: &[CountedCall],
@@ -61,7 +62,8 @@ fn why_not_counted(call: &CountedCall) -> Option<String> {
     })
 }
 
-/// Work that moves between kernels and torch's operators leaves or enters the counts, and so settles nothing.
+/// Checks one count against its limit. torch's operators are not counted, so a call in which work moved between them
+/// and the kernels is inconclusive.
 fn hold(calls: &[CountedCall], count: Count, limit: f64, objections: &mut Objections) {
     let (mut worst, mut doubt) = (None::<(f64, &CountedCall, u64, u64)>, None);
     for call in calls {
@@ -99,7 +101,7 @@ fn hold(calls: &[CountedCall], count: Count, limit: f64, objections: &mut Object
     }
 }
 
-/// An operator in which `cost` does more than `other`, by enough to bear on this count.
+/// A torch operator in which `cost` does more work than `other`, by enough to affect this count.
 fn surplus<'c>(call: &CountedCall, cost: &'c Cost, other: &Cost, count: Count) -> Option<&'c str> {
     let size = |operator: &Operator| match count {
         Count::Launches => operator.calls as f64,

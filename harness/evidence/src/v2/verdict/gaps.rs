@@ -1,4 +1,4 @@
-//! What was due and did not happen.
+//! Gaps in coverage that make a run inconclusive: cases not run, changed code not reached, tests without power.
 
 use super::Objections;
 use crate::v2::{CaseFinding, Failure, Findings};
@@ -16,7 +16,7 @@ pub(super) fn judge(findings: &Findings, objections: &mut Objections) {
         object.push("No case ran.".into());
     }
     object.extend(findings.obstacles.iter().cloned());
-    // A run that has failed may have stopped before it reached everything.
+    // A run that stopped early on a failure is not also blamed for the code that it left unreached.
     if objections.fail.is_empty() || findings.not_run.is_empty() {
         if !reach.kernels_never_launched.is_empty() {
             object.push(format!(

@@ -6,9 +6,9 @@ use crate::v2::{CaseFinding, Check, Failure, Function, Label, RowFinding, RowOut
 /// What the baseline is known to get wrong, from the whole run.
 #[derive(Default)]
 pub struct OldDefects {
-    /// The checks on draws that it fails narrowly, and so may pass by luck.
+    /// The draw checks that the baseline fails narrowly, and so may pass by chance on another row.
     by_chance: Vec<Check>,
-    /// The worst of each kind, on rows where it gave an output.
+    /// The baseline's worst failure of each kind, over the rows where it gave an output.
     worst: Vec<Failure>,
 }
 
@@ -28,7 +28,7 @@ impl OldDefects {
         defects
     }
 
-    /// Whether the baseline shows this defect elsewhere, and as badly by either measure.
+    /// Whether the baseline shows this defect on another row, at least as badly by excess or by harm.
     fn include(&self, failure: &Failure) -> bool {
         self.worst.iter().filter(|known| is_same_kind(known, failure)).any(|known| {
             failure.excess - known.excess <= failure.tolerance
@@ -41,8 +41,8 @@ fn is_same_kind(old: &Failure, new: &Failure) -> bool {
     (old.function, old.check, &old.symptom) == (new.function, new.check, &new.symptom) && reaches(old, new)
 }
 
-/// A variation is only judged where its answer differs, so the plain call's failures stand under all of them.
-/// A failure under one variation says nothing of another.
+/// Whether `old` applies under the variation of `new`. A variation is judged only where its answer differs from the
+/// plain call's, so the plain call's failures apply under all. One variation's failures apply under no other.
 fn reaches(old: &Failure, new: &Failure) -> bool {
     old.variation.is_none() || old.variation == new.variation
 }
@@ -67,7 +67,7 @@ pub fn worsened(row: &RowFinding, failure: &Failure, defects: &OldDefects) -> bo
     if failure.leaves_no_answer() && same.is_some() {
         return false;
     }
-    // Draws come from the mask, which is judged by itself. So it explains them as far as its own harm goes.
+    // Where both masks are wrong, the mask has its own finding. It explains wrong draws up to its total variation.
     if BY_CHANCE.contains(&failure.check)
         && has_wrong_mask(baseline, failure)
         && has_wrong_mask(&row.candidate, failure)
@@ -76,7 +76,7 @@ pub fn worsened(row: &RowFinding, failure: &Failure, defects: &OldDefects) -> bo
     {
         return false;
     }
-    // No answer is no licence: the candidate is judged as in an audit, less the defects that the two share.
+    // The baseline gave no answer to compare with, so any failure regresses unless the baseline shows it on other rows.
     if baseline.not_called.contains(&failure.function) || before().any(Failure::leaves_no_answer) {
         return !defects.include(failure);
     }

@@ -22,7 +22,7 @@ fn places<'s>(spans: impl Iterator<Item = (&'s str, &'s Span)>) -> Vec<String> {
     spans.map(|(file, span)| format!("{file}:{}", span.first)).collect()
 }
 
-/// Returns what a pass must mention.
+/// Objects to unreached lines, and returns a sentence for each waiver that was used.
 pub(super) fn judge(findings: &Findings, objections: &mut Objections) -> Vec<String> {
     let Some(account) = findings.lines.as_ref().filter(|account| account.is_of_diff) else {
         let is_due = findings.baseline.as_ref().is_some_and(|old| old.kind == findings.candidate.kind)

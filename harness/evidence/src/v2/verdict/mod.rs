@@ -17,7 +17,7 @@ use crate::v1::verdict::{Objections, speed};
 use crate::v2::{CaseFinding, Counts, Findings, HazardFinding, Label, Ruling, Verdict, matches};
 use crate::words::{figure, plural, some_of, thousands};
 
-/// Labels every row, test and hazard in the light of the whole run.
+/// Labels every row, test and hazard. A label can depend on findings elsewhere in the run.
 pub fn label(findings: &mut Findings) {
     let (defects, is_gate) = (OldDefects::of(&findings.cases), findings.baseline.is_some());
     findings.cases.iter_mut().for_each(|case| label_rows(&mut case.rows, &defects));
@@ -54,7 +54,8 @@ pub fn decide(findings: &Findings) -> Ruling {
     let still_failing = counts.still_failing;
     findings.hazards.iter().for_each(|hazard| counts.add(hazard.label, 1));
     if let Some(reason) = lost_precision(findings).filter(|_| !findings.policy.waive_precision) {
-        // It is of no one row, and counts as one so that a regression never shows as none.
+        // A loss of precision belongs to no single row. It counts as one, so that a failed gate never shows 0
+        // regressions.
         counts.regressed = counts.regressed.max(1);
         objections.fail.push(reason);
     }
@@ -78,7 +79,7 @@ pub fn decide(findings: &Findings) -> Ruling {
             (Verdict::Pass, [grounds(findings, still_failing), waived, within_limits, accepted].concat())
         }
     };
-    // Whatever the verdict is, its reader must learn at once what it is not about.
+    // Under any verdict, what was left out of the run comes directly after the first reason.
     reasons.splice(1..1, left_out(findings));
     Ruling { verdict, reasons, counts, case_counts }
 }
