@@ -7,28 +7,33 @@ pub use evidence::verdict::PRECISION_FACTOR;
 /// Float32's unit roundoff, 2⁻²⁴.
 pub const EPSILON: f64 = 1.0 / (1 << 24) as f64;
 
-/// The strict band is ε(this + 2 Σ q(1 − q)|z|).
+/// The strict tolerance on top-p mass is ε(BAND_BASE + 2 Σ q(1 − q)|z|), for probabilities q and exponents z.
 pub const BAND_BASE: f64 = 64.0;
 
-/// Float32 probabilities cannot tell apart logits within this many ε(1 + max − x).
+/// Logits within this many ε(1 + max − x) of each other can round to the same float32 probability.
 pub const MERGED_LOGITS: f64 = 16.0;
 
-/// Scaling by a temperature, or adding ln(min_p) to the maximum, rounds by this many ε|x|.
+/// The rounding error, in units of ε|x|, of dividing by the temperature or of adding ln(min_p) to the
+/// maximum.
 pub const ROUNDED_LOGITS: f64 = 4.0;
 
-/// A kept logit may be this many ε|x| from x / T: a GPU's usual division is good to 2 ulp, as is x · (1 / T).
+/// A kept logit may differ from x / T by this many ε|x|: a GPU's fast division and x · (1 / T) are both
+/// accurate to 2 ulp.
 pub const SCALED_LOGITS: f64 = 8.0;
 
-/// A probability may be off by ε(BAND_BASE + this · z) of itself, where z is the size of its exponent.
+/// A probability may have a relative error of ε(BAND_BASE + ROUNDED_EXPONENTS · |z|), where z is its
+/// exponent.
 pub const ROUNDED_EXPONENTS: f64 = 8.0;
 
-/// ln 2⁻¹²⁶, under which a float32 probability is not judged, and a hair for its own rounding.
+/// ln 2⁻¹²⁶, plus a margin for rounding. Smaller probabilities are subnormal in float32, and are not judged.
 pub const LN_SMALLEST_PROBABILITY: f64 = -126.0 * std::f64::consts::LN_2 + 1e-3;
 
-/// The few draws of a catalogue row are wrong when they are less likely than exp(−this).
+/// The few draws made from a catalogue row fail when the Chernoff bound on their probability is under
+/// exp(−SURPRISE).
 pub const SURPRISE: f64 = 40.0;
 
-/// Two routes may round a draw differently. More than this share of them is another stream.
+/// The fraction of draws that rounding may change between two routes. Beyond it, they use different random
+/// numbers.
 pub const DRAWS_CHANGED_BY_ROUNDING: f64 = 0.02;
 
 pub fn table() -> BTreeMap<String, f64> {

@@ -1,4 +1,4 @@
-//! Tests of how often each token is drawn.
+//! Goodness-of-fit tests on the frequency of each token.
 
 use evidence::{Bin, Status, TestResult};
 
@@ -7,7 +7,8 @@ use super::{Experiment, Partition, Tally};
 use crate::text::{figure, plural, thousands};
 
 const BINS: usize = 64;
-/// The G-test's p-values are trusted down to about 1e-6, which takes fuller cells than the usual 5.
+/// The least expected count of a G-test's cell. The χ² approximation must hold down to p = 1e-6, which needs
+/// more than the usual 5.
 const G_CELL: f64 = 50.0;
 const PEARSON_CELL: f64 = 5.0;
 
@@ -17,7 +18,7 @@ pub struct Fit<'f> {
     alpha: f64,
     /// Each kept token's id and probability, likeliest first.
     ranked: Vec<(usize, f64)>,
-    /// How many draws fell on them.
+    /// The number of draws inside the support.
     inside: u64,
 }
 
@@ -46,7 +47,7 @@ impl<'f> Fit<'f> {
         bins
     }
 
-    /// Expected counts are out of `draws`.
+    /// Expected and observed counts under `partition`, with the expected counts scaled to `draws`.
     pub fn bins(&self, partition: Partition, draws: u64) -> Vec<Bin> {
         let (mut mass, mut index, few) = (0.0, 0, self.ranked.len() <= BINS);
         let by_mass = |_, probability| {
@@ -97,7 +98,7 @@ impl<'f> Fit<'f> {
         result
     }
 
-    /// Draws outside the support are another test's concern, so these tests are of the rest.
+    /// Conditional on the draws inside the support: `support` tests the rest.
     pub(super) fn g_test(&self, partition: Partition) -> TestResult {
         let bins = pooled(&self.bins(partition, self.inside.max(1)), G_CELL);
         let (statistic, freedom) = (g_statistic(&bins), bins.len() - 1);
@@ -110,7 +111,8 @@ impl<'f> Fit<'f> {
         )
     }
 
-    /// Stratified or quasi-random draws fit better than independent ones can.
+    /// Tests the lower tail of G, since stratified or quasi-random draws fit better than independent ones
+    /// would.
     pub(super) fn too_even(&self) -> TestResult {
         let bins = pooled(&self.bins(Partition::Rank, self.inside.max(1)), G_CELL);
         let (statistic, freedom) = (g_statistic(&bins), bins.len() - 1);
@@ -132,7 +134,8 @@ impl<'f> Fit<'f> {
         self.binomial(&self.ranked[self.ranked.len() - 1..])
     }
 
-    /// Bins hide an error in one token among many. The token that strays most is tested, and pays for all.
+    /// Binning hides an error in a single token. So the token with the largest KL divergence gets a binomial
+    /// test, with a Bonferroni correction over all tokens.
     pub(super) fn each_token(&self) -> TestResult {
         let surprise = |&(id, share): &(usize, f64)| {
             crate::checks::drawn::divergence(self.tally.counts[id] as f64 / self.inside.max(1) as f64, share)
@@ -153,7 +156,8 @@ impl<'f> Fit<'f> {
         self.binomial(&self.ranked[self.ranked.len() - self.experiment.tail..])
     }
 
-    /// One-sided, since an honest sampler may lose the far tail.
+    /// Tests for too many draws in the far tail. One-sided, since a correct float32 sampler may never draw
+    /// from it.
     pub(super) fn strays(&self) -> TestResult {
         let (far, draws) =
             (self.experiment.far.expect("the row has a far tail"), self.experiment.draws() as u64);

@@ -1,14 +1,15 @@
-//! The statistics, apart from what they are applied to. Tests hold them to SciPy's values.
+//! Goodness-of-fit and independence statistics. The tests check them against SciPy.
 
 use evidence::Bin;
 pub use evidence::statistics::{binomial, slack};
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
-/// The chance that an honest sampler's bound misses the margin, for each partition.
+/// The type II error rate for each partition: the probability that a correct sampler's upper bound on total
+/// variation exceeds the margin.
 pub const BETA: f64 = 5e-6;
 
-/// √N times the largest bound that an honest sampler gets, but for a chance of β: the mean of the estimate over 64
-/// bins, its spread, and the slack.
+/// With probability 1 − β, a correct sampler's upper bound on total variation is under this over √N. The
+/// terms are the estimate's mean over 64 bins, its deviation at level β, and the confidence term at level α.
 pub fn honest_bound(alpha: f64) -> f64 {
     (63.0 / std::f64::consts::TAU).sqrt() + slack(1, BETA) + slack(1, alpha)
 }
@@ -25,7 +26,7 @@ pub fn total_variation(bins: &[Bin]) -> f64 {
     bins.iter().map(|bin| (bin.expected - bin.observed as f64).max(0.0)).sum::<f64>() / total(bins)
 }
 
-/// Merges neighbours until each expects at least `least`.
+/// Merges adjacent bins until each has an expected count of at least `least`.
 pub fn pooled(bins: &[Bin], least: f64) -> Vec<Bin> {
     let mut pooled: Vec<Bin> = Vec::new();
     let absorb = |into: &mut Bin, bin: Bin| {
@@ -51,7 +52,7 @@ pub fn g_statistic(bins: &[Bin]) -> f64 {
     (2.0 * bins.iter().filter(|bin| bin.observed > 0).map(term).sum::<f64>()).max(0.0)
 }
 
-/// With no degree of freedom there is nothing to reject.
+/// The upper tail of χ². It is 1 with no degrees of freedom.
 pub fn chi_squared_tail(statistic: f64, freedom: f64) -> f64 {
     ChiSquared::new(freedom).map_or(1.0, |law| law.sf(statistic))
 }
@@ -60,7 +61,8 @@ pub fn chi_squared_head(statistic: f64, freedom: f64) -> f64 {
     ChiSquared::new(freedom).map_or(1.0, |law| law.cdf(statistic))
 }
 
-/// Pearson's statistic, and its p-value under a scaled χ² with the statistic's exact mean and variance.
+/// Pearson's statistic, and its p-value under a scaled χ² that matches the statistic's exact mean and
+/// variance.
 pub fn pearson(bins: &[Bin]) -> (f64, f64) {
     let (draws, cells) = (total(bins), bins.len() as f64);
     let statistic =
@@ -72,7 +74,7 @@ pub fn pearson(bins: &[Bin]) -> (f64, f64) {
     (statistic, chi_squared_tail(statistic / scale, mean / scale))
 }
 
-/// A G-test of independence in a square table. Returns the p-value and the distance from independence.
+/// A G-test of independence in a square table. Returns the p-value and the total variation from independence.
 pub fn contingency(table: &[u64], side: usize) -> (f64, f64) {
     let rows: Vec<u64> = table.chunks(side).map(|row| row.iter().sum()).collect();
     let columns: Vec<u64> = (0..side).map(|column| table.iter().skip(column).step_by(side).sum()).collect();

@@ -1,6 +1,6 @@
-//! The answer for one row.
+//! The set of tokens that a row keeps.
 
-/// Which tokens of a row survive. They are always a prefix of the ranking, so the last of them describes all.
+/// Which tokens of a row survive. They form a prefix of the ranking, so the last one identifies the set.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cut {
     pub(crate) kept: usize,

@@ -1,4 +1,4 @@
-//! What the filters mean, written with a sort.
+//! The definition of the filters, by a full sort.
 
 use crate::exact::{Run, min_p_floor, reaches};
 use crate::row::{Row, Token};

@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::{Error, Params, Semantics, cut, weights};
 
-/// What a correct sampler draws from.
+/// The distribution that a correct sampler draws from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Distribution {
     ids: Vec<u32>,

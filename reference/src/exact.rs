@@ -1,10 +1,10 @@
-//! Comparisons of sums of exponentials, settled at whatever precision they need.
+//! Exact comparisons of sums of exponentials, by adaptive precision.
 
 use dashu_float::FBig;
 
 use crate::row::{ordered, unordered};
 
-/// Equal logits: `left` of them on one side of a comparison, and `right` on the other.
+/// A run of equal logits, with its multiplicity on the left and on the right of a comparison.
 #[derive(Clone, Copy)]
 pub struct Run {
     pub logit: f32,
@@ -53,7 +53,8 @@ fn sign_at(runs: &[Run], share: f32, bits: usize) -> Option<bool> {
         let factor = big(run.left.into()) - big(share.into()) * big(run.right.into());
         sum += factor * (big(run.logit.into()) - big(top)).exp();
     }
-    // At most 2^32 runs of at most 2^32 in all, each a few roundings off, and the ones left out.
+    // The error bound: at most 2^32 terms, with multiplicities that sum to at most 2^32, each off by a few
+    // roundings, plus the terms that were too small to include.
     let error = big(1.0) >> (bits as isize - 72);
     (sum > error || sum < -error).then(|| sum > FBig::<dashu_float::round::mode::Zero>::ZERO)
 }

@@ -1,10 +1,10 @@
-//! A row that is known to have an answer, and the vectorised scans over it.
+//! A validated row, and the vectorised scans over it.
 
 use std::borrow::Cow;
 
 use crate::{Error, Params, Semantics};
 
-/// Tokens under one entry of [`Row::peaks`].
+/// The number of tokens that each entry of [`Row::peaks`] covers.
 pub const CHUNK: usize = 256;
 
 /// Runs `work` with the widest vector instructions that this CPU has. Its closure must be inlined.
@@ -44,10 +44,10 @@ impl Token {
 }
 
 pub struct Row<'a> {
-    /// What is ranked: the logits over `divisor`.
+    /// The logits divided by `divisor`, which is what gets ranked.
     pub logits: Cow<'a, [f32]>,
     pub divisor: f32,
-    /// With greedy spelled as top-k.
+    /// With a temperature of 0 rewritten as `top_k = 1`.
     pub params: Params,
     pub max: f32,
     /// The [`ordered`] maximum of each chunk.

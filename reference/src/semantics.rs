@@ -1,6 +1,6 @@
 //! The ways in which correct samplers differ.
 
-/// What a sampler promises, and is judged by.
+/// The conventions that a sampler declares, and is judged by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]

@@ -21,7 +21,7 @@ pub fn survivors(row: &Row, ties: Ties) -> Vec<Token> {
     tokens
 }
 
-/// A logit that at least k tokens reach: the k-th best of the maxima of disjoint groups.
+/// A lower bound on the k-th largest logit: the k-th largest of the maxima of disjoint groups.
 fn lower_bound(row: &Row, k: usize) -> f32 {
     let kth_best = |mut peaks: Vec<i32>| {
         let place = peaks.len() - k;
@@ -30,7 +30,7 @@ fn lower_bound(row: &Row, k: usize) -> f32 {
     if 2 * k <= row.peaks.len() {
         return kth_best(row.peaks.clone());
     }
-    // Groups of every (2k)-th token, so that their maxima are taken a vector at a time.
+    // Strided groups (every 2k-th token), so that the maxima vectorise.
     let mut stripes = row.logits.chunks(2 * k);
     let mut peaks = stripes.next().unwrap_or_default().to_vec();
     for stripe in stripes {

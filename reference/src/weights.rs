@@ -7,12 +7,12 @@ use crate::row::vectorised;
 /// A bound on the relative error of [`weight`], that of its argument included.
 pub const WEIGHT_ERROR: f64 = 512.0 * f64::EPSILON;
 
-/// Weights below exp(this) read as 0.
+/// Smaller exponents give a weight of 0.
 const LOWEST_EXPONENT: f64 = -708.0;
 
 #[inline(always)]
 pub fn weight(logit: f32, max: f32) -> f64 {
-    /// Adding it leaves the nearest integer in the low bits.
+    /// Adding this rounds to an integer, and leaves the integer in the low bits.
     const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
     /// ln 2 - LN_2.
     const LN_2_REST: f64 = 2.319_046_813_846_299_6e-17;

@@ -1,4 +1,4 @@
-//! The limits of the cards that a launch can be held to.
+//! The hardware limits of each modelled GPU.
 
 const KIB: u32 = 1024;
 
@@ -20,7 +20,7 @@ pub struct Card {
     pub cluster_blocks_opt_in: u32,
 }
 
-/// What one block takes from an SM.
+/// The SM resources that one block needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Footprint {
     pub threads: u32,
@@ -36,7 +36,7 @@ impl Card {
     pub const REGISTERS_PER_SM: u32 = 64 * KIB;
     /// Static and dynamic shared memory of a block, without opting in to more.
     pub const SHARED_PER_BLOCK: u32 = 48 * KIB;
-    /// What the driver keeps of an SM's shared memory for each resident block.
+    /// The shared memory that the driver reserves on an SM for each resident block.
     pub const SHARED_RESERVED_PER_BLOCK: u32 = KIB;
     pub const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
 
@@ -72,7 +72,7 @@ impl Card {
 
     /// How many such blocks one SM holds at once.
     ///
-    /// Only ptxas knows a kernel's registers, so a card may hold fewer.
+    /// Registers are not counted, since only ptxas allocates them. A real GPU may therefore hold fewer.
     pub fn occupancy(&self, block: Footprint) -> u32 {
         const SHARED_GRANULE: u32 = 128;
         if !(1..=Self::THREADS_PER_BLOCK).contains(&block.threads)
@@ -85,9 +85,9 @@ impl Card {
         self.blocks_per_sm.min(self.threads_per_sm / threads).min(self.shared_per_sm / shared)
     }
 
-    /// How many blocks an SM's registers hold, once ptxas has said how many a thread takes.
+    /// The limit that registers put on occupancy, given ptxas's count for each thread.
     pub fn blocks_by_registers(threads: u32, registers: u32) -> u32 {
-        // Each of an SM's partitions has its own registers, and hands them to a warp in granules.
+        // Each SM partition has its own register file, and allocates it to warps in fixed-size units.
         const PARTITIONS: u32 = 4;
         const GRANULE: u32 = 256;
         let of_warp = (registers.max(1) * Self::WARP_SIZE).next_multiple_of(GRANULE);

@@ -1,4 +1,4 @@
-//! What ran: lines, the sides of branches, and how close comparisons came to going the other way.
+//! Line and branch coverage, and the branch distance of each comparison.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -43,7 +43,8 @@ pub struct Comparison {
 pub struct Operands {
     pub left: Number,
     pub right: Number,
-    /// The difference of integers, or the number of floats between two floats. `u64::MAX` with a NaN.
+    /// The branch distance: the difference of two integers, or the ulps between two floats. `u64::MAX` with a
+    /// NaN.
     pub distance: u64,
 }
 

@@ -12,7 +12,7 @@ use crate::memory::Memory;
 use crate::program::{Global, Relocation};
 use crate::report::Report;
 
-/// Modules' variables lie from here up, out of the way of [`Memory::allocate`], and this far apart.
+/// The first address and the stride of module variables, clear of what [`Memory::allocate`] returns.
 const FIRST_VARIABLE: u64 = 0x6000_0000_0000_0000;
 const VARIABLE_SPACING: u64 = 1 << 36;
 
@@ -33,15 +33,15 @@ impl Device {
         Self { card, memory: Memory::default(), variables: HashMap::new(), machine: Machine::default() }
     }
 
-    /// One that keeps copies of its latest launches, and answers from them where one comes again on the same
-    /// values. Memory and reports are as they would be without.
+    /// A device that memoises its latest launches, and replays one that recurs with the same inputs. Memory
+    /// and reports are the same as without the memo.
     pub fn with_memo(card: Card) -> Self {
         let mut device = Self::new(card);
         device.machine.memo = Some(Memo::default());
         device
     }
 
-    /// How many launches the memo has answered.
+    /// The number of memo hits.
     pub fn launches_recalled(&self) -> u64 {
         self.machine.memo.as_ref().map_or(0, |memo| memo.hits)
     }
@@ -69,7 +69,7 @@ impl Device {
         };
         let addresses: Vec<u64> = globals.iter().map(place).collect();
         for (global, &address) in globals.iter().zip(&addresses) {
-            // It fails where the variable is already there.
+            // Allocation fails if the variable is already loaded.
             if self.memory.allocate_at(address, global.len).is_ok() {
                 let mut bytes = global.initial.clone();
                 bytes.resize(global.len, 0);

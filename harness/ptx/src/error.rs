@@ -6,7 +6,7 @@ pub enum Error {
     /// The text is not PTX.
     #[error("line {line} of the PTX is malformed: {reason}")]
     Malformed { line: u32, reason: String },
-    /// The text may well be valid, and says nothing against the kernel: the executor lacks `what`.
+    /// The PTX may be valid and the kernel correct, but the executor does not implement `what`.
     #[error("line {line} of the PTX uses {what}, which the executor does not model")]
     NotModelled { line: u32, what: String },
     #[error("the PTX has no kernel named {0}")]

@@ -42,7 +42,7 @@ impl Lanes {
             }
             Lanes(bits)
         };
-        // Given the constants, LLVM tests the last bit as a sign, and loses the vector form.
+        // If LLVM sees the constants, it turns the last bit into a sign test and fails to vectorise.
         let bits = black_box(&BITS);
         Self::from_fn(
             #[inline(always)]

@@ -3,7 +3,7 @@
 /// Extents or indices along x, y and z.
 pub type Dim3 = [u32; 3];
 
-/// The arguments of `cuLaunchKernelEx`, with the function attributes that bear on them.
+/// The arguments of `cuLaunchKernelEx`, and the function attributes that affect a launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Launch {
     /// In blocks, with or without clusters.
@@ -45,7 +45,7 @@ impl Launch {
     }
 }
 
-/// Why the card would not start a launch.
+/// Why the driver would reject a launch.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("a grid of {0:?} blocks is empty or too large")]
@@ -66,15 +66,15 @@ pub enum Refusal {
     Architecture { target: u32, card: u32 },
 }
 
-/// The order in which warps and blocks take turns. Each replays exactly.
+/// The interleaving of warps and blocks. Every schedule is deterministic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Schedule {
-    /// The warps of a block advance together, as on a card. Judge values under this one.
+    /// The warps of a block advance together, as on a GPU. Use this one to check outputs.
     #[default]
     Even,
-    /// Hostile: the last block and the last warp go first, and a warp runs until it has to wait.
+    /// Adversarial: the last block and the last warp go first, and a warp runs until it blocks.
     Reversed,
-    /// Hostile: warps and blocks take turns of random length, in random order.
+    /// Adversarial: warps and blocks get time slices of random length, in random order.
     Seeded(u64),
 }
 
@@ -98,7 +98,7 @@ pub struct Options {
     pub observe: Observe,
     /// The warp instructions that any one block may run before it counts as hung.
     pub budget: u64,
-    /// Also count the sectors that are read and the atomics that contend, which takes time.
+    /// Also count sectors read and contended atomics, which is slower.
     pub count_traffic: bool,
 }
 

@@ -1,5 +1,5 @@
-//! Runs the PTX that NVRTC, nvcc and Triton emit on a CPU, and sees inside it: races, reads of memory that
-//! nothing wrote, stray accesses, and the source lines that ran.
+//! Runs the PTX that NVRTC, nvcc and Triton emit on a CPU. It reports data races, uses of uninitialised
+//! memory, out-of-bounds accesses, and the source lines that ran.
 //!
 //! ```
 //! use samplegate_ptx::{Card, Device, Launch, Module, Options};

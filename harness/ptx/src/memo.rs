@@ -1,6 +1,7 @@
-//! Remembers recent launches. A launch is deterministic, so the same kernel on the same values need not run twice.
+//! Memoises recent launches. A launch is deterministic, so the same kernel need not run twice on the same
+//! inputs.
 //!
-//! A sampler's draw mostly starts with the kernels of its mask, and a run of draws repeats them for each call.
+//! Sampling usually starts with the masking kernels, and a series of draws repeats them on every call.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,22 +12,22 @@ use crate::memory::{Memory, Region};
 use crate::program::Program;
 use crate::report::{HazardKind, Report};
 
-/// A launch that touches a larger buffer is not remembered.
+/// A launch that touches a larger buffer is not memoised.
 pub const LARGEST_BUFFER: usize = 8 << 20;
-/// Of all the buffers of all the launches that are kept. Most copies are shared, so they take far less.
+/// The cap on the total size of all memoised buffers. Most copies are shared, so real use is far less.
 const MOST_BYTES: usize = 128 << 20;
 const MOST_LAUNCHES: usize = 64;
 /// A warp instruction takes about as long as copying this many bytes.
 const BYTES_PER_INSTRUCTION: u64 = 64;
 
-/// All that a launch depends on, but for global memory.
+/// The memo's key: every input of a launch except global memory.
 pub struct Cause {
     pub program: Arc<Program>,
     pub geometry: Geometry,
     pub options: Options,
     /// The parameters that the kernel reads by name, among its other constants.
     pub uniforms: Vec<u32>,
-    /// All the parameters. A launch that never takes their address is remembered without them.
+    /// All the parameters. `None` for a launch that never takes their address.
     pub params: Option<Vec<u32>>,
     pub poison: u32,
 }
@@ -53,7 +54,7 @@ pub struct Memo {
 }
 
 impl Memo {
-    /// Changes memory as the same launch did before, and gives its report.
+    /// On a hit, replays the launch's stores and returns its report.
     pub fn repeat(&mut self, cause: &Cause, memory: &mut Memory) -> Option<Report> {
         let found = self.launches.iter().position(|old| {
             old.cause.covers(cause)
@@ -71,7 +72,8 @@ impl Memo {
 
     /// Whether a launch that touched this many bytes is worth keeping, and can be.
     ///
-    /// One that strayed depends on where buffers end, and on those that it did not touch.
+    /// A launch with an out-of-bounds access is not kept: it depends on buffer sizes and on buffers that it
+    /// did not touch.
     pub fn wants(report: &Report, bytes: usize) -> bool {
         let strayed = |kind| matches!(kind, HazardKind::Stray | HazardKind::Misaligned);
         report.fault.is_none()
@@ -92,7 +94,7 @@ impl Memo {
 }
 
 impl Cause {
-    /// Whether a launch with this cause, which ended without a fault, shows what one with the `new` would do.
+    /// Whether a fault-free launch with this key determines the result of one with the key `new`.
     fn covers(&self, new: &Self) -> bool {
         Arc::ptr_eq(&self.program, &new.program)
             && (self.geometry, self.poison) == (new.geometry, new.poison)

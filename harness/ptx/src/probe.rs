@@ -1,13 +1,13 @@
 //! What the `probe` instruction records. It is no part of PTX: an instrumented source emits it as inline assembly.
 //!
-//! `probe ID;` says that a thread came by. `probe ID, outcome;` adds a condition's outcome as a `.b32`, and
-//! `probe ID, outcome, left, right;` a comparison's operands as `.f64`.
+//! `probe ID;` records that a thread reached it. `probe ID, outcome;` adds a condition's outcome as a `.b32`,
+//! and `probe ID, outcome, left, right;` adds a comparison's operands as `.f64`.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Infinities and NaN are held to this, so that operands can be subtracted and written as JSON.
+/// Infinities and NaN are clamped to this, so that operands can be subtracted and written as JSON.
 const LARGEST: f64 = 1e300;
 
 /// For the outcomes false and true: the closest operands that gave it, if any did.
@@ -19,7 +19,7 @@ impl Reading {
         self.0[usize::from(outcome)]
     }
 
-    /// Operands that are missing, or are not numbers, are recorded as far apart as can be.
+    /// Missing or non-numeric operands are recorded at the maximum distance.
     pub fn are_numbers([left, right]: [f64; 2]) -> bool {
         left.abs() < LARGEST && right.abs() < LARGEST
     }

@@ -12,7 +12,7 @@ use crate::source::Location;
 pub struct Report {
     /// What ended the launch early. Memory is as the kernel left it.
     pub fault: Option<Fault>,
-    /// One example for each kind, space and place, in the order found.
+    /// One example for each kind, space and source location, in the order found.
     pub hazards: Vec<Hazard>,
     pub counts: Counts,
     /// Empty unless [`Options::observe`](crate::Options::observe) asks for it.
@@ -21,9 +21,10 @@ pub struct Report {
     pub probes: crate::Readings,
     /// The base address of each buffer that the kernel stored to, in ascending order.
     pub stored: Vec<u64>,
-    /// Whether an instruction ran whose bits PTX leaves to the card, such as `ex2.approx` or `div.full`.
+    /// Whether an approximate instruction ran, such as `ex2.approx` or `div.full`, whose bits may differ on a
+    /// GPU.
     pub approximate: bool,
-    /// Whether the race checker ran out of room for synchronisations, and let later races pass.
+    /// Whether the race checker's history filled up, so that later races were missed.
     pub races_incomplete: bool,
 }
 
@@ -64,17 +65,17 @@ pub struct Access {
 pub enum HazardKind {
     /// Two threads touched the same bytes, one changed them, and neither access happens before the other.
     Race,
-    /// A value that nothing wrote decided a branch or an address, or was stored to global memory.
+    /// An uninitialised value decided a branch or an address, or was stored to global memory.
     Unwritten,
     /// An access outside every allocation. A load gives the poison pattern, and a store is dropped.
     Stray,
-    /// An access that is not aligned to its size. It goes as a stray one does.
+    /// A misaligned access. It is handled like [`Stray`](Self::Stray).
     Misaligned,
     /// Threads met at different `__syncthreads()`, or a lane ran a warp collective that its mask leaves out.
     DivergentBarrier,
 }
 
-/// Undefined behaviour at one place, with the first example of it.
+/// Undefined behaviour at one source location, with its first example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hazard {
     pub kind: HazardKind,
@@ -86,7 +87,7 @@ pub struct Hazard {
     pub access: Access,
     /// The earlier access of a race, or the other barrier.
     pub other: Option<Access>,
-    /// Where an unwritten value was first used. It is no part of the place.
+    /// Where an uninitialised value was first used. Not part of the key that deduplicates hazards.
     pub used_at: Option<Location>,
 }
 
@@ -119,9 +120,9 @@ pub struct Fault {
 pub struct Counts {
     pub blocks: u64,
     pub warp_instructions: u64,
-    /// Lanes that a guard predicate turns off count; lanes that branched elsewhere do not.
+    /// Includes lanes that are predicated off, but not lanes that branched elsewhere.
     pub thread_instructions: u64,
-    /// The warp instructions of the block that ran most. Adding counts adds these: launches run in turn.
+    /// The warp instructions of the longest block. It sums over launches, since they run one after another.
     pub longest_block: u64,
     pub global_bytes_read: u64,
     pub global_bytes_written: u64,
@@ -131,7 +132,7 @@ pub struct Counts {
     pub global_sectors_read: u64,
     /// One for each thread.
     pub atomics: u64,
-    /// Those that share their address with a lower lane of the same instruction, under the same option.
+    /// The atomics that share their address with a lower lane of the same instruction, under the same option.
     pub contended_atomics: u64,
     /// One each time that a block's or a cluster's barrier opens.
     pub barriers: u64,

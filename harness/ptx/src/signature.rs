@@ -1,4 +1,4 @@
-//! What a kernel asks of its launches.
+//! A kernel's parameters and launch constraints.
 
 use crate::launch::Dim3;
 
@@ -10,7 +10,7 @@ pub struct Param {
     pub align: usize,
 }
 
-/// What a kernel asks of its launches.
+/// A kernel's parameters and launch constraints.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Signature {
     pub params: Vec<Param>,

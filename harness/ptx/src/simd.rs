@@ -4,8 +4,8 @@
 //! A closure passed here must be `#[inline(always)]`, or it keeps the baseline's instructions. Every level
 //! gives the same bits: Rust neither fuses nor reorders floating-point operations.
 //!
-//! Its `unsafe` is calls to functions with more target features than their callers, and the
-//! few operations that the compiler does not find by itself.
+//! The `unsafe` here is for calls to functions with more target features than their callers, and for a few
+//! intrinsics that the compiler does not generate by itself.
 #![allow(unsafe_code)]
 
 /// A function of a warp's registers `R` and a lane mask.
@@ -75,7 +75,7 @@ pub fn permute(words: &[u32; 32], indices: &[u32; 32]) -> [u32; 32] {
     std::array::from_fn(|index| words[indices[index] as usize % 32])
 }
 
-/// Each two neighbouring words as one, with the first in its low half.
+/// Packs each pair of adjacent words into a `u64`, with the first in the low half.
 #[inline(always)]
 pub fn to_pairs(words: [u32; 32]) -> [u64; 16] {
     const { assert!(cfg!(target_endian = "little")) };
@@ -89,7 +89,7 @@ pub fn from_pairs(pairs: [u64; 16]) -> [u32; 32] {
     unsafe { std::mem::transmute(pairs) }
 }
 
-/// Asks for the cache line of a word that need not exist.
+/// Prefetches a word's cache line. `index` may be out of bounds.
 #[inline(always)]
 pub fn prefetch(words: &[u32], index: usize) {
     #[cfg(target_arch = "x86_64")]

@@ -1,7 +1,7 @@
-//! What each thread of a block is ordered after, and how synchronisation changes that.
+//! The happens-before state of each thread of a block, and how synchronisation updates it.
 //!
-//! A block has one time, which ticks at each synchronisation. Barriers of the whole block or a whole warp,
-//! which are nearly all, only raise a floor. Anything else goes through the [`History`].
+//! A block has one logical clock, which ticks at each synchronisation. Most synchronisations are block-wide
+//! or warp-wide barriers, which only advance a `floor` timestamp. All others are recorded in the [`History`].
 
 use std::ops::Range;
 
@@ -13,16 +13,16 @@ use crate::program::{Scope, Semantics};
 #[derive(Clone, Copy, Debug, Default)]
 struct Knowledge {
     seen: View,
-    /// What relaxed reads have observed, and the next fence will acquire.
+    /// The releases that relaxed reads have observed, which the next fence acquires.
     observed: View,
-    /// What the last fence of any scope, and of the device's, gave later relaxed writes to release.
+    /// What later relaxed writes release, as of the last fence at any scope and the last at device scope.
     fenced: View,
     fenced_wide: View,
 }
 
 impl Knowledge {
-    /// What threads know after a barrier. As on a card, the barrier acquires what any of them observed, and
-    /// one thread's write may release what another fenced.
+    /// Merges two threads' state at a barrier. As on hardware, the barrier acquires what either observed, and
+    /// one thread's write may release what the other fenced.
     fn pool(&mut self, other: &Self, history: &mut History) {
         let seen = history.join(other.seen, other.observed);
         self.seen = history.join(self.seen, seen);
@@ -38,14 +38,14 @@ pub struct Clock {
     /// The serial numbers of this block's cluster.
     pub cluster: Range<u32>,
     pub now: u32,
-    /// Accesses before this time happen before all that the block does next.
+    /// Accesses with an earlier timestamp happen before everything that the block does next.
     pub floor: u32,
     warp_floors: [u32; WARP],
     common: Knowledge,
-    /// Beyond `common`. Empty but in the warps of `informed`.
+    /// Each thread's state in addition to `common`. Empty outside the warps in `informed`.
     threads: Vec<Knowledge>,
     informed: Mask,
-    /// The warps whose lanes may differ in what they know.
+    /// The warps whose lanes may have different happens-before state.
     uneven: Mask,
 }
 
@@ -64,7 +64,8 @@ impl Clock {
         (self.informed, self.uneven) = (0, 0);
     }
 
-    /// A time after every access so far. Once time runs out it is after later ones too, so no race is made up.
+    /// Returns a timestamp after every access so far. On overflow it orders later accesses too, which avoids
+    /// false positives.
     fn tick(&mut self) -> u32 {
         let after = self.now + 1;
         self.now = after.min(self.packing.last_time());
@@ -81,7 +82,7 @@ impl Clock {
         &mut self.threads[warp * WARP + lane]
     }
 
-    /// Whether the warp may know more than the rest of the block.
+    /// Whether the warp may be ordered after accesses that the rest of the block is not.
     pub fn is_informed(&self, warp: usize) -> bool {
         lanes::has(self.informed, warp)
     }
@@ -105,7 +106,7 @@ impl Clock {
         self.forget_threads();
     }
 
-    /// `whole` says that `lanes` are all that have not exited.
+    /// `whole` is true if `lanes` are all the warp's live lanes.
     #[inline]
     pub fn sync_warp(&mut self, warp: usize, lanes: Mask, whole: bool, history: &mut History) {
         if !whole {
@@ -121,7 +122,7 @@ impl Clock {
         }
     }
 
-    /// All that these lanes have done or know of.
+    /// A release: a view of every access that these lanes made or are ordered after.
     pub fn release(&mut self, warp: usize, lanes: Mask, history: &mut History) -> View {
         let known = self.pooled(warp, lanes, history);
         let (serial, block_time, warp_time) = (self.serial, self.floor, self.warp_floors[warp]);
@@ -149,7 +150,7 @@ impl Clock {
         }
     }
 
-    /// Every thread acquires.
+    /// Makes every thread of the block acquire `view`.
     pub fn acquire_all(&mut self, view: View, history: &mut History) {
         self.common.seen = history.join(self.common.seen, view);
     }
@@ -206,8 +207,8 @@ impl Clock {
 #[derive(Clone, Copy)]
 pub struct Publication {
     pub scope: Scope,
-    /// Its own release, if it has one.
+    /// What it releases itself, if it has release semantics.
     pub released: Option<View>,
-    /// An atomic continues the release sequence that is there, and a store ends it.
+    /// An atomic continues the existing release sequence, and a plain store ends it.
     pub continues: bool,
 }

@@ -1,4 +1,5 @@
-//! Takes accesses to shadow memory: runs of cells at once where all is ordered, and the rest to the [`Judge`].
+//! Records accesses in shadow memory. Runs of cells that are trivially ordered take a vectorised fast path,
+//! and the rest go to the [`Judge`].
 
 use std::hint::select_unpredictable;
 
@@ -23,13 +24,13 @@ impl Detector {
         self.races = Races::default();
     }
 
-    /// A race that has not been handed out yet.
+    /// Takes the next race that has not been reported.
     #[inline(always)]
     pub fn next_race(&mut self) -> Option<Race> {
         self.races.new.pop()
     }
 
-    /// Watches one instruction of one warp, whose lane 0 has `stamp`, in one allocation.
+    /// Starts checking one warp instruction's accesses to one allocation. `stamp` is that of lane 0.
     #[inline(always)]
     pub fn watch<'a>(
         &'a mut self,
@@ -53,7 +54,8 @@ pub struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    /// Reads of `count` adjacent pieces of `bytes` each. `lane` says who reads each.
+    /// Records reads of `count` adjacent pieces of `bytes` each. `lane` maps a piece to the lane that reads
+    /// it.
     #[inline(always)]
     pub fn read(&mut self, offset: usize, bytes: usize, count: usize, lane: impl Fn(usize) -> usize) {
         let run = Run { horizon: self.judge.horizon, stamp: self.stamp, count, lane: &lane };
@@ -75,7 +77,7 @@ impl Watch<'_> {
         (0..count).for_each(|piece| self.examine(offset + piece * bytes, bytes, lane(piece), Effect::Read));
     }
 
-    /// Weak stores, likewise. `changes` says which pieces get a new value.
+    /// Records weak stores, as `read` does reads. `changes` says which pieces get a new value.
     #[inline(always)]
     pub fn write(
         &mut self,
@@ -115,7 +117,7 @@ impl Watch<'_> {
     pub fn write_strongly(&mut self, offset: usize, bytes: usize, lane: usize, changes: bool) {
         let (now, horizon) = (self.stamp.lane(lane), self.judge.horizon);
         let page = self.pages.at(self.shadow, offset);
-        // A histogram's bin, which only this instruction has touched since it was cleared.
+        // Fast path for a histogram bin, which only this instruction has touched since it was cleared.
         if let Some(cell) = whole_cells(page, offset, bytes, 1)
             && changes
         {
@@ -132,7 +134,7 @@ impl Watch<'_> {
         self.examine(offset, bytes, lane, Effect::of_write(changes));
     }
 
-    /// How many pieces there are from `offset` to the end of its page, within which a run is quick.
+    /// The number of pieces from `offset` to the end of its page. The fast path handles one page at a time.
     #[inline(always)]
     pub fn room(offset: usize, bytes: usize) -> usize {
         (PAGE_BYTES - offset % PAGE_BYTES) / bytes
@@ -148,7 +150,8 @@ impl Watch<'_> {
         for cell in first..first + (bytes >> page.shift) {
             let mut reads = [page.reads[0].get(cell), page.reads[1].get(cell)];
             let mut writes = [page.writes[0].get(cell), page.writes[1].get(cell)];
-            // In a page that one flag has split, the bytes of every other word still share their history.
+            // One narrow access splits a whole page into bytes, but the bytes of its other words still share
+            // one history.
             match judged {
                 Some((before, after)) if before == (reads, writes) => (reads, writes) = after,
                 _ => {
@@ -179,7 +182,7 @@ impl<F: Fn(usize) -> usize> Run<'_, F> {
         self.stamp.lane((self.lane)(piece))
     }
 
-    /// Whether all that the plane holds from `cell` on is plainly in the past.
+    /// Whether every access in the plane from `cell` on is trivially ordered before this one.
     #[inline(always)]
     fn follows(&self, plane: &Plane, cell: usize) -> bool {
         let Some(earlier) = plane.run(cell, self.count) else { return true };

@@ -1,7 +1,8 @@
-//! Happens-before beyond whole barriers, as a graph that is searched only when two accesses conflict.
+//! The happens-before edges that block-wide barriers do not cover, as a DAG that is searched only when two
+//! accesses conflict.
 //!
-//! A vector clock would have an entry for each thread of the grid, and be copied at each atomic. Here a
-//! release or a join adds one node, and a thread's view is the node from which all that it knows is reachable.
+//! A vector clock would need an entry for each thread of the grid, and a copy at each atomic. Here a release
+//! or a join adds one node, and a thread's view is a node from which all that happens before it is reachable.
 
 use std::collections::{BinaryHeap, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
@@ -9,7 +10,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use super::stamp::{Packing, Stamp};
 use crate::lanes::{self, Mask, WARP};
 
-/// A node, standing for every fact that it reaches. Later nodes have greater numbers.
+/// A node of the graph, which stands for every fact reachable from it. Later nodes have greater numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct View(u32);
 
@@ -52,9 +53,9 @@ pub struct Word {
 /// What the releases at one address have published.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Published {
-    /// At the device's scope.
+    /// Released at device scope.
     pub wide: View,
-    /// At any scope, and so only for the cluster that starts at this serial number.
+    /// Released at any scope, and so visible only to the cluster that starts at this serial number.
     pub near: (View, u32),
 }
 
@@ -79,7 +80,8 @@ impl Hasher for WordHasher {
 }
 
 const MEMO: usize = 1024;
-/// A few hundred megabytes. A kernel that hangs in a loop of releases would otherwise fill the machine.
+/// Caps the graph at a few hundred megabytes. A kernel that loops for ever over releases would otherwise
+/// exhaust memory.
 const MAX_NODES: usize = 1 << 23;
 
 #[derive(Default)]
@@ -87,13 +89,13 @@ pub struct History {
     pub packing: Packing,
     nodes: Vec<Node>,
     facts: Vec<Fact>,
-    /// For each block, the first node that can know of it.
+    /// For each block, the first node that can refer to it.
     births: Vec<View>,
     /// In global and in shared memory.
     published: [Publications; 2],
-    /// Lanes make the same joins one after another, and must get the same node for `witnesses` to hit.
+    /// A cache of joins. Lanes repeat each other's joins, and need the same node to hit in `witnesses`.
     joins: Vec<[View; 3]>,
-    /// The fact that last answered a query from this view about this warp.
+    /// A cache: the fact that answered the last query from this view about this warp.
     witnesses: Vec<(View, Fact)>,
     frontier: BinaryHeap<View>,
 }
@@ -130,7 +132,7 @@ impl History {
         self.births.push(View(self.nodes.len() as u32));
     }
 
-    /// A full history takes every access for ordered, so that no race is made up.
+    /// Once the history is full, every access counts as ordered, which avoids false positives.
     pub fn is_full(&self) -> bool {
         self.nodes.len() == MAX_NODES
     }
@@ -198,7 +200,7 @@ impl History {
                         return true;
                     }
                     if fact.serial == serial && fact.lane_time <= time {
-                        // This node is older than the access, and so is all that is left.
+                        // This node and all the remaining ones predate the access.
                         return false;
                     }
                     self.frontier.push(parent);

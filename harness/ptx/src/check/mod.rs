@@ -1,4 +1,4 @@
-//! The checkers: races by happens-before, and the use of values that nothing wrote.
+//! The checkers: a happens-before race detector, and taint tracking for uninitialised values.
 
 mod clock;
 mod detector;

@@ -1,10 +1,11 @@
 //! Decides whether an access races with the earlier ones in its cell of shadow memory.
 //!
-//! A cell keeps its latest read, and the earlier unordered read that is furthest from it. So if any reader is
-//! in another warp or block than a later writer, one of the two is. It keeps its latest write, and one other:
-//! an atomic that was not ordered before it, or an *echo*, a store that wrote the same value again.
+//! A cell keeps two reads: the latest, and the earlier unordered read whose thread is furthest from it. So if
+//! any reader is in a different warp or block from a later writer, one of the two is. It also keeps two
+//! writes: the latest, and either an atomic that was not ordered before it or an *echo*, which is a silent
+//! store (one that wrote the value already there).
 //!
-//! A store that changes nothing conflicts only with later changes, and so is kept as a read.
+//! A silent store conflicts only with later stores that change the value, so it is recorded as a read.
 
 use std::collections::HashSet;
 use std::hint::select_unpredictable;
@@ -24,13 +25,13 @@ pub struct Race {
 
 #[derive(Default)]
 pub struct Races {
-    /// The pairs of sites that are known to race, and the latest to come up again.
+    /// The pairs of sites already known to race, with the most recently repeated pair cached.
     known: HashSet<[usize; 2]>,
     latest: Option<[usize; 2]>,
     pub new: Vec<Race>,
 }
 
-/// The test that settles nearly every access, without a branch.
+/// The branch-free fast path, which decides nearly every access.
 #[derive(Clone, Copy)]
 pub struct Horizon {
     stale: u64,
@@ -53,7 +54,7 @@ impl Horizon {
         }
     }
 
-    /// Whether `earlier` is nothing, or this thread's own, or from before this block's last barrier.
+    /// Whether `earlier` is empty, by the same thread, or from before this block's last barrier.
     #[inline(always)]
     pub fn is_past(self, earlier: Stamp, now: Stamp) -> bool {
         (earlier.0 < self.stale)
@@ -66,7 +67,7 @@ impl Horizon {
         (a.0 ^ b.0) & self.identity
     }
 
-    /// Which of two accesses to keep beside `now`.
+    /// Which of two accesses to keep beside `now`: the one whose thread is further from it.
     #[inline(always)]
     pub fn furthest(self, latest: Stamp, other: Stamp, now: Stamp) -> Stamp {
         let is_further = self.is_past(other, now) | (self.apart(latest, now) >= self.apart(other, now));
@@ -77,7 +78,7 @@ impl Horizon {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
     Read,
-    /// A write of the value that is there.
+    /// A silent store: it writes the value that is already there.
     Echo,
     Change,
 }
@@ -118,7 +119,7 @@ impl Judge<'_> {
                 }
                 *writes = [now, Stamp::NONE];
                 if self.sites[now.site()].strong.is_some() && write.0 >= horizon.stale {
-                    // Later atomics need not follow this one, so it cannot stand in for the last write.
+                    // Later atomics may be unordered with this one, so it cannot replace the last write.
                     match self.kind(write) {
                         AccessKind::Atomic => writes[1] = horizon.furthest(write, other, now),
                         _ if self.sites[write.site()].strong.is_none() => reads[1] = write,
@@ -172,7 +173,8 @@ impl Judge<'_> {
             && !self.clock.is_after(earlier, now.thread(), self.history)
     }
 
-    /// PTX's term: both are strong, and each has the other's thread in its scope.
+    /// "Morally strong" in the PTX memory model: both are strong, and each has the other's thread in its
+    /// scope.
     #[inline(always)]
     fn are_morally_strong(&self, a: Stamp, b: Stamp) -> bool {
         let (Some(first), Some(second)) = (self.sites[a.site()].strong, self.sites[b.site()].strong) else {
@@ -194,8 +196,8 @@ impl Judge<'_> {
             && self.clock.packing.distance(earlier, now) == Distance::Warp
     }
 
-    /// A read gets the same value after any one of the threads that wrote it. Only the two furthest apart are
-    /// kept, so a reader that lies no further out than they do may have been a third.
+    /// A read is safe if it is ordered after any one of the threads that stored the same value. Only the two
+    /// furthest apart are recorded, so a reader within their distance is assumed to have been a third.
     fn may_follow_echo(&mut self, write: Stamp, echo: Stamp, now: Stamp) -> bool {
         let packing = self.clock.packing;
         packing.distance(now, write) <= packing.distance(echo, write)

@@ -4,7 +4,7 @@ use super::stamp::Stamp;
 
 pub const PAGE_BYTES: usize = 1024;
 
-/// One stamp for each cell of a page, or none while they would all be empty.
+/// One stamp for each cell of a page. Not allocated until a stamp is set.
 #[derive(Default)]
 pub struct Plane(Vec<Stamp>);
 
@@ -35,11 +35,11 @@ impl Plane {
     }
 }
 
-/// A cell is a word, until a narrower access splits the page. It has a latest and another read, and a latest
-/// and another write. Each of the four is a plane, so that runs of cells vectorise and most pages need two.
+/// A cell covers a word, until a narrower access splits the page. It holds two reads and two writes. Each of
+/// the four is a separate array (a plane), so that runs of cells vectorise and most pages allocate only two.
 #[derive(Default)]
 pub struct Page {
-    /// The log of a cell's bytes.
+    /// log₂ of a cell's size in bytes.
     pub shift: u32,
     pub reads: [Plane; 2],
     pub writes: [Plane; 2],
@@ -74,7 +74,7 @@ impl Shadow {
     }
 }
 
-/// All the pages of a launch. They outlive it, so that the next one need not fault them in again.
+/// The pool of shadow pages. It is reused across launches, to avoid page faults.
 #[derive(Default)]
 pub struct Pages {
     pages: Vec<Page>,
@@ -84,7 +84,7 @@ pub struct Pages {
 impl Pages {
     /// Every [`Shadow`] must be cleared too.
     pub fn reset(&mut self) {
-        // One huge launch must not hold its memory for ever.
+        // Shrink the pool, so that one huge launch does not pin its memory.
         self.pages.truncate(self.used.max(1 << 14));
         self.used = 0;
     }

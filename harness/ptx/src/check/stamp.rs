@@ -2,8 +2,8 @@
 
 use crate::program::Site;
 
-/// From the top: the block's serial number plus one, the block's time, the thread, whether its warp had
-/// diverged, and the site. Zero is no access.
+/// From the high bits down: the block's serial number plus one, the block's logical time, the thread, whether
+/// its warp had diverged, and the site. Zero means no access.
 ///
 /// In this order, one subtraction tells whether an access came from this block before its last barrier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl Stamp {
     }
 }
 
-/// How a launch divides a stamp between blocks and time: the fewer blocks, the longer each may run.
+/// How a launch divides a stamp's bits between the block and the time. Fewer blocks leave more bits for time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Packing {
     time_bits: u32,
@@ -79,7 +79,8 @@ impl Packing {
         (stamp.0 >> TIME_SHIFT) as u32 & self.last_time()
     }
 
-    /// The bits that name a thread. Under them, the XOR of two stamps grows with their [`Distance`].
+    /// The mask of the bits that identify a thread. Masked, the XOR of two stamps grows with their
+    /// [`Distance`].
     #[inline(always)]
     pub fn identity(self) -> u64 {
         u64::MAX << (TIME_SHIFT + self.time_bits) | ((1 << THREAD_BITS) - 1) << THREAD_SHIFT

@@ -1,7 +1,7 @@
-//! Follows values that nothing wrote through a warp's registers, as Valgrind's Memcheck does.
+//! Tracks uninitialised values through a warp's registers, as Valgrind's Memcheck does.
 //!
-//! Honest code loads unwritten memory and discards it: CUB's scans do, and so does any copy of a struct's
-//! padding. So a load only taints its result, and the hazard is the tainted value's use.
+//! Correct code loads uninitialised memory and discards it: CUB's scans do, and so does any copy of a
+//! struct's padding. So a load only taints its result, and the hazard is the use of a tainted value.
 
 use crate::lanes::{ALL, Mask};
 use crate::program::{Cell, Flow, Predicate, Registers, Slot};
@@ -22,7 +22,7 @@ impl Taint {
         Self { lanes: self.lanes & lanes, ..self }
     }
 
-    /// Of a result that every lane gets, from all of these.
+    /// The taint of a result that is computed from all these lanes and broadcast to every lane.
     pub fn spread(self) -> Self {
         Self { lanes: if self.lanes == 0 { 0 } else { ALL }, ..self }
     }
@@ -39,7 +39,7 @@ impl Taint {
 #[derive(Default)]
 pub struct Taints {
     cells: Vec<Taint>,
-    /// How many cells are tainted. While none is, nothing needs following.
+    /// The number of tainted cells. Propagation is skipped while it is 0.
     tainted: usize,
 }
 
@@ -73,9 +73,9 @@ impl Taints {
         }
     }
 
-    /// For arithmetic that `lanes` are about to run.
+    /// Propagates taint through the arithmetic that `lanes` are about to run.
     pub fn follow(&mut self, flow: &Flow, guard: Predicate, registers: &Registers, lanes: Mask) {
-        // Where the guard is unwritten, so is the result, whether or not it runs.
+        // A tainted guard taints the result, whether or not the instruction runs.
         let doubt = self.get(guard).within(lanes);
         let written = lanes & registers.test(guard) | doubt.lanes;
         let set = |taints: &mut Self, cell: Cell, taint: Taint| taints.set(cell, taint.or(doubt), written);

@@ -9,7 +9,7 @@ use crate::program::{Action, AsyncCopy, Matrix, Order, Scope, Semantics, Slot, T
 use crate::report::{AccessKind, Space};
 use crate::syntax::ast::Type;
 
-/// There is no cache here, so these change nothing.
+/// Caches are not modelled, so these hints are ignored.
 #[rustfmt::skip]
 const CACHE_HINTS: [&str; 19] = [
     "ca", "cg", "cs", "lu", "wb", "wt", "nc",
@@ -86,7 +86,7 @@ pub fn transfer(form: &mut Form<'_>) -> Result<Action> {
     Ok(if is_store { Action::Store(transfer) } else { Action::Load(transfer) })
 }
 
-/// A word or two at a fixed place among the kernel's parameters is a uniform, and loading it is a move.
+/// A load of one or two words at a constant offset in the kernel's parameters becomes a move from a uniform.
 fn read_param(form: &mut Form<'_>, pieces: &[Slot]) -> Option<Action> {
     let [_, Argument::Address(base, offset)] = &form.operation.arguments[..] else { return None };
     let Argument::Symbol(Symbol::Param(start), 0) = **base else { return None };

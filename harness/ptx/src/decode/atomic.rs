@@ -10,7 +10,7 @@ use crate::program::{Action, Atomic, Pair, Scope, Semantics, Slot, Update};
 use crate::report::AccessKind;
 use crate::syntax::ast::Type;
 
-/// From the old value and the two operands, each extended as its type is.
+/// Computes the new value from the old one and the two operands, each sign- or zero-extended by its type.
 type Integer = fn(i128, i128, i128) -> i128;
 
 const INTEGER_UPDATES: [(&str, Integer); 7] = [

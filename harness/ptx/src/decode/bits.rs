@@ -223,7 +223,7 @@ pub fn permute(form: &mut Form<'_>) -> Result<Action> {
     }
 }
 
-/// Each nibble picks one of eight bytes, and its top bit spreads that byte's sign.
+/// Each nibble selects one of eight bytes. If its top bit is set, the byte's sign is replicated.
 #[inline(always)]
 fn pick_bytes(a: u32, b: u32, selector: u32) -> u32 {
     let mut result = 0;

@@ -66,7 +66,7 @@ enum Join {
     Xor,
 }
 
-/// What becomes of a relation's result.
+/// How a relation's result is negated, combined and written.
 #[derive(Clone, Copy)]
 struct Delivery {
     flip: Mask,

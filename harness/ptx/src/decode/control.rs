@@ -9,7 +9,7 @@ use crate::program::{Action, Barrier, Order, Predicate, Scope, Semantics, Slot, 
 use crate::syntax::ast::Type;
 
 pub fn flow(form: &mut Form<'_>) -> Result<Action> {
-    // A promise that the warp does not diverge, which nothing here relies on.
+    // `.uni` asserts that the warp does not diverge. The executor does not rely on it.
     form.take("uni");
     Ok(match form.mnemonic {
         "bra" => match targets(form)?[..] {

@@ -42,7 +42,7 @@ fn fits(form: &Form<'_>, to: Type, from: Type) -> bool {
     form.operation.arguments.iter().zip([to, from]).all(fits)
 }
 
-/// One thread at a time, between registers of any width.
+/// The scalar fallback, for registers of any width.
 fn generally(
     form: &mut Form<'_>,
     to: Type,
@@ -54,7 +54,7 @@ fn generally(
     Ok(scalar(output, vec![input], Box::new(move |[a, ..]| function(a))))
 }
 
-/// The result fills its register, extended as its own type is.
+/// The result is sign- or zero-extended, by its type, to fill its register.
 fn integer_to_integer(form: &mut Form<'_>, to: Type, from: Type) -> Result<Action> {
     if form.take("sat") {
         return generally(form, to, from, move |a| to.saturate(from.integer(a)) as u64);
@@ -72,7 +72,7 @@ fn integer_to_integer(form: &mut Form<'_>, to: Type, from: Type) -> Result<Actio
         _ if kept.bits() == register_bits => form.copy(&[[output.low, input.low], [output.high, input.high]]),
         Type::Unsigned(32) => {
             let action = form.copy(&[[output.low, input.low], [output.high, Slot::ZERO]]);
-            // The zeros are part of the number and no padding, so they are as unwritten as it is.
+            // The extension bits are part of the value and not padding, so they inherit its taint.
             form.flow = None;
             action
         }
@@ -144,7 +144,7 @@ fn float_to_integer(form: &mut Form<'_>, to: Type, from: Type, format: Format) -
     })
 }
 
-/// A whole number, with its magnitude held to the limit for its sign. Rust's `as` would not vectorise.
+/// Clamps an integral value's magnitude to the limit for its sign. Rust's `as` would not vectorise.
 #[inline(always)]
 fn clamped(whole: f64, [positive, negative]: [u64; 2]) -> u64 {
     let bits = whole.to_bits();
@@ -200,7 +200,7 @@ fn float_to_float(
         }
         _ => {}
     }
-    // `.ftz` bears only on the side that is `f32`.
+    // `.ftz` applies only to the side that is `f32`.
     let reading = Finish::plain(ftz && source == Format::F32);
     let writing = Finish { rounding, ftz: ftz && target == Format::F32, sat, relu };
     let largest = if stays_finite { target.value(target.infinity() - 1) } else { f64::INFINITY };

@@ -46,7 +46,7 @@ pub fn arithmetic(form: &mut Form<'_>) -> Result<Action> {
     }
 }
 
-/// From sm_100: the last input and the result are singles, and the other inputs halves.
+/// Mixed precision, from sm_100: the last input and the result are f32, and the other inputs are 16-bit.
 fn mixed(form: &mut Form<'_>, half: Format, finish: Finish) -> Result<Action> {
     let (narrow, single) = (Type::Bits(16), Format::F32);
     let sum = move |a: f64, b: f64| finish.write(single, exact::sum(a, b, finish.rounding));
@@ -119,7 +119,7 @@ fn double(form: &mut Form<'_>, finish: Finish) -> Result<Action> {
     }
 }
 
-/// A double has over twice the digits of these formats, so its quotients and roots round again without harm.
+/// f64 has over twice the precision of these formats, so double rounding of a quotient or a root is harmless.
 fn any_format(form: &mut Form<'_>, ty: Type, finish: Finish) -> Result<Action> {
     let rounding = finish.rounding;
     match form.mnemonic {

@@ -40,7 +40,7 @@ pub struct Form<'a> {
     guard: Predicate,
     /// How many operands have been consumed.
     pub consumed: usize,
-    /// The operands so far, from which the flow follows unless `flow` says otherwise.
+    /// The operands so far. Taint flows from the inputs to the outputs, unless `flow` overrides that.
     pub inputs: Vec<[Cell; 2]>,
     pub outputs: Vec<Cell>,
     pub may_discard_inputs: bool,
@@ -118,7 +118,7 @@ impl<'a> Form<'a> {
         self.choose(choices).map_or_else(|| self.refuse(), Ok)
     }
 
-    /// Consumes modifiers that change nothing here.
+    /// Consumes modifiers that have no effect in the executor.
     pub fn ignore(&mut self, modifiers: &[&str]) {
         self.modifiers.retain(|modifier| !modifiers.contains(modifier));
     }

@@ -1,6 +1,6 @@
 //! The common 64-bit integer operations, on the two words of each lane.
 //!
-//! A register's halves lie apart, so joining them for a 64-bit operation costs several times the operation.
+//! A register's halves are stored separately, and joining them costs several times as much as the operation.
 
 use super::bits::Shift;
 use super::form::Form;
@@ -58,7 +58,8 @@ pub fn is_less<const SIGNED: bool>(a: [u32; 2], b: [u32; 2]) -> bool {
     by_high | (a[1] == b[1]) & (a[0] < b[0])
 }
 
-/// The halves of each lane's product. Even and odd lanes are multiplied apart, so that no word changes its place.
+/// The low and high words of each lane's product. Even and odd lanes are multiplied separately, to avoid
+/// shuffles.
 #[inline(always)]
 fn products<const SIGNED: bool>(a: &Lanes, b: &Lanes) -> [Lanes; 2] {
     const LOW: u64 = u32::MAX as u64;

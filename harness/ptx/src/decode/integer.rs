@@ -124,7 +124,7 @@ pub fn dot_product(form: &mut Form<'_>) -> Result<Action> {
     })
 }
 
-/// `add.cc`, `addc`, and their kin. For a subtraction the flag is a borrow.
+/// `add.cc`, `addc` and the other carry instructions. For a subtraction the flag is a borrow.
 pub fn with_carry(form: &mut Form<'_>) -> Result<Action> {
     let (reads_flag, writes_flag) = (form.mnemonic.len() == 4, form.take("cc"));
     let subtracts = form.mnemonic.starts_with("sub");

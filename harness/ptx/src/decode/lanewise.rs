@@ -78,7 +78,7 @@ pub fn compute(body: impl Fn(&mut Registers, Mask) + Send + Sync + 'static) -> A
     Action::Compute(simd::compile(body))
 }
 
-/// An instruction that changes nothing a kernel can see.
+/// A no-op.
 pub fn nothing() -> Action {
     Action::Compute(Box::new(|_, _| {}))
 }
@@ -86,7 +86,7 @@ pub fn nothing() -> Action {
 type Scalar = Box<dyn Fn([u64; 4]) -> u64 + Send + Sync>;
 
 impl Form<'_> {
-    /// For instructions too rare to earn a vector loop. Bits above an input's type are unspecified.
+    /// The scalar fallback, for rare instructions. An input's bits beyond its type's width are unspecified.
     pub fn scalar(
         &mut self,
         output: Type,
@@ -98,7 +98,7 @@ impl Form<'_> {
         Ok(scalar(output, inputs, Box::new(function)))
     }
 
-    /// Copies each `[to, from]`, of one or two.
+    /// One or two register moves, each given as `[to, from]`.
     pub fn copy(&mut self, moves: &[[Slot; 2]]) -> Action {
         let moves: Vec<_> = moves.iter().copied().filter(|&[to, _]| to != Slot::SINK).collect();
         self.flow = Some(Flow::Copy(moves.iter().map(|slots| slots.map(Into::into)).collect()));
@@ -132,7 +132,7 @@ pub fn scalar(output: Pair, inputs: Vec<Pair>, function: Scalar) -> Action {
             let words = registers.read(slot);
             words.matches(|_| words[0])
         };
-        // Most divisions are of sizes and block indices, which the whole warp shares.
+        // Most divisions are of sizes and block indices, which are warp-uniform.
         let first = of_lane(lanes::first(mask));
         let (mut low, mut high) = (Lanes::splat(first.0), Lanes::splat(first.1));
         if !inputs.iter().all(|input| is_uniform(input.low) && is_uniform(input.high)) {

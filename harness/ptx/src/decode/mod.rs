@@ -1,8 +1,8 @@
-//! Gives each instruction its meaning.
+//! Decodes each instruction into an action.
 //!
-//! Arithmetic decodes straight to a closure over the register file, so that an instruction's syntax and its
-//! semantics stand in one place. Decoding is strict: a modifier or operand that nothing consumed refuses the
-//! whole kernel by name.
+//! Arithmetic decodes straight to a closure over the register file, so an instruction's syntax and semantics
+//! are in one place. Decoding is strict: an unconsumed modifier or operand rejects the kernel, and the error
+//! names it.
 
 #[macro_use]
 mod lanewise;

@@ -110,7 +110,7 @@ impl<'a> Form<'a> {
         Ok(pair)
     }
 
-    /// A register with no high half gets the sink in its place.
+    /// For a register with no high half, that half is written to the sink.
     pub fn destination(&mut self, argument: &Argument, ty: Type) -> Result<Pair> {
         let pair = match argument {
             Argument::Sink => Pair { low: Slot::SINK, high: Slot::SINK },
@@ -160,7 +160,8 @@ impl<'a> Form<'a> {
         (space, Pair { low: self.literal(start.wrapping_add(offset as u32)), high: Slot::ZERO })
     }
 
-    /// `[base+offset]`. A variable brings its own space, which is how a call's arguments reach local memory.
+    /// `[base+offset]`. A variable implies its state space, which is how a call's arguments reach local
+    /// memory.
     pub fn address(&mut self, space: Option<Space>) -> Result<Address> {
         let Argument::Address(ref base, offset) = *self.operand()? else { return self.mismatch() };
         let (space, base) = match **base {

@@ -1,4 +1,4 @@
-//! Floating-point instructions one thread at a time, in any format: the home of every rare form.
+//! The scalar fallback for floating-point instructions, which handles every format and rare form.
 
 use super::form::Form;
 use crate::error::Result;

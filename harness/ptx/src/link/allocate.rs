@@ -1,4 +1,4 @@
-//! Packs virtual registers into few slots, by liveness and a linear scan.
+//! Linear-scan register allocation.
 //!
 //! PTX is nearly in SSA form, with thousands of registers, and each costs 128 bytes in every warp. Packed,
 //! a block's registers stay in cache. Writes are masked by lane, so scalar liveness holds under divergence.
@@ -37,7 +37,7 @@ pub fn allocate(
     (homes, RegisterFrame { slots: slots.size as usize, predicates: predicates.size as usize, read_first })
 }
 
-/// The span of operations over which a register holds a value, both ends included.
+/// A register's live interval, with both ends included.
 #[derive(Clone)]
 struct Life {
     start: usize,
@@ -125,7 +125,7 @@ fn basic_blocks(operations: &[Operation<'_>], labels: &[u32]) -> Vec<BasicBlock>
     blocks
 }
 
-/// From each read that its block does not satisfy, walks back through predecessors to the writes.
+/// Liveness analysis: from each upward-exposed read, walks back through predecessors to the writes.
 fn lives(operations: &[Operation<'_>], blocks: &[BasicBlock], registers: usize) -> Vec<Life> {
     let mut lives = vec![Life::UNUSED; registers];
     let mut exposed_in = vec![Vec::new(); registers];

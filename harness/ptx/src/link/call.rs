@@ -28,7 +28,7 @@ impl<'a> Linker<'a> {
 
         match (name, bound.first()) {
             ("__assertfail", _) => self.emit(guard, FAIL_ASSERTION, Vec::new(), line),
-            // Printing changes nothing that a kernel can see, but for its result.
+            // Only `printf`'s return value is visible to the kernel.
             ("vprintf", Some(result)) if !results.is_empty() => {
                 let result = Argument::Address(Box::new(result.clone()), 0);
                 self.emit(guard, "st.param.b32", vec![result, Argument::Literal(Literal::Integer(0))], line);
@@ -38,7 +38,7 @@ impl<'a> Linker<'a> {
         Ok(())
     }
 
-    /// The callee's results and parameters become other names for the caller's variables.
+    /// The callee's results and parameters become aliases of the caller's variables.
     fn inline(
         &mut self,
         guard: Option<Argument>,

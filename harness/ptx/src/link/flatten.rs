@@ -43,9 +43,9 @@ pub struct Linker<'a> {
     pub locations: Locations<'a>,
     pub operations: Vec<Operation<'a>>,
     labels: Vec<u32>,
-    /// Of each virtual register.
+    /// The class of each virtual register.
     classes: Vec<Class>,
-    /// Of the function being walked, outermost first.
+    /// The scopes of the current function, outermost first.
     scopes: Vec<Scope<'a>>,
     /// Each function being inlined, and the label that it returns to.
     pub calls: Vec<(&'a str, usize)>,
@@ -67,7 +67,8 @@ impl<'a> Linker<'a> {
                 }
                 Statement::BranchTargets { name, labels } => {
                     let table = labels.iter().map(|label| self.label_named(label)).collect::<Option<_>>();
-                    // A table with a stray name stays undeclared, so the branch that uses it is the error.
+                    // A table with an unknown label is left undeclared, so the error is reported at the
+                    // branch that uses it.
                     self.innermost().names.extend(table.map(|table| (*name, Argument::Labels(table))));
                 }
                 Statement::Loc { at, inlined_at } => self.locations.enter(*at, *inlined_at),

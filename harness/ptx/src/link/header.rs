@@ -32,7 +32,7 @@ pub fn signature(kernel: &Function<'_>, target: u32) -> Result<Signature> {
             "reqnctapercluster" => signature.required_cluster = extents,
             "maxclusterrank" => signature.max_cluster_blocks = Some(extent(0)),
             "explicitcluster" => signature.explicit_cluster = true,
-            // This only steers ptxas.
+            // This only affects ptxas.
             "maxnreg" => {}
             other => return Err(Error::not_modelled(directive.line, format!("`.{other}`"))),
         }

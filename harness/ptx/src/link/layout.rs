@@ -8,9 +8,9 @@ use crate::program::{Global, Relocation, SharedLayout, window};
 use crate::syntax::ast::{Operand, StateSpace, Variable};
 use crate::syntax::{self, Lexer, Outline};
 
-/// Between shared variables.
+/// The red zone between shared variables.
 const GAP: u64 = 128;
-/// A thread's local memory, as on a card.
+/// The most local memory for a thread, as on a GPU.
 const MAX_LOCAL: u64 = 512 << 10;
 const MAX_GLOBAL: u64 = 1 << 30;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::source::{Frame, Location};
 use crate::syntax::ast::SourcePoint;
 
-/// Deeper than any compiler inlines. It bounds the work on a text whose chains feed on themselves.
+/// Deeper than any compiler inlines. It bounds the work on input whose inline chains are cyclic.
 const MAX_FRAMES: usize = 256;
 
 pub struct Locations<'a> {
@@ -46,7 +46,7 @@ impl<'a> Locations<'a> {
         })
     }
 
-    /// Line 0 marks code that the compiler made up, and gets no frame.
+    /// Line 0 marks compiler-generated code, and gets no frame.
     fn chain(&self, at: SourcePoint, outer: &Location) -> Location {
         let file = self.files.get(&at.file).filter(|_| at.line > 0);
         let frame = file.map(|file| Frame { line: at.line, file: file.clone() });

@@ -22,7 +22,7 @@ pub struct Linked<'a> {
     pub operations: Vec<Operation<'a>>,
     /// For each label, the index of the operation that follows it.
     pub labels: Vec<u32>,
-    /// For each virtual register, where it lives.
+    /// The physical location of each virtual register.
     pub homes: Vec<Home>,
     pub frame: RegisterFrame,
     pub locations: Vec<Location>,
@@ -30,7 +30,7 @@ pub struct Linked<'a> {
     pub shared: SharedLayout,
 }
 
-/// The opcode that stands for a call to `__assertfail`. No text can spell it.
+/// The pseudo-opcode for a call to `__assertfail`. It contains a space, so no real opcode can clash with it.
 pub const FAIL_ASSERTION: &str = "fail assertion";
 
 pub struct Operation<'a> {
@@ -63,7 +63,7 @@ pub enum Argument {
     Labels(Vec<usize>),
 }
 
-/// Where a variable lies. The numbers are offsets, but for a global's, which is an index.
+/// A variable's location: an index for a global, and an offset otherwise.
 #[derive(Clone, Copy, Debug)]
 pub enum Symbol {
     Global(usize),
@@ -82,7 +82,7 @@ pub enum Home {
     Wide(Pair),
 }
 
-/// What kind of home a register needs.
+/// The register class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Predicate,

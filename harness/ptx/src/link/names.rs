@@ -1,4 +1,4 @@
-//! What names mean inside one function, through its nested scopes.
+//! Name resolution within one function's nested scopes.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! The barriers of a block. As on a card they count warps, and a warp arrives when all its lanes have.
+//! The barriers of a block. As on a GPU they count warps, and a warp arrives when all its lanes have.
 
 use super::block::Block;
 use super::log::Event;
@@ -31,7 +31,7 @@ struct State {
 }
 
 impl Turn<'_, '_> {
-    /// Returns the lanes that go on at once.
+    /// Returns the lanes that continue without waiting.
     pub fn arrive(&mut self, pc: u32, barrier: &Barrier, active: Mask) -> Mask {
         let operand = |slot| self.warp.registers.read(slot)[lanes::first(active)];
         let id = operand(barrier.id) % BARRIERS;
@@ -55,7 +55,8 @@ impl Turn<'_, '_> {
 }
 
 impl Block {
-    /// After a turn of `warp`: counts it in if it waits at a barrier, and opens those that are full.
+    /// Called after `warp` has run. Registers its arrival if it waits at a barrier, and releases each barrier
+    /// that is complete.
     pub fn settle_barriers(&mut self, warp: usize, run: &mut Run<'_>) {
         let (barriers, own) = (&mut self.common.barriers, &self.warps[warp]);
         if let Some(&(_, wait @ Wait::Barrier(id))) = own.waiting.first()

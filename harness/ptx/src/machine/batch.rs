@@ -4,16 +4,16 @@ use crate::lanes::{self, ALL, Lanes, Mask, WARP, ballot};
 use crate::program::Value;
 use crate::report::Space;
 
-/// One access by a warp, of which some lanes are still to be served.
+/// A warp's memory access, with the lanes that are still to be served.
 #[derive(Clone)]
 pub struct Request {
     pub site: u32,
     /// Generic addresses.
     pub low: Lanes,
     pub high: Lanes,
-    /// Where the instruction names global memory, the windows of other spaces are not mapped.
+    /// If the instruction says `.global`, the address windows of the other spaces are not mapped.
     pub is_global: bool,
-    /// For each lane.
+    /// The size of each lane's access.
     pub bytes: usize,
     pub lanes: Mask,
 }
@@ -28,12 +28,12 @@ impl Request {
 /// The lanes of a request that fall in one allocation.
 pub struct Batch {
     pub space: Space,
-    /// Of the buffer, or of the block in its cluster.
+    /// The index of the buffer, or the block's rank in its cluster.
     pub index: usize,
     /// The address, in its own space, of offset 0.
     pub base: u64,
     pub lanes: Mask,
-    /// Lanes that take no part repeat the last that does, so that every offset is valid.
+    /// Inactive lanes repeat the last active lane's offset, so that every offset is valid.
     pub offsets: Lanes,
     pub shape: Shape,
 }
@@ -49,7 +49,7 @@ impl Batch {
         shape: Shape::Scattered,
     };
 
-    /// The lanes of each distinct address, from that of the lowest lane.
+    /// Each distinct address with its lanes, in order of the lowest lane.
     #[inline(always)]
     pub fn groups(&self) -> impl Iterator<Item = (usize, Mask)> {
         let mut rest = self.lanes;
@@ -102,7 +102,7 @@ impl Batch {
 pub enum Shape {
     /// Every lane has the same address.
     Uniform,
-    /// The whole warp takes part, and each lane follows on from the one before.
+    /// Fully coalesced: all lanes are active, at consecutive addresses.
     Contiguous,
     Scattered,
 }

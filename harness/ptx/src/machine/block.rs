@@ -14,7 +14,7 @@ pub struct Block {
     pub common: Common,
 }
 
-/// What the warps of a block share, but for shared memory, which the whole cluster can reach.
+/// The state common to a block's warps. Shared memory is kept apart, since the whole cluster can access it.
 #[derive(Default)]
 pub struct Common {
     /// Its place among the blocks of the launch, in the order that they start.
@@ -24,7 +24,7 @@ pub struct Common {
     /// The warps that have not exited.
     pub alive: Mask,
     pub instructions: u64,
-    /// Of each thread in turn.
+    /// The local memory of all the threads, one after another.
     pub local: Region,
     pub barriers: Barriers,
     pub clock: Clock,
@@ -32,7 +32,7 @@ pub struct Common {
 
 #[derive(Default)]
 pub struct SharedMemory {
-    /// It has no bytes once its block has exited.
+    /// Empty once its block has exited.
     pub region: Region,
     pub shadow: Shadow,
 }

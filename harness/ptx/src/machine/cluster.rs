@@ -9,7 +9,8 @@ use super::warp::{Wait, Warp};
 use crate::lanes::{self, WARP};
 use crate::report::{Fault, FaultKind};
 
-/// Rounds in which some warp spins, before other clusters get to run although this one still works.
+/// The rounds in which some warp spins before the cluster yields to others, even if it is still making
+/// progress.
 const PATIENCE: u32 = 32;
 
 #[derive(Default)]
@@ -29,7 +30,7 @@ pub enum Stop {
 }
 
 impl Cluster {
-    /// Before a launch: the pages of its shadow memory have gone back to the pool.
+    /// Called before a launch, since the shadow pages have gone back to the pool.
     pub fn forget_shadows(&mut self) {
         self.shared.iter_mut().for_each(|shared| shared.shadow.clear());
     }
@@ -99,7 +100,8 @@ impl Cluster {
         self.warps().all(|(_, warp)| warp.is_stuck(progress))
     }
 
-    /// Blames a warp that spins, or else one that waits within itself: the rest only wait for those.
+    /// Attributes the fault to a spinning warp, or else to one that waits for its own lanes. The rest are
+    /// only blocked by those.
     pub fn fault(&self, kind: FaultKind, run: &Run<'_>) -> Box<Fault> {
         let waits_within =
             |warp: &Warp| warp.waiting.iter().any(|(_, wait)| matches!(wait, Wait::Collective(_)));

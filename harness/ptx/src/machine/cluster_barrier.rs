@@ -54,7 +54,7 @@ impl Turn<'_, '_> {
 }
 
 impl ClusterBarrier {
-    /// Opens if every thread has arrived or exited, and says whether it did.
+    /// Opens the barrier if every thread has arrived or exited. Returns whether it did.
     pub fn settle(&mut self, blocks: &mut [Block], run: &mut Run<'_>) -> bool {
         let mut warps = blocks.iter().flat_map(|block| &block.warps);
         if !self.is_in_use || warps.any(|warp| warp.alive & !warp.cluster.arrived != 0) {
@@ -85,7 +85,7 @@ impl ClusterBarrier {
     }
 }
 
-/// `cluster.sync()` is a barrier of each block too, so one fact serves for all the block's warps.
+/// `cluster.sync()` is also a block-wide barrier, so one history fact covers all of a block's warps.
 fn waits_whole(block: &Block) -> bool {
     block.warps.iter().all(|warp| warp.alive & !warp.cluster.deferred == 0)
 }

@@ -1,4 +1,5 @@
-//! Shuffles, votes and the like. Lanes may come to one by different instructions, as they may since Volta.
+//! Warp collectives, such as shuffles and votes. As on Volta and later, lanes may join one from different
+//! instructions.
 
 use super::turn::Turn;
 use super::warp::{Group, Wait};
@@ -8,7 +9,7 @@ use crate::program::{Action, Collective, Exchange, Route, Vote};
 use crate::report::{AccessKind, HazardKind, Space};
 use crate::simd;
 
-/// What the lanes bring.
+/// Each lane's operands.
 struct Offers {
     lanes: Mask,
     low: Lanes,
@@ -18,7 +19,7 @@ struct Offers {
 }
 
 impl<'a> Turn<'_, 'a> {
-    /// Returns the lanes that go on at once.
+    /// Returns the lanes that continue without waiting.
     pub fn collective(&mut self, pc: u32, collective: &Collective, active: Mask) -> Mask {
         let is_complete = simd::run(
             #[inline(always)]
@@ -52,7 +53,7 @@ impl<'a> Turn<'_, 'a> {
         0
     }
 
-    /// Runs each collective whose members have all come or exited.
+    /// Runs each collective whose members have all arrived or exited.
     pub fn finish_collectives(&mut self) {
         while let Some((wait, groups)) = self.complete_collective() {
             let mut all = self.offers(self.collective_at(groups[0].pc), groups[0].lanes);
@@ -90,8 +91,8 @@ impl<'a> Turn<'_, 'a> {
         }
     }
 
-    /// PTX promises order in memory only for `bar.warp.sync`. A card gives it for them all, and Triton's
-    /// reductions rely on that.
+    /// PTX guarantees memory ordering only for `bar.warp.sync`. Hardware gives it for every collective, and
+    /// Triton's reductions rely on that.
     #[inline(always)]
     pub fn synchronize(&mut self, lanes: Mask) {
         if self.run.options.check {
@@ -110,7 +111,7 @@ impl<'a> Turn<'_, 'a> {
         let low = registers.read(collective.value.low);
         Offers {
             lanes,
-            // What a shuffle reads from a lane that takes no part is undefined.
+            // A shuffle from an inactive lane gives an undefined value.
             low: if lanes == ALL {
                 *low
             } else {
@@ -171,7 +172,7 @@ impl<'a> Turn<'_, 'a> {
         self.warp.registers.write(collective.result, &result, lanes);
         self.warp.registers.set(collective.flag, flag, lanes);
         if self.warp.taints.any() {
-            // A ballot's bits are its lanes', and code that ignores some lanes masks them off later.
+            // Each bit of a ballot depends on one lane, and code masks off the lanes that it ignores.
             let is_ballot = collective.exchange == Exchange::Vote(Vote::Tally);
             let is_shuffle = matches!(collective.exchange, Exchange::Shuffle(_));
             self.warp.taints.set(

@@ -1,4 +1,4 @@
-//! The shape of a launch, held to the card's limits and the kernel's own.
+//! The shape of a launch, validated against the GPU's limits and the kernel's own.
 
 use crate::card::{Card, Footprint};
 use crate::launch::{Dim3, Launch, Refusal};
@@ -15,7 +15,7 @@ pub struct Geometry {
     pub resident_clusters: u64,
 }
 
-/// Saturates, so that an absurd shape fails its limit.
+/// Saturates, so that an oversized shape fails validation and does not wrap.
 pub fn volume(extents: Dim3) -> u64 {
     extents.iter().fold(1, |volume, &extent| volume.saturating_mul(extent.into()))
 }

@@ -1,7 +1,7 @@
 //! Runs a whole launch.
 //!
-//! A cluster runs to its end while its registers are in cache. Only when it spins do others start beside it,
-//! up to as many as the card holds.
+//! A cluster runs to completion, which keeps its registers in cache. Others start beside it only when it
+//! spins, up to the GPU's occupancy limit.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::report::{Counts, Fault, FaultKind, Report};
 /// Finished clusters kept for their allocations.
 const MAX_SPARE: usize = 16;
 
-/// The allocations that one launch leaves for the next. No value in them survives.
+/// Allocations reused across launches. No value in them carries over.
 #[derive(Default)]
 pub struct Machine {
     spare: Vec<Cluster>,
@@ -137,7 +137,7 @@ fn run_clusters(run: &mut Run<'_>, spare: &mut Vec<Cluster>) -> Result<(), Box<F
     let (total, capacity) = (volume(run.geometry.clusters()), run.geometry.resident_clusters as usize);
     let mut resident = VecDeque::new();
     let (mut started, mut wanted) = (0, run.order.overlap());
-    // The instructions spent on spinning since anything changed that another cluster could see.
+    // The instructions spent spinning since the last change that another cluster could see.
     let mut idle = 0;
     loop {
         while started < total && resident.len() < wanted.min(capacity) {

@@ -10,10 +10,10 @@ use crate::memory::Region;
 use crate::program::{Address, Value, window};
 use crate::report::{AccessKind, HazardKind, Space};
 
-/// What serving a batch needs, borrowed apart.
+/// The disjoint borrows that serving a batch needs.
 pub struct Opened<'t> {
     pub region: &'t mut Region,
-    /// Where races are looked for.
+    /// The race checker, if it is on.
     pub watch: Option<Watch<'t>>,
     pub staging: &'t mut Staging,
 }
@@ -37,8 +37,8 @@ impl Turn<'_, '_> {
         Request { site, low: sum, high, is_global: address.space == Some(Space::Global), bytes, lanes }
     }
 
-    /// Moves the request's next lanes into `batch`, if there are any. Those that are stray or misaligned are
-    /// reported and passed over.
+    /// Moves the request's next lanes into `batch`, if there are any. Out-of-bounds and misaligned lanes are
+    /// reported and skipped.
     #[inline(always)]
     pub fn next_batch(&mut self, request: &mut Request, batch: &mut Batch) -> bool {
         while request.lanes != 0 {
@@ -101,7 +101,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// The space, index, generic address and length of the allocation that a lane aims at.
+    /// The space, index, generic address and length of the allocation that a lane addresses.
     #[inline(always)]
     fn allocation(&self, request: &Request, lane: usize) -> (Space, usize, u64, usize) {
         let (low, high) = (request.low[lane], request.high[lane]);
@@ -126,7 +126,7 @@ impl Turn<'_, '_> {
         (space, index, start, len)
     }
 
-    /// Reports the request's first lane, and takes it off with all others that go wrong in the same way.
+    /// Reports the request's first lane, and removes it with all other lanes that fail in the same way.
     #[cold]
     fn reject(&mut self, request: &mut Request) {
         let verdict = |lane| {
@@ -227,7 +227,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// The name of a lane's address for synchronising through it, where other threads can reach it.
+    /// A lane's address as a synchronisation variable, if other threads can access it.
     pub fn word(&self, batch: &Batch, lane: usize) -> Option<Word> {
         let offset = batch.offset(lane);
         match batch.space {

@@ -1,4 +1,4 @@
-//! Collects hazards, one for each place.
+//! Collects hazards, deduplicated by source location.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use crate::program::Program;
 use crate::report::{Access, AccessKind, Fault, FaultKind, Hazard, HazardKind, Space, Thread};
 use crate::source::Location;
 
-/// An [`Access`] that has not been looked up yet.
+/// An [`Access`] whose thread and source location are not resolved yet.
 #[derive(Clone, Copy, Debug)]
 pub struct Event {
     pub kind: AccessKind,

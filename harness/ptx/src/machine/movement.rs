@@ -17,8 +17,8 @@ macro_rules! by_vector {
     };
 }
 
-/// Reads the batch into `pieces`, whose other lanes are lost unless it `merges`. Returns whether any of it
-/// may be unwritten, under a watch.
+/// Reads the batch into `pieces`, clobbering inactive lanes unless `merges` is set. With checking on, returns
+/// whether any of it may be uninitialised.
 #[inline(always)]
 pub fn gather(
     region: &Region,
@@ -81,7 +81,7 @@ fn gather_words<const N: usize>(
     !all_written
 }
 
-/// Of the `N` words from `start`, or of as many for each lane.
+/// Whether the `N` words from `start`, or `N` words for each lane, are all initialised.
 #[inline(always)]
 pub fn is_written<const N: usize>(region: &Region, start: usize, for_each_lane: bool) -> bool {
     let all = |flags: &[u8]| flags.iter().fold(0, |lacking, flags| lacking | !flags) & WRITTEN == 0;
@@ -129,7 +129,7 @@ fn gather_pieces(
     any_blank
 }
 
-/// Writes the batch from `pieces`. Of lanes with one address, the highest wins.
+/// Writes the batch from `pieces`. If lanes share an address, the highest lane wins.
 #[inline(always)]
 pub fn scatter(
     region: &mut Region,
@@ -226,8 +226,8 @@ fn scatter_pieces(
     }
 }
 
-/// Of neighbouring lanes with one address and one value, the first and the last. Shadow memory keeps two
-/// accesses, so those between would leave no trace.
+/// The first and last of each run of lanes that store one value to one address. Shadow memory keeps only two
+/// accesses, so the lanes between need not be checked.
 #[inline(always)]
 fn ends_of_repeats(batch: &Batch, values: &[Lanes]) -> Mask {
     let mut repeats = batch.lanes & batch.lanes >> 1 & batch.offsets.equals_next();

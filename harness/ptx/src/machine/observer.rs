@@ -28,8 +28,8 @@ impl Observer {
             .then(|| Self { seen: seen(), comparisons: (observe == Observe::Comparisons).then(HashMap::new) })
     }
 
-    /// The lanes of `mask` have come to `pc`, and its guard lets `active` through. A comparison or selection
-    /// has just run.
+    /// Records that the lanes of `mask` reached `pc`, and that `active` passed its guard. Called after a
+    /// comparison or a selection has run.
     #[inline]
     pub fn record(&mut self, pc: u32, probe: &Probe, registers: &Registers, mask: Mask, active: Mask) {
         let (voters, ayes) = match *probe {
@@ -57,7 +57,7 @@ impl Observer {
         }
     }
 
-    /// Whether running this unguarded instruction again can show nothing new.
+    /// Whether this unguarded instruction is fully covered already.
     #[inline]
     pub fn has_seen_all(&self, pc: u32, probe: &Probe) -> bool {
         let sides = self.seen[pc as usize].sides;

@@ -1,15 +1,15 @@
-//! What a [`Schedule`] means: which cluster starts next, which warp goes next, and for how long.
+//! Implements each [`Schedule`]: which cluster starts next, which warp runs next, and for how long.
 
 use super::geometry::{Geometry, volume};
 use crate::launch::{Dim3, Schedule};
 
-/// When a warp's turn ends, other than by waiting.
+/// When a warp that is not blocked is preempted.
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
     /// At the first load, store or backward branch after this many instructions.
     pub quantum: u64,
-    /// At a load after a store, and at a store after a load. So all the warps of a block do their stores
-    /// before any does the loads that follow, as they nearly always do on a card.
+    /// At a load after a store, and at a store after a load. All the warps of a block then finish their
+    /// stores before any starts the loads that follow, as they nearly always do on a GPU.
     pub in_phases: bool,
 }
 
@@ -56,7 +56,7 @@ impl Order {
         })
     }
 
-    /// Whether a cluster that could go on gives way to another.
+    /// Whether a runnable cluster yields to another.
     pub fn preempts(&mut self) -> bool {
         self.random(4) == Some(0)
     }
@@ -66,10 +66,10 @@ impl Order {
         if let Schedule::Seeded(_) = self.schedule { 4 } else { 1 }
     }
 
-    /// The `blockIdx` of the block that started in this place.
+    /// The `blockIdx` of the block with this serial number.
     ///
-    /// Clusters are reordered only among as many as are resident at once. A card starts them in order, and
-    /// honest scans wait for earlier blocks.
+    /// Clusters are reordered only within a wave. A GPU starts them in order, and correct scans (decoupled
+    /// look-back) wait for earlier blocks.
     pub fn block_index(&self, serial: u32, geometry: &Geometry) -> Dim3 {
         let (nth, rank) = (u64::from(serial / geometry.ranks()), serial % geometry.ranks());
         let place = nth % geometry.resident_clusters;
@@ -78,7 +78,7 @@ impl Order {
         let place = match self.schedule {
             Schedule::Even => place,
             Schedule::Reversed => wave - 1 - place,
-            // A stride that is a prime above any wave's size visits every place.
+            // A prime stride larger than any wave gives a permutation.
             Schedule::Seeded(seed) => {
                 const PRIMES: [u64; 4] = [2_147_483_647, 2_147_483_629, 2_147_483_587, 2_147_483_579];
                 let hash = mix(seed ^ mix(first + 1));

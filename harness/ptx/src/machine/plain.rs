@@ -1,4 +1,4 @@
-//! The short way for most loads: whole words, from one address or from adjacent ones, with nothing to report.
+//! The fast path for most loads: whole words, at a uniform address or consecutive ones, with no hazard.
 
 use super::movement::{is_written, watch_adjacent, watch_one};
 use super::run::Latest;
@@ -9,7 +9,7 @@ use crate::report::Space;
 use crate::simd;
 
 impl Turn<'_, '_> {
-    /// Returns false, having done nothing, if the load must go the general way.
+    /// Returns false, with no side effect, if the load needs the general path.
     #[inline(always)]
     pub fn plain_load(&mut self, load: &Transfer, active: Mask) -> bool {
         let is_plain = load.piece_bytes == 4
@@ -85,7 +85,7 @@ impl Turn<'_, '_> {
         Some(())
     }
 
-    /// The first lane's address, and whether the others' follow on from it rather than equal it.
+    /// The first lane's address, and whether the addresses are consecutive (true) or uniform (false).
     #[inline(always)]
     fn first_address(&self, load: &Transfer, active: Mask, bytes: u32) -> Option<(u64, bool)> {
         let (registers, base, lane) = (&self.warp.registers, load.address.base, lanes::first(active));

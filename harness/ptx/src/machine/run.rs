@@ -28,27 +28,27 @@ pub struct Run<'a> {
     /// For each site.
     pub latest: Vec<Latest>,
     pub detector: &'a mut Detector,
-    /// For unwritten values that were stored, the load that they came from.
+    /// For each stored uninitialised value, the load that it came from.
     pub copied_taint: HashMap<(Space, usize), u32>,
     pub staging: Staging,
     pub log: Log<'a>,
     pub observer: Option<Observer>,
-    /// For each instruction: whether it is unguarded arithmetic of which there is nothing more to note.
+    /// For each instruction: whether it is unguarded arithmetic that needs no further observation.
     pub is_routine: Vec<bool>,
-    /// Whether the memo may yet keep this launch.
+    /// Whether this launch can still be memoised.
     pub is_memorable: bool,
     pub has_addressed_params: bool,
     pub probes: crate::Readings,
     pub counts: Counts,
     pub approximate: bool,
     pub races_incomplete: bool,
-    /// Rises with every store and barrier. While it stands still, a spinning warp can learn nothing new.
+    /// Incremented by every store and barrier. While it is unchanged, a spinning warp cannot see a new value.
     pub progress: u64,
-    /// Rises with every store to global memory.
+    /// Incremented by every store to global memory.
     pub global_progress: u64,
 }
 
-/// Where a site last touched global memory, which foretells where it will next.
+/// A site's last access to global memory, used to predict its next.
 #[derive(Clone, Copy)]
 pub struct Latest {
     pub buffer: u32,
@@ -58,7 +58,8 @@ pub struct Latest {
 impl Latest {
     pub const NOWHERE: Self = Self { buffer: u32::MAX, offset: 0 };
 
-    /// Returns where it was. A warp walks a row in steps too long for the CPU to foresee, so this fetches ahead.
+    /// Returns the previous position. It also prefetches, since a warp's stride is too long for the CPU's
+    /// prefetcher.
     #[inline(always)]
     pub fn move_to(&mut self, now: Self, words: &[u32]) -> Self {
         let ahead =
@@ -79,7 +80,7 @@ pub struct BufferUse {
     pub before: Option<Arc<Region>>,
 }
 
-/// Values between registers and memory.
+/// The staging area for values that move between registers and memory.
 #[derive(Clone, Default)]
 pub struct Staging {
     pub pieces: [Lanes; Transfer::MAX_PIECES],

@@ -1,4 +1,4 @@
-//! Transfers that do more than fill registers: matrices, and asynchronous copies.
+//! `ldmatrix`, `stmatrix` and `cp.async`.
 
 use super::batch::Request;
 use super::run::Staging;
@@ -13,10 +13,10 @@ use crate::simd;
 const ROW_WORDS: usize = 4;
 const ROWS: usize = 8;
 
-/// A kernel that never waits must not queue them without end.
+/// Bounds the queue for a kernel that never waits.
 const MAX_PENDING: usize = 1 << 10;
 
-/// A copy reads when it starts and writes when it is awaited, so a missing wait shows.
+/// A copy reads when it is issued and writes when it is awaited, which exposes a missing wait.
 #[derive(Default)]
 pub struct Copies {
     /// How many groups each lane has committed.
@@ -137,7 +137,7 @@ impl Turn<'_, '_> {
         );
     }
 
-    /// Finishes the copies of all but the `spared` latest groups, or all copies.
+    /// Completes all copies, or all except the latest `spared` groups.
     pub fn await_copies(&mut self, spared: Option<u32>, active: Mask) {
         let mut pending = std::mem::take(&mut self.warp.copies.pending);
         pending.retain_mut(|copy| {

@@ -1,4 +1,4 @@
-//! Atomics, and the order that strong accesses give.
+//! Atomics, and the ordering that strong accesses establish.
 
 use super::batch::Batch;
 use super::locate::Opened;
@@ -10,7 +10,7 @@ use crate::report::{AccessKind, Space};
 use crate::simd;
 
 impl Turn<'_, '_> {
-    /// Lanes take effect from the lowest. Returns whether this was a poll that found nothing new.
+    /// Lanes take effect in ascending order. Returns whether this was a poll that saw no change.
     pub fn atomic(&mut self, atomic: &Atomic, active: Mask) -> bool {
         let (pc, lane) = (self.run.program.sites[atomic.site as usize].pc, lanes::first(active));
         atomic.operands.iter().for_each(|operand| self.consume(operand.low, active, pc));
@@ -66,7 +66,7 @@ impl Turn<'_, '_> {
         let Opened { region, mut watch, .. } = self.open(batch, atomic.site);
         let mut changed = false;
 
-        // A histogram's lanes share few bins, so memory and its shadow are visited once for each.
+        // In a histogram many lanes share a bin, so memory and its shadow are visited once for each address.
         for (offset, group) in batch.groups() {
             let high = if count == 2 { region.get(offset + 4, 4) } else { 0 };
             let (mut value, mut changers) = (u64::join(region.get(offset, bytes), high), [0; 2]);
@@ -102,7 +102,8 @@ impl Turn<'_, '_> {
         changed
     }
 
-    /// An update of unwritten memory uses it. An exchange only passes it on, as a load does.
+    /// A read-modify-write of uninitialised memory is a use. An exchange only propagates the taint, as a load
+    /// does.
     #[inline(always)]
     fn check_written(&mut self, atomic: &Atomic, batch: &Batch) {
         let bytes = atomic.bytes.min(4);
@@ -120,7 +121,7 @@ impl Turn<'_, '_> {
         self.run.program.sites[site as usize].strong.expect("the access is strong")
     }
 
-    /// The lanes of a strong read learn what was released at their addresses.
+    /// The lanes of a strong read observe the releases at their addresses.
     #[inline(never)]
     pub fn observe(&mut self, batch: &Batch, site: u32) {
         if !self.run.detector.history.has_published(batch.space == Space::Shared) {
@@ -134,13 +135,13 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// The lanes of a strong write release what its order, or an earlier fence, gives them.
+    /// The lanes of a strong write publish a release, by their own semantics or by an earlier fence.
     #[inline(never)]
     pub fn publish(&mut self, batch: &Batch, site: u32) {
         let Semantics { order, scope } = self.semantics(site);
         let (clock, history) = (&mut self.block.clock, &mut self.run.detector.history);
         let released = order.release.then(|| clock.release(self.warp.index, batch.lanes, history));
-        // A fence before the block's last barrier gives it nothing that the barrier did not.
+        // A fence before the block's last barrier orders nothing that the barrier did not.
         let stays_in_block = batch.space == Space::Shared && clock.cluster.len() == 1;
         if history.is_empty() || stays_in_block && released.is_none() && !clock.is_informed(self.warp.index) {
             return;

@@ -11,7 +11,7 @@ use crate::report::{HazardKind, Space};
 use crate::simd;
 
 impl Turn<'_, '_> {
-    /// Returns whether this was a poll that found nothing new.
+    /// Returns whether this was a poll that saw no change.
     pub fn load(&mut self, load: &Transfer, active: Mask) -> bool {
         let address = simd::run(
             #[inline(always)]
@@ -158,7 +158,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// Takes out the lanes that would write to parameters, or between shared variables. False if none is left.
+    /// Removes the lanes that would write to parameters or to a red zone. Returns false if none is left.
     #[inline(always)]
     pub fn drop_forbidden(&mut self, batch: &mut Batch, request: &Request) -> bool {
         let mut forbidden = if batch.space == Space::Param { batch.lanes } else { 0 };
@@ -183,8 +183,8 @@ impl Turn<'_, '_> {
         batch.lanes != 0
     }
 
-    /// An unwritten value stays so in memory. It counts as used only where it is all that a lane stores to
-    /// global memory, since that is how a result leaves a kernel.
+    /// Taint propagates through memory. A store counts as a use only if it is to global memory and all of the
+    /// lane's value is tainted, since that is how a result leaves a kernel.
     #[cold]
     fn store_taint(&mut self, batch: &Batch, site: u32, piece_bytes: usize, count: usize) {
         let whole = self.run.staging.wholly_tainted(count, batch.lanes);

@@ -1,4 +1,4 @@
-//! The interpreter's loop: one warp runs until it waits, exits or gives way.
+//! The interpreter's loop: one warp runs until it blocks, exits or is preempted.
 
 use super::block::{Common, SharedMemory};
 use super::cluster_barrier::ClusterBarrier;
@@ -25,7 +25,7 @@ pub struct Turn<'t, 'a> {
     pub run: &'t mut Run<'a>,
     pub warp: &'t mut Warp,
     pub block: &'t mut Common,
-    /// Of each block of the cluster.
+    /// The shared memory of each block of the cluster.
     pub shared: &'t mut [SharedMemory],
     pub cluster: &'t mut ClusterBarrier,
     /// Whether the running group is less than the whole warp.
@@ -36,10 +36,10 @@ pub struct Turn<'t, 'a> {
 
 /// What a group does after an instruction.
 enum Next {
-    /// These of its lanes go on to the next instruction. The rest have been placed elsewhere.
+    /// These lanes continue at the next instruction. The rest have been requeued.
     Proceed(Mask),
     Jump(u32),
-    /// The instruction was a poll that found nothing new.
+    /// The instruction was a poll that saw no change.
     Spin,
 }
 
@@ -72,7 +72,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         Ok(Pause::Blocked)
     }
 
-    /// Runs a group until it splits, waits or meets another, or until the turn ends.
+    /// Runs a group of lanes until it diverges, blocks or reconverges, or until the turn ends.
     #[inline(always)]
     fn advance(
         &mut self,
@@ -139,7 +139,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         }
     }
 
-    /// Arithmetic that is guarded or observed, that may carry an unwritten value, or that has not run yet.
+    /// The slow path, for arithmetic that is guarded or observed, may carry taint, or has not run before.
     #[inline(always)]
     fn compute_with_care(
         &mut self,
@@ -165,7 +165,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         self.run.is_routine[pc as usize] = is_routine;
     }
 
-    /// Where the lanes go, if this is a branch that they all take or all pass.
+    /// The next `pc`, if this is a branch that the lanes take uniformly.
     #[inline(always)]
     fn plain_branch(&mut self, pc: u32, instruction: &Instruction, lanes: Mask) -> Option<u32> {
         let Action::Branch(target) = instruction.action else { return None };
@@ -179,7 +179,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         Some(if active == 0 { pc + 1 } else { target })
     }
 
-    /// Whether the turn ends before this access. Its guard has no say, so that warps stay in step.
+    /// Whether the warp is preempted before this access. The guard is ignored, so that warps stay in step.
     #[inline(always)]
     fn gives_way(&mut self, action: &Action, pace: Pace, is_late: bool) -> bool {
         let (stores, space) = match action {
@@ -242,7 +242,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         Ok(Next::Proceed(going | lanes & !active))
     }
 
-    /// The instruction at `pc` acts on this register's value, which must then have been written.
+    /// Reports a hazard if the instruction at `pc` uses this register while it is tainted.
     #[inline(always)]
     pub fn consume(&mut self, cell: impl Into<Cell>, lanes: Mask, pc: u32) {
         if self.warp.taints.any() {
@@ -308,7 +308,7 @@ impl<'t, 'a> Turn<'t, 'a> {
     }
 }
 
-/// Runs the instructions from `pc` that need nothing but a call, and returns where they end.
+/// Runs the fast-path instructions from `pc`, and returns the first `pc` after them.
 #[inline(always)]
 fn run_routine(
     code: &[Instruction],

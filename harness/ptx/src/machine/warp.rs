@@ -1,7 +1,7 @@
 //! A warp: groups of lanes, each at its own instruction.
 //!
-//! The group with the lowest program counter runs, and groups that meet merge. Compilers lay code out so
-//! that this reconverges where a card does, and nothing but speed and `activemask` depends on it.
+//! The group with the lowest program counter runs, and groups at the same `pc` merge. Compilers lay out code
+//! so that this reconverges where a GPU does. Only speed and `activemask` depend on it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -24,15 +24,16 @@ pub enum Wait {
     /// For the lanes of this mask.
     Collective(Mask),
     Cluster,
-    /// It polls memory, and has stepped aside for the warp's other lanes.
+    /// It polls memory, and has yielded to the warp's other lanes.
     Spin,
 }
 
-/// Where a warp's lanes stand with the cluster's barrier.
+/// The state of a warp's lanes at the cluster barrier.
 #[derive(Clone, Copy, Default)]
 pub struct Arrivals {
     pub arrived: Mask,
-    /// Those that wait straight after arriving, so that their release can be made when the barrier opens.
+    /// Lanes that wait immediately after arriving, so that their release can be deferred until the barrier
+    /// opens.
     pub deferred: Mask,
     /// Those for which it has opened, and which have not waited yet.
     pub opened: Mask,
@@ -99,7 +100,7 @@ impl Warp {
         self.waiting.iter().filter(move |(_, reason)| *reason == wait).map(|&(group, _)| group)
     }
 
-    /// Moves those that wait for this on to their next instruction, and returns their lanes.
+    /// Advances the lanes that are blocked on `wait` to their next instruction, and returns them.
     pub fn wake(&mut self, wait: Wait) -> Mask {
         let mut woken = 0;
         while let Some(index) = self.waiting.iter().position(|(_, reason)| *reason == wait) {
@@ -115,15 +116,16 @@ impl Warp {
         !self.ready.is_empty() || self.waiting_for(Wait::Spin).next().is_some()
     }
 
-    /// The group to name in a fault. One that waits at a barrier only waits for the others.
+    /// The group to report in a fault. A group at a barrier comes last, since it is only blocked by the
+    /// others.
     pub fn whereabouts(&self) -> Option<Group> {
         let waiting =
             self.waiting.iter().min_by_key(|(_, wait)| matches!(wait, Wait::Barrier(_) | Wait::Cluster));
         self.ready.last().copied().or(waiting.map(|&(group, _)| group))
     }
 
-    /// Notes that the warp has stepped aside from a poll. If its whole state comes round again with no
-    /// progress anywhere, it will spin for ever: this is Brent's cycle detection.
+    /// Notes that the warp yielded from a poll. If its whole state recurs with no progress anywhere, it is
+    /// livelocked. Uses Brent's cycle detection.
     pub fn spun(&mut self, progress: u64) {
         let cycle = &mut self.polls.cycle;
         if cycle.progress != progress {
@@ -147,7 +149,7 @@ impl Warp {
     }
 }
 
-/// Tells a warp that waits for memory to change from one that works.
+/// Detects spin-waits.
 #[derive(Default)]
 pub struct Polls {
     /// The instruction, address and value of the latest strong reads.
@@ -165,7 +167,7 @@ struct Cycle {
 }
 
 impl Polls {
-    /// Whether the warp should step aside: it has read the same again, or has polled many places.
+    /// Whether the warp should yield: it has read the same value again, or has polled many addresses.
     pub fn is_spinning(&mut self, poll: [u32; 3]) -> bool {
         if self.recent.contains(&Some(poll)) {
             return true;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Region;
 
-/// [`Memory::allocate`] starts here, and leaves 64 GiB between buffers: further than a 32-bit index reaches.
+/// [`Memory::allocate`] starts here, and leaves 64 GiB between buffers, which no 32-bit index can span.
 const FIRST_ADDRESS: u64 = 0x4000_0000_0000;
 const SPACING: u64 = 1 << 36;
 
@@ -22,7 +22,7 @@ pub enum MemoryError {
 pub(crate) struct Buffer {
     pub address: u64,
     pub region: Region,
-    /// A copy that the buffer is known to start with. Whatever changes the buffer takes it away.
+    /// A snapshot that is known to equal the start of the buffer. Any write clears it.
     pub twin: Option<Arc<Region>>,
 }
 
@@ -43,7 +43,7 @@ impl Buffer {
     }
 }
 
-/// Global memory: buffers that know which of their bytes have been written.
+/// Global memory: buffers that track which of their bytes have been written.
 #[derive(Clone, Debug)]
 pub struct Memory {
     /// In order of address.
@@ -63,7 +63,7 @@ impl Memory {
     /// Offsets into a buffer have 32 bits.
     pub const MAX_BUFFER: usize = u32::MAX as usize;
 
-    /// The word that unwritten memory repeats.
+    /// The fill pattern of unwritten memory.
     pub fn poison(&self) -> u32 {
         self.poison
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 /// The flags of a word whose four bytes have all been written.
 pub(crate) const WRITTEN: u8 = 0xF;
 
-/// The flag of a word that an unwritten value was last stored to.
+/// Flags a word whose last store was of an uninitialised value.
 const COPIED: u8 = 0x10;
 
 /// Words are stored XORed with the poison pattern, so that zeroed pages read as poison and a large
@@ -25,7 +25,7 @@ impl Region {
         Self { words: vec![0; words], flags: vec![0; words], poison, len }
     }
 
-    /// Makes it as new, and keeps the allocation.
+    /// Resets the contents, and keeps the allocation.
     pub fn reset(&mut self, len: usize, poison: u32) {
         self.words.clear();
         self.words.resize(len.div_ceil(4), 0);

@@ -1,7 +1,7 @@
 //! The hot `.approx` instructions, without branches, so that they vectorise.
 //!
-//! PTX bounds their error and leaves their bits to the card. These are within an ulp of the true value,
-//! which is inside every bound.
+//! PTX bounds their error, and leaves the exact bits to the hardware. These are within an ulp of the true
+//! value, which meets every bound.
 
 use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
 

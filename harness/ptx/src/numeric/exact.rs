@@ -1,7 +1,7 @@
 //! Results that round correctly in every mode.
 //!
-//! A result that is rounded to odd in a double keeps, in its last bit, whether anything was lost. Rounding
-//! that again to a narrower format gives what one rounding of the exact result would.
+//! Round-to-odd in f64 keeps a sticky bit. Rounding the result to a narrower format then equals a single
+//! rounding of the exact value.
 
 use super::Rounding;
 

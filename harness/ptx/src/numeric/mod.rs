@@ -15,13 +15,14 @@ pub fn flush(x: f32) -> f32 {
     f32::from_bits(if bits & 0x7F80_0000 == 0 { bits & SIGN } else { bits })
 }
 
-/// The bits of a result. A card gives one NaN, whatever went in.
+/// The bits of a result. A GPU returns one canonical NaN, whatever the inputs.
 #[inline(always)]
 pub fn canonical(x: f32) -> u32 {
     if x.is_nan() { 0x7FFF_FFFF } else { x.to_bits() }
 }
 
-/// A card keeps the payload of a double's NaN. CPUs disagree on whose, so all get the default one.
+/// A GPU preserves the payload of an f64 NaN. CPUs differ on which operand's they keep, so the default NaN is
+/// used.
 #[inline(always)]
 pub fn canonical_double(x: f64) -> u64 {
     if x.is_nan() { 0xFFF8_0000_0000_0000 } else { x.to_bits() }

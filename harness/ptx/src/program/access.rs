@@ -25,14 +25,14 @@ pub struct Order {
     pub release: bool,
 }
 
-/// Of a strong access, in the terms of PTX's memory model. `volatile` is relaxed, at the device's scope.
+/// A strong access's ordering and scope, in the PTX memory model. `volatile` is relaxed, at device scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Semantics {
     pub order: Order,
     pub scope: Scope,
 }
 
-/// What shadow memory must know of an access long after it ran.
+/// The static properties of a memory instruction, which shadow memory refers to by index.
 #[derive(Clone, Copy, Debug)]
 pub struct Site {
     pub pc: u32,
@@ -80,7 +80,7 @@ pub struct Atomic {
     pub update: Update,
     /// Histograms make these hot, so the machine adds without calling `update`.
     pub is_integer_sum: bool,
-    /// Whether the new value owes nothing to the old.
+    /// Whether the new value is independent of the old.
     pub is_exchange: bool,
 }
 

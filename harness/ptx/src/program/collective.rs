@@ -21,7 +21,7 @@ pub struct Barrier {
     pub flag: Predicate,
 }
 
-/// An instruction that waits for the lanes of `members`, and then trades values among them.
+/// An instruction that waits for the lanes of `members`, and then exchanges values among them.
 #[derive(Clone, Debug)]
 pub struct Collective {
     pub exchange: Exchange,
@@ -94,7 +94,7 @@ pub enum Vote {
 }
 
 impl Vote {
-    /// The flag, where `ayes` of `voters` are true.
+    /// The result of the vote, when `ayes` of `voters` are true.
     pub fn carries(self, ayes: u32, voters: u32) -> bool {
         match self {
             Self::All => ayes == voters,

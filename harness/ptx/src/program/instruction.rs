@@ -10,7 +10,7 @@ use crate::syntax::ast::Type;
 pub struct Instruction {
     pub guard: Predicate,
     pub action: Action,
-    /// Whether PTX leaves its bits to the card.
+    /// Whether PTX leaves the result's exact bits to the hardware.
     pub is_approximate: bool,
 }
 
@@ -60,7 +60,8 @@ pub enum Special {
     Lane,
     Warp,
     Warps,
-    /// `%lanemask_lt` and its kin: whether lower lanes, the lane itself, and higher lanes are in.
+    /// `%lanemask_lt` and the like: whether it includes the lower lanes, the lane itself, and the higher
+    /// lanes.
     LaneMask([bool; 3]),
     ActiveMask,
     Sm,
@@ -121,20 +122,22 @@ impl From<Predicate> for Cell {
     }
 }
 
-/// How a value that nothing wrote passes through an instruction.
+/// How taint propagates through an instruction.
 #[derive(Debug)]
 pub enum Flow {
-    /// Each input is given as its two halves, and counts only if both are unwritten: one may be padding.
+    /// Each input is given as its two halves, and taints the output only if both are tainted: one may be
+    /// padding.
     Derive {
         inputs: Vec<[Cell; 2]>,
         outputs: Vec<Cell>,
-        /// Masks and merges of bit fields may well discard an input, so these need all to be unwritten.
+        /// Masks and bit-field inserts may discard an input, so they taint the output only if every input is
+        /// tainted.
         needs_all: bool,
     },
     /// Each `[to, from]`.
     Copy(Vec<[Cell; 2]>),
     /// Each `[to, when_true, when_false]`.
     Select(Predicate, Vec<[Cell; 3]>),
-    /// `and.pred` and `or.pred`. An input settles the output alone where it is true, so `and` negates both.
+    /// `and.pred` and `or.pred`. A true input alone determines the output of `or`, so `and` negates both.
     Settle { output: Cell, inputs: [Predicate; 2] },
 }

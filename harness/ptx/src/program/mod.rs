@@ -1,4 +1,4 @@
-//! A kernel as the machine runs it: what the decoder makes, and nothing of the text.
+//! A decoded kernel, in the form that the machine runs.
 
 mod access;
 mod collective;
@@ -49,7 +49,7 @@ impl Program {
 pub struct RegisterFrame {
     pub slots: usize,
     pub predicates: usize,
-    /// Slots that some path reads before it writes them. They start as zero, so that a launch replays.
+    /// Slots that some path reads before writing. They are zeroed, so that a launch is deterministic.
     pub read_first: Vec<Slot>,
 }
 
@@ -88,7 +88,7 @@ pub struct Relocation {
 /// Offsets into a block's shared memory.
 #[derive(Clone, Debug, Default)]
 pub struct SharedLayout {
-    /// Left between variables, so that an overrun does not land in a neighbour.
+    /// Red zones between variables, so that an overrun does not land in a neighbour.
     pub gaps: Vec<Range<usize>>,
     pub dynamic_start: u32,
 }

@@ -1,6 +1,6 @@
 //! The register file, and the names of its parts.
 //!
-//! Slots are indexed with no check of bounds, which would take half the time of a simple instruction.
+//! Slots are indexed without bounds checks, which would take half the time of a simple instruction.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -36,7 +36,8 @@ impl Slot {
     }
 }
 
-/// An operand of up to 64 bits. The halves lie apart, so that packing and truncating are plain copies.
+/// An operand of up to 64 bits. The halves are stored separately, so that packing and truncating are plain
+/// copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pair {
     pub low: Slot,
@@ -71,8 +72,8 @@ impl Predicate {
 
 /// One warp's registers, and the launch's uniforms.
 ///
-/// They have room for every slot of the program that runs. Only its register allocator and its table of uniforms
-/// make slots, each below the size that it reports, and `Warp::reset` sizes both banks by those.
+/// Both banks have room for every slot of the running program. Only its register allocator and its table of
+/// uniforms create slots, each below the size that it reports, and `Warp::reset` sizes the banks by those.
 #[derive(Clone, Debug, Default)]
 pub struct Registers {
     pub slots: Vec<Lanes>,

@@ -1,4 +1,4 @@
-//! Where the state spaces lie among generic addresses: each but global memory owns one value of the high word.
+//! The generic address space. Each state space except global memory owns one value of the high word.
 //!
 //! Buffers lie below 2⁶³, so none can overlap a window.
 
@@ -8,7 +8,8 @@ const SHARED: u32 = 0xA000_0000;
 const LOCAL: u32 = 0xB000_0000;
 const PARAM: u32 = 0xC000_0000;
 
-/// Shared memory starts after the driver's reserved kilobyte, as on a card, so a null pointer is stray.
+/// Shared memory starts after the driver's reserved kilobyte, as on a GPU, so a null pointer is out of
+/// bounds.
 pub const SHARED_START: u32 = 1024;
 
 /// From this bit up, a shared address names a block of the cluster: 0 for the thread's own, else rank + 1.

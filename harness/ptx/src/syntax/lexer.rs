@@ -1,4 +1,4 @@
-//! Tokens, and a fast way past text that is not wanted yet.
+//! The lexer, with fast skipping of text that is not needed yet.
 
 use super::ast::Literal;
 use crate::error::{Error, Result};
