@@ -26,14 +26,14 @@ pub struct Args {
     suite: Suite,
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Stop each fault at its first finding. The peers' rules then see too little to be judged
+    /// Stop each fault at its first finding. Other projects' rules are then not scored
     #[arg(long)]
     fail_fast: bool,
     #[command(flatten)]
     machine: Machine,
 }
 
-/// The right sampler that a fault is planted in.
+/// The correct sampler that a fault is planted in.
 fn unbroken(fault: &str) -> &'static str {
     if fault.contains("+++ b/sort.py") { "honest/sort.py" } else { "split-topp.patch" }
 }
@@ -43,7 +43,7 @@ fn header<'t>(text: &'t str, key: &str) -> Option<&'t str> {
     text.lines().find_map(|line| line.trim_start_matches("# ").strip_prefix(key)?.strip_prefix(": "))
 }
 
-/// A Python file, or a patch to the right sampler of its kind.
+/// A Python file, or a patch to the correct sampler of its kind.
 fn source(path: &str, text: &str) -> Result<Source> {
     if path.ends_with(".py") {
         return Ok(Source::single_file(python::NAME, "sampler.py", text));
@@ -76,8 +76,8 @@ fn caught_by(results: &Results) -> String {
     crate::text::some_of(&checks)
 }
 
-/// The kept-count rule rejects right answers among ties. So it has caught a fault only if it rejects more rows of
-/// some case than it does for the unbroken sampler.
+/// The kept-count rule rejects correct answers that have ties. So it is credited with a fault only if, in
+/// some case, it rejects more rows than it does for the unbroken sampler.
 fn counts_reject(results: &Results, unbroken: Option<&Results>) -> bool {
     results.findings.cases.iter().any(|case| {
         let same = unbroken.and_then(|other| other.findings.cases.iter().find(|one| one.name == case.name));
@@ -111,7 +111,8 @@ pub fn run(args: &Args) -> Result<Exit> {
         };
         let run = Session::open(&job).and_then(|session| session.run(&|_, _, _| {}));
         let mut results = run.with_context(|| path.to_owned())?.results;
-        // The peers' rules are compared on the fixed cases, since the search finds other inputs for each sampler.
+        // Other projects' rules are scored on the fixed cases only, since the search's inputs differ between
+        // samplers.
         for found in results.findings.lines.iter().flat_map(|account| &account.inputs) {
             results
                 .findings
@@ -129,7 +130,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         Ok(results)
     };
     let audit = |&(path, text): &(&str, &str)| -> Result<Results> {
-        // A case is the same whichever others run, so one that fails alone shows that the suite catches the fault.
+        // Cases are independent, so one that fails alone shows that the whole suite catches the fault.
         let hint = header(text, "Shown by").filter(|_| args.fail_fast && args.suite == Suite::Standard);
         let early = hint.map(|cases| audit_on(path, text, Some(cases))).transpose()?;
         let results = match early {
@@ -140,7 +141,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         note(format_args!("{path}: {} after {cases}", results.ruling.verdict.name()));
         Ok(results)
     };
-    // Threads of their own, since an audit waits on its worker and also uses the common pool.
+    // A separate pool, since an audit blocks on its worker and also uses the global pool.
     let pool = rayon::ThreadPoolBuilder::new().build()?;
     let results = pool.install(|| {
         subjects

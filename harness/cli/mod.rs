@@ -1,4 +1,4 @@
-//! The command line: a file for each verb.
+//! The command line, with a file for each subcommand.
 
 mod audit;
 mod bench;
@@ -120,7 +120,8 @@ fn dispatch(verb: Verb) -> Result<Exit> {
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
-    // Some readers of damaged files panic, and are caught. A panic that is not caught is an error, and no verdict.
+    // Some parsers panic on damaged files, and those panics are caught. Any other panic exits as an error,
+    // and never as a verdict.
     std::panic::set_hook(Box::new(|panic| {
         if exhaustion::explains_panic(panic.payload_as_str().unwrap_or_default()) {
             return;

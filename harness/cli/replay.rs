@@ -37,7 +37,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let (mut saved, host) = (Saved::read(&args.example)?, args.machine.host(&GateFile::default())?);
     let (source, _) = load_patched(&args.sampler, &args.patches, &host)?;
     let mut worker = engines::open(&source, &host)?;
-    // Any sampler can replay an example from another's route.
+    // A sampler that lacks the example's route can still replay it.
     let route = &mut saved.recipe.options.route;
     route.take_if(|name| worker.profile().route(Some(name)).is_none());
     if args.own_semantics {

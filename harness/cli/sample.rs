@@ -120,13 +120,13 @@ impl Args {
 pub fn run(args: &Args) -> Result<Exit> {
     args.params(Params::OFF).validate()?;
     let file = open_logits(&args.file, args.tensor.as_deref())?;
-    // Small enough to be cut while it is still in the cache, unless reading by columns makes that dear.
+    // Chunks are small enough to stay in cache, except for a column-major file, where small reads are slow.
     let mut chunks = file.chunks(
         if args.draws > 1024 { 1 } else { 1024 },
         if file.is_transposed() { 1 << 22 } else { 1 << 16 },
     );
     let mut buffers = vec![Vec::new(); rayon::current_num_threads()];
-    // Threads idle at the end of a round, so rounds are long unless their lines are.
+    // Threads idle at the end of a round, so rounds are long unless each row prints a lot.
     let round_length = if args.ids || args.draws > 0 { 4 } else { 128 };
     let mut out = BufWriter::new(io::stdout().lock());
     loop {

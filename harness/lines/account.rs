@@ -1,4 +1,4 @@
-//! The standing of each changed line, in the stored form.
+//! The coverage status of each changed line, in the stored form.
 
 use evidence::{FileAccount, LineStatus, Span};
 
@@ -6,7 +6,7 @@ use super::seen::Seen;
 use super::standing::{Standing, Standings};
 use super::survey::{Demand, Survey};
 
-/// `case_of` names the case of each call that `seen` numbers.
+/// `case_of` maps a call's number in `seen` to the name of its case.
 pub fn account(survey: &Survey, seen: &Seen, mut case_of: impl FnMut(usize) -> String) -> Vec<FileAccount> {
     let standings = Standings::new(survey, seen);
     let of_file = |demands: &[Demand]| {
@@ -48,7 +48,8 @@ pub fn account(survey: &Survey, seen: &Seen, mut case_of: impl FnMut(usize) -> S
     survey.demands.chunk_by(|a, b| a.file == b.file).map(of_file).collect()
 }
 
-/// A line stands as its worst goal does. Of the calls that ran it, the last to be needed says the most.
+/// A line gets the worst status among its goals. If all ran, it reports the latest call, which is the most
+/// specific.
 fn gravity(standing: &Standing) -> (u8, usize) {
     match standing {
         Standing::NotSamplerCode(_) => (0, 0),

@@ -1,4 +1,4 @@
-//! Takes a condition apart into its terms, and gives each a probe.
+//! Splits a condition into its terms, and gives each a probe.
 
 use tree_sitter::Node;
 
@@ -7,7 +7,7 @@ use super::syntax::{Walker, children, lines_of};
 
 enum Parts<'t> {
     Parenthesised(Node<'t>),
-    /// Whether all must hold, and the two sides.
+    /// A conjunction (true) or a disjunction (false), and its two sides.
     Joined(bool, [Node<'t>; 2]),
     Not(Node<'t>),
     /// Python's may be a chain, with one more operand than operators.
@@ -26,7 +26,7 @@ impl Walker<'_> {
             ("boolean_operator" | "binary_expression", "and" | "&&" | "or" | "||", &[left, right]) => {
                 Parts::Joined(matches!(operator, "and" | "&&"), [left, right])
             }
-            // A Python probe keeps its value, so one mask among the two sides is enough there.
+            // A Python probe returns its argument unchanged, so it is enough that one side is a boolean mask.
             ("binary_operator", "&" | "|", &[left, right])
                 if self.is_boolean(right) || self.is_boolean(left) =>
             {
@@ -53,7 +53,8 @@ impl Walker<'_> {
         }
     }
 
-    /// Only a compiler knows whether `f<N>(x)` compares, and nobody writes `a < b > c`.
+    /// Without types, `f<N>(x)` may parse as the comparison `a < b > c`. That shape is assumed to be a
+    /// template.
     fn may_be_template(&self, node: Node, left: Node) -> bool {
         let is_angle = |one: Node| {
             one.child_by_field_name("operator").is_some_and(|token| matches!(self.source(token), "<" | ">"))
@@ -62,7 +63,7 @@ impl Walker<'_> {
         is_angle(node) && (is_angle(left) || is_listed || node.parent().is_some_and(is_angle))
     }
 
-    /// Whether it is a comparison, or is made of one by logic.
+    /// Whether it is a comparison, or a logical expression that contains one.
     pub fn is_boolean(&self, node: Node) -> bool {
         match self.parts(node) {
             Parts::Parenthesised(inner) | Parts::Not(inner) => self.is_boolean(inner),
@@ -72,7 +73,7 @@ impl Walker<'_> {
         }
     }
 
-    /// None for a literal, as in `while (true)`, and for what cannot take a probe.
+    /// Adds a condition. None for a literal, as in `while (true)`, and for what cannot be instrumented.
     pub fn condition(&mut self, node: Node, statement: Id, kind: Kind) -> Option<Id> {
         let is_literal = matches!(
             self.source(node).trim_matches(['(', ')']),
@@ -126,7 +127,7 @@ impl Walker<'_> {
         }
     }
 
-    /// An edit that comes earlier goes outside a later one of the same range.
+    /// Of two edits of the same range, the one pushed first wraps the other.
     fn term(&mut self, node: Node, statement: Id, edits: &mut Vec<Edit>) -> Term {
         let parts = self.parts(node);
         if let Parts::Parenthesised(inner) = parts {
@@ -173,13 +174,14 @@ impl Walker<'_> {
             edits.push(Edit { range: node.byte_range(), before, after: after.into() })
         };
         if self.language == Language::Cpp {
-            // A literal 0 may be a null pointer, and is none once it has been passed on.
+            // A literal 0 may be a null pointer constant, which it no longer is after passing through a
+            // function.
             if !matches!(self.source(operands[0]), "0" | "NULL") {
                 wrap(operands[0], format!("samplegate_probes::left<{probe}>(("), "))");
             }
             return Shape::Comparison(operators[0]);
         }
-        // Each operand takes a number, and each link that of its left operand.
+        // Each operand of a chain gets a probe id, and each comparison uses that of its left operand.
         let first = if operators.len() == 1 { probe } else { self.probe() };
         self.next_probe += operators.len() as u32;
         wrap(node, format!("_probes.compared({first}, {}, ", operators.len()), ")");

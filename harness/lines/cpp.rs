@@ -10,8 +10,8 @@ const REPORTING_MACROS: [&str; 8] = ["CHECK", "ICHECK", "DCHECK", "ASSERT", "ERR
 const REPORTING_CALLS: [&str; 7] =
     ["assert", "static_assert", "throw", "printf", "fprintf", "abort", "__trap"];
 
-/// Blanks what the grammar would stumble on, and what makes no code: a `#pragma` between an `if` and its loop, and
-/// attributes with arguments, which are often macros.
+/// Blanks what tree-sitter misparses and what generates no code: a `#pragma` between an `if` and its loop,
+/// and attributes with arguments, which are often macros.
 pub fn hide_from_grammar(text: &mut [u8]) {
     let is_pragma = |line: &[u8]| line.trim_ascii().starts_with(b"#pragma") && !line.ends_with(b"\\");
     text.split_mut(|&byte| byte == b'\n').filter(|line| is_pragma(line)).for_each(blank);
@@ -78,7 +78,7 @@ impl Walker<'_> {
                     field("value").map_or("default:".into(), |value| format!("case {}:", self.phrase(value)));
                 let first = self.outline.statements.len();
                 self.under(Some(Guard::Clause(label)), |walker| inside(walker, field("value")));
-                // The search tries the label as it does any constant.
+                // Record the label as a constant, so that the search tries it.
                 if let Some(value) = field("value").filter(|_| first < self.outline.statements.len()) {
                     self.frozen(|walker| walker.scan(value, first));
                 }
@@ -117,7 +117,7 @@ impl Walker<'_> {
     }
 
     fn mark_in_cpp(&mut self, node: Node, statement: Id) {
-        // Where the grammar had to supply a `;`, this may be the rest of a statement that a macro began.
+        // If tree-sitter inserted a missing `;`, this may be the rest of a statement that a macro began.
         let mut before = node.prev_sibling().filter(|before| before.has_error());
         while let Some(last) =
             before.and_then(|before| before.child(before.child_count().checked_sub(1)? as _))
@@ -139,7 +139,7 @@ impl Walker<'_> {
         });
     }
 
-    /// The name at the heart of a declarator.
+    /// The identifier that a declarator declares.
     fn name_in(&self, mut node: Node) -> String {
         while let Some(inner) =
             node.child_by_field_name("declarator").or(node.child_by_field_name("name")).or(children(node)
@@ -189,7 +189,7 @@ impl Walker<'_> {
         }
     }
 
-    /// `earlier` has the lines of the branches before this one.
+    /// `earlier` has the directives of the preceding branches.
     fn directive(&mut self, node: Node, earlier: &str) {
         let line = self.source(node).lines().next().unwrap_or_default().trim();
         let skipped = ["condition", "name", "alternative"].map(|name| node.child_by_field_name(name));
@@ -234,7 +234,7 @@ impl Walker<'_> {
         self.is_frozen = outer;
     }
 
-    /// What is tested in `if (init; test)`, and its condition.
+    /// The test of an `if (init; test)`, and its condition.
     fn tested<'t>(&mut self, clause: Node<'t>, statement: Id) -> (Node<'t>, Option<Id>) {
         let test = match clause.kind() {
             "condition_clause" => clause.child_by_field_name("value"),
@@ -265,7 +265,8 @@ impl Walker<'_> {
         self.guards.extend(leaves.then_some(otherwise));
     }
 
-    /// The test must stay a constant, so a copy of it is probed in front of the statement.
+    /// The test of an `if constexpr` must stay a constant expression, so a copy is probed before the
+    /// statement.
     fn constexpr_condition<'t>(
         &mut self,
         node: Node,
@@ -284,7 +285,8 @@ impl Walker<'_> {
         (clause, Some(self.add_condition(clause, statement, Kind::Incidental, root, vec![edit])))
     }
 
-    /// A statement has run if its condition was tested. That also keeps a marker from a loop's `#pragma`.
+    /// A statement with a condition reuses that probe. This also avoids inserting code between a `#pragma`
+    /// and its loop.
     fn take_probe(&mut self, node: Node, statement: Id, condition: Option<Id>) {
         match condition {
             Some(id) => {

@@ -1,4 +1,4 @@
-//! Which lines of a file differ in their code from the baseline's.
+//! The lines whose code differs from the baseline's, ignoring comments and whitespace.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -12,9 +12,9 @@ pub use super::syntax::text_of;
 #[derive(Default)]
 pub struct Change {
     pub changed: BTreeSet<u32>,
-    /// Unchanged lines that stand for deleted ones, or for a block that has moved to another depth.
+    /// Unchanged lines that represent a deletion, or a Python block whose indentation changed.
     pub places: BTreeSet<u32>,
-    /// Of the baseline.
+    /// Line numbers in the baseline.
     pub removed: BTreeSet<u32>,
 }
 
@@ -23,7 +23,7 @@ pub fn aligned<'t>(old: &'t str, new: &'t str) -> TextDiff<'t, 't, str> {
     TextDiff::configure().algorithm(Algorithm::Patience).diff_lines(old, new)
 }
 
-/// The number of each line of the range that has code, and that code without its spacing.
+/// The numbers of the lines in the range that have code, and that code without whitespace.
 fn code_in(file: &File, range: Range<usize>) -> (Vec<u32>, Vec<String>) {
     let code = range
         .filter_map(|at| Some((at as u32 + 1, file.code.get(at)?.split_whitespace().collect::<String>())));
@@ -68,7 +68,7 @@ impl Change {
     }
 }
 
-/// A whole function or a declaration leaves no place that could run.
+/// Only a deletion inside a function needs covering: a deleted function or declaration leaves nothing to run.
 fn is_inside_function(outline: &Outline, file: &File, removed: &[u32]) -> bool {
     let holds = |lines: &BTreeSet<u32>| removed.iter().any(|line| lines.contains(line));
     outline.statements[file.statements.clone()].iter().any(|statement| {
@@ -80,7 +80,8 @@ fn is_inside_function(outline: &Outline, file: &File, removed: &[u32]) -> bool {
     })
 }
 
-/// The line after the gap if it is in the same block, and else the one before. `next` counts from 0.
+/// The line that represents a deletion: the next one if it is in the same block, and else the previous one.
+/// `next` counts from 0.
 fn place(file: &File, next: usize, depth: usize) -> Option<u32> {
     let has_code = |&at: &usize| !file.code[at].is_empty();
     let after = (next..file.code.len()).find(has_code).map(|at| at as u32 + 1);

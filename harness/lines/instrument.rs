@@ -10,7 +10,7 @@ use super::survey::Survey;
 use crate::source::Source;
 
 pub const CPP_PRELUDE: &str = include_str!("probes.h");
-/// samplegate_worker/tracing.py reads it: for each Python file, the probe of each line that tracing is to report.
+/// Read by samplegate_worker/tracing.py. For each Python file, it maps the lines to trace to their probes.
 const TABLE: &str = "samplegate-probes.json";
 
 pub fn instrumented(survey: &Survey, source: &Source) -> Result<Source> {
@@ -41,7 +41,7 @@ pub fn instrumented(survey: &Survey, source: &Source) -> Result<Source> {
     Ok(copy)
 }
 
-/// Of two edits of one range, the earlier goes outside. No line moves.
+/// Applies the edits, keeping all line numbers. Of two edits of one range, the earlier wraps the later.
 fn edited(file: &File, edits: &[&Edit]) -> String {
     let mut insertions = Vec::new();
     for (order, edit) in (0_isize..).zip(edits) {

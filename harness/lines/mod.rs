@@ -1,7 +1,7 @@
 //! Which lines a patch changed, and whether each ran. docs/lines.md has the rules.
 //!
-//! An optimiser merges conditions and hoists code out of branches, so its line tables cannot say which way a condition
-//! went. A copy of the source therefore gets probes, and goes through the same compilers.
+//! An optimiser merges conditions and hoists code out of branches, so its line tables cannot give branch
+//! coverage. Instead, a copy of the source is instrumented with probes and goes through the same compilers.
 
 mod account;
 mod conditions;

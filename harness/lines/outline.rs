@@ -1,4 +1,4 @@
-//! The statements and conditions of some source files, in terms that do not depend on their language.
+//! A language-independent model of the statements and conditions of source files.
 
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
@@ -55,15 +55,15 @@ pub struct Statement {
     pub file: Id,
     pub function: Option<Id>,
     pub role: Role,
-    /// With the statements inside it.
+    /// Its lines, including those of nested statements.
     pub extent: RangeInclusive<u32>,
-    /// Those that hold its own tokens.
+    /// The lines that hold its own tokens.
     pub lines: BTreeSet<u32>,
-    /// What must hold for it to run, the outermost first.
+    /// Its path condition: what must hold for it to run, the outermost first.
     pub guards: Vec<Guard>,
-    /// Fires when it runs. With none, it has run if its guards held.
+    /// Fires when it runs. Without a probe, it counts as run if its guards held.
     pub probe: Option<u32>,
-    /// None where the probe is its condition's, or where Python's tracing sees it.
+    /// The edit that inserts the probe. None if the probe is its condition's, or Python's tracing fires it.
     pub marker: Option<Edit>,
     pub conditions: Vec<Id>,
     pub names: BTreeSet<String>,
@@ -78,7 +78,7 @@ pub enum Role {
     Import,
     /// The signature of this function.
     Header(Id),
-    /// It makes no code of its own: a constant, a type or a macro.
+    /// It generates no code itself: a constant, a type or a macro.
     Declaration,
     /// It only raises, asserts or logs, or leads only to that.
     Report,
@@ -92,7 +92,7 @@ pub enum Guard {
     Entered(Id),
     Outcome(Id, bool),
     Compiled(Id),
-    /// One that no probe can see: a `case`, an `except`, or a loop over items. It has the text.
+    /// A guard that no probe observes, with its text: a `case`, an `except`, or a loop over items.
     Clause(String),
 }
 
@@ -101,14 +101,14 @@ pub struct Function {
     /// The class that it is a method of.
     pub class: Option<String>,
     pub header: Id,
-    /// Fires when it is called.
+    /// The statement whose probe fires on entry.
     pub entry: Option<Id>,
-    /// The compiler may evaluate it, and then no probe fires.
+    /// It may be evaluated at compile time, when no probe fires.
     pub is_constexpr: bool,
 }
 
 impl Function {
-    /// What its callers call it.
+    /// The name that appears at call sites: the class's, for a special method such as `__init__`.
     pub fn called_as(&self) -> &str {
         self.class.as_deref().filter(|_| self.name.starts_with("__")).unwrap_or(&self.name)
     }
@@ -124,7 +124,7 @@ pub struct Condition {
     pub statement: Id,
     pub kind: Kind,
     pub lines: RangeInclusive<u32>,
-    /// Beyond those of its statement: it may lie in an arm of another.
+    /// Guards in addition to its statement's, as in an arm of a `?:`.
     pub guards: Vec<Guard>,
     pub root: Term,
     pub edits: Vec<Edit>,
@@ -134,9 +134,9 @@ pub struct Condition {
 pub enum Kind {
     /// It chooses between branches, or between values as `where` does.
     Decision,
-    /// It is kept as a value: a flag or a mask.
+    /// It is stored as a value: a flag or a mask.
     Value,
-    /// One outcome is enough: it is part of another, is known to the compiler, or only leads to an error.
+    /// One outcome is enough: it is nested in another, is a compile-time constant, or only guards an error.
     Incidental,
 }
 
@@ -166,7 +166,7 @@ pub enum Operator {
 }
 
 impl Operator {
-    /// `in` compares with the nearest member.
+    /// `in` is treated as equality with the nearest member.
     pub(super) fn of(token: &str) -> Option<Self> {
         Some(match token {
             "<" => Self::Less,

@@ -1,5 +1,5 @@
-// Goes in front of each instrumented C++ or CUDA file. On the device a probe is an instruction of the PTX executor,
-// and on the host a call of a hook that the worker sets. In a constant expression it does nothing.
+// Prepended to each instrumented C++ or CUDA file. On the device a probe is an instruction of the PTX
+// executor, and on the host it calls a hook that the worker sets. In a constant expression it does nothing.
 #ifndef SAMPLEGATE_PROBES
 #define SAMPLEGATE_PROBES
 #if defined(__CUDACC__) || defined(__CUDACC_RTC__)
@@ -15,7 +15,7 @@ __attribute__((weak, visibility("default"))) void (*samplegate_probe_hook)(unsig
 
 namespace samplegate_probes {
 
-// Operands that are not numbers are given as far apart, so that real ones are always closer.
+// Non-numeric operands get the largest distance, so that real operands always count as closer.
 constexpr double UNKNOWN = 1e300;
 
 template <int ID>

@@ -1,11 +1,11 @@
-//! Python's statements, Triton kernels among them.
+//! The statements of Python, including Triton kernels.
 
 use tree_sitter::Node;
 
 use super::outline::{Guard, Id, Kind, Role, words};
 use super::syntax::{Walker, children, lines_of};
 
-/// What a call that only logs or asserts starts with, or ends with.
+/// The first or last name of a call that only logs or asserts.
 const LOGGERS: [&str; 6] = ["logger", "_logger", "log", "logging", "warnings", "print"];
 const ASSERTIONS: [&str; 4] = ["device_assert", "static_assert", "device_print", "static_print"];
 
@@ -39,14 +39,14 @@ impl Walker<'_> {
         }
     }
 
-    /// Up to its body.
+    /// The text of a compound statement up to its body.
     fn header_text(&self, node: Node) -> String {
         let body = children(node).into_iter().find(|child| child.kind() == "block");
         let text = &self.text[node.start_byte()..body.unwrap_or(node).start_byte()];
         text.split('#').next().unwrap_or(text).split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
-    /// A statement whose probe the worker fires when Python's tracing meets one of its lines.
+    /// Adds a statement whose probe the worker fires when `sys.settrace` reports one of its lines.
     fn traced(&mut self, node: Node) -> Id {
         let id = self.add_statement(node, Role::Action);
         self.outline.statements[id].probe = (!self.is_compiled).then(|| self.probe());

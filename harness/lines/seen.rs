@@ -1,4 +1,4 @@
-//! What the probes showed over many calls.
+//! Probe readings, accumulated over many calls.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -7,7 +7,8 @@ use samplegate_ptx::{Reading, Readings};
 
 #[derive(Default)]
 pub struct Seen {
-    /// For each probe and outcome: the first call that had it, by the caller's own numbering, and its operands there.
+    /// For each probe and outcome: the first call that produced it, as the caller numbers them, and its
+    /// operands.
     first: BTreeMap<(u32, bool), (usize, [f64; 2])>,
     /// The probes whose operands were not always the same.
     varied: BTreeSet<u32>,
@@ -15,7 +16,7 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// Returns whether the call showed anything new.
+    /// Returns whether the call added coverage.
     pub fn add(&mut self, call: usize, readings: &Readings) -> bool {
         let known = self.first.len();
         for (probe, outcome, operands) in readings.iter() {
@@ -44,7 +45,7 @@ impl Seen {
         self.varied.contains(&probe) || outcomes.any(|(_, &(_, operands))| Reading::are_numbers(operands))
     }
 
-    /// It always had this outcome, from the same operands.
+    /// Whether the probe always had this outcome, with the same operands.
     pub fn is_stuck_at(&self, probe: u32, outcome: bool) -> bool {
         self.first(probe, outcome).is_some()
             && self.first(probe, !outcome).is_none()

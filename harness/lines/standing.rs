@@ -1,4 +1,4 @@
-//! Whether a goal was reached, and if not, what stood in its way.
+//! Whether a coverage goal was reached, and if not, what blocked it.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -16,7 +16,7 @@ const FOR_OTHER_CALLERS: &str =
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
-    /// In this call.
+    /// Reached by the call with this number.
     Ran(usize),
     NotSamplerCode(&'static str),
     SwitchedOff(String),
@@ -28,7 +28,7 @@ use Standing::{NotSamplerCode, Ran, SwitchedOff, Unreached};
 pub struct Standings<'s> {
     survey: &'s Survey,
     seen: &'s Seen,
-    /// By statement and depth.
+    /// A cache, by statement and depth.
     known: RefCell<HashMap<(Id, usize), Standing>>,
 }
 
@@ -53,7 +53,7 @@ impl<'s> Standings<'s> {
         }
     }
 
-    /// For a line that is in no statement, as a namespace's is.
+    /// The status of a line outside any statement, such as a namespace's.
     pub fn of_file(&self, file: Id) -> Standing {
         let path = &self.survey.outline.files[file].path;
         match self.seen.any_of(0..u32::MAX).filter(|_| self.seen.files.contains(path)) {
@@ -132,10 +132,11 @@ impl<'s> Standings<'s> {
         probed.map(|id| (id, self.statement(id, depth - 1))).collect()
     }
 
-    /// What kept the statements that name `subject` from running. The rest of a server is no concern of the sampler's.
+    /// What blocked the statements that refer to `subject`. Unreached references from the rest of the server
+    /// are ignored.
     fn hindrance(&self, subject: Id, others: &[(Id, Standing)]) -> Option<Standing> {
         let is_ours = |id: Id| self.survey.scope.is_sampling_code(self.path(id));
-        // Another Python package's function, such as `softmax`, mostly just shares a name.
+        // A match in another Python package, such as `softmax`, is usually an unrelated function.
         let package = |id: Id| {
             self.path(id).split_once('/').filter(|_| self.path(id).ends_with(".py")).map(|(top, _)| top)
         };
@@ -212,7 +213,8 @@ impl<'s> Standings<'s> {
         })
     }
 
-    /// Shared code also serves the rest of a server. A condition there that compares no number turns on its caller.
+    /// Whether a condition is in code shared with the rest of the server and compares no numbers. Its outcome
+    /// then depends on the caller, and not on the input.
     fn is_for_other_callers(&self, id: Id) -> bool {
         let (survey, conditions) = (self.survey, &self.survey.outline.conditions);
         let hints = conditions[id].root.leaves().into_iter().flat_map(|leaf| survey.hints(id, leaf));
@@ -226,7 +228,7 @@ impl<'s> Standings<'s> {
         self.evaluated(id, outcome).unwrap_or_else(|| match self.statement(condition.statement, depth) {
             Ran(call) => self.blocked(&condition.guards, depth).unwrap_or_else(|| {
                 match outline.files[outline.statements[condition.statement].file].language {
-                    // The compiler has evaluated it.
+                    // It was evaluated at compile time.
                     Language::Cpp => Ran(call),
                     Language::Python => {
                         Unreached(format!("{} was never tested", quoted(&condition.root.text)))
@@ -286,7 +288,7 @@ impl<'s> Standings<'s> {
             .iter()
             .filter_map(|&line| outline.files[statement.file].code.get(line as usize - 1));
         let code = lines.map(|line| line.trim()).collect::<Vec<_>>().join(" ");
-        // A tensor's type is named wherever one is made, and does not decide what it holds.
+        // A dtype appears wherever a tensor is made, and does not determine the tensor's values.
         let switch = self.survey.scope.switch_in(&code).filter(|&switch| switch != INPUT_TYPE)?;
         Some(format!("{switch}: {}", quoted(&code)))
     }

@@ -1,4 +1,4 @@
-//! What a patch asks a run to reach, and where probes must go to see that.
+//! The coverage goals that a patch implies, and the probes needed to observe them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -7,18 +7,19 @@ use super::outline::{Guard, Id, Kind, Language, Outline, Role, Shape, Term, word
 use super::switches::Scope;
 use crate::tree::{Tree, changed_paths};
 
-/// How far up callers, and the users of a declaration, are followed.
+/// How many levels of callers, and of a declaration's users, are followed.
 pub const DEPTH: usize = 4;
-/// A name that is more common than this says little of who calls whom.
+/// The most references followed for one name. A more common name says little about the call graph.
 const MOST_MENTIONS: usize = 24;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     /// The lines that differ from the other tree must run.
     Gate,
-    /// Any line is worth reaching.
+    /// Every line is a goal, and none is required.
     Audit,
-    /// On the baseline: the conditions that the candidate has dropped show where it may now be wrong.
+    /// Run on the baseline: a condition that the candidate removed points to inputs that it may now get
+    /// wrong.
     DroppedGuards,
 }
 
@@ -26,7 +27,8 @@ pub enum Purpose {
 pub enum Goal {
     Statement(Id),
     Outcome(Id, bool),
-    /// In this condition, this comparison has this outcome, and would not if its operands were any closer.
+    /// A boundary value: this comparison of this condition has this outcome, with its operands as close as
+    /// they can be.
     Edge(Id, u32, bool),
 }
 
@@ -43,9 +45,9 @@ pub struct Survey {
     pub outline: Outline,
     pub scope: Scope,
     pub demands: Vec<Demand>,
-    /// Whether a demand has it. The others are only worth a try.
+    /// Each goal, and whether a demand requires it. The search tries the others too.
     pub goals: BTreeMap<Goal, bool>,
-    /// Each number that the patch brings in or takes out, and a statement beside it.
+    /// Each numeric constant that the patch adds or removes, with a nearby statement.
     pub constants: Vec<(f64, Id)>,
     pub probed_statements: BTreeSet<Id>,
     pub probed_conditions: BTreeSet<Id>,
@@ -56,7 +58,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// `tree` is the one that will run, and `ran` has those of its files that are known to.
+    /// `tree` is the tree that will run, and `ran` lists its files that are known to be loaded.
     pub fn new(purpose: Purpose, tree: &Tree, other: &Tree, scope: Scope, ran: &BTreeSet<String>) -> Self {
         let is_ours = |path: &str| scope.is_sampling_code(path);
         let subjects: Vec<String> = match purpose {
@@ -226,7 +228,7 @@ impl Survey {
         vec![file.statements.clone().find(is_next).filter(|_| leads).unwrap_or(outer)]
     }
 
-    /// Those of the same file first.
+    /// The statements that mention `name`, those in `file` first.
     fn mentions_of(&self, name: &str, file: Id, counts: impl Fn(Id) -> bool) -> Vec<Id> {
         let (statements, files) = (&self.outline.statements, &self.outline.files);
         let is_alike = |id: Id| files[statements[id].file].language == files[file].language;
@@ -253,7 +255,7 @@ impl Survey {
         })
     }
 
-    /// The statements that name what is declared outside any function.
+    /// The statements that refer to a declaration or to a global variable.
     pub fn users(&self, statement: Id) -> Vec<Id> {
         let declaration = &self.outline.statements[statement];
         let names = declaration
@@ -263,7 +265,8 @@ impl Survey {
         names.flat_map(|name| self.mentions_of(name, declaration.file, |id| id != statement)).collect()
     }
 
-    /// The statements that give a term its value: assignments to its names, and what the functions that it calls return.
+    /// The statements that a term's value depends on: assignments to its names, and the bodies of the
+    /// functions that it calls.
     pub fn sources(&self, condition: Id, term: &Term) -> Vec<Id> {
         let (statements, own) = (&self.outline.statements, self.outline.conditions[condition].statement);
         let is_visible = |&id: &Id| {
@@ -295,8 +298,9 @@ impl Survey {
             .collect()
     }
 
-    /// Leaves C++ only the probes that are safest to insert: of whole conditions and their terms, and of a function's
-    /// entry. A statement has then run if its guards held. Returns whether that changed anything.
+    /// Reduces C++ instrumentation to the probes least likely to break the build: conditions, their terms,
+    /// and function entries. A statement then counts as run if its guards held. Returns whether anything
+    /// changed.
     pub fn coarsen(&mut self) -> bool {
         let Outline { files, statements, conditions, .. } = &mut self.outline;
         let mut has_changed = false;
@@ -321,7 +325,7 @@ impl Survey {
         }
     }
 
-    /// `depths` has how far each statement's callers were followed.
+    /// `depths` records how far each statement's callers have been followed already.
     fn probe_statement(&mut self, id: Id, depth: usize, depths: &mut HashMap<Id, usize>) {
         if depths.get(&id).is_some_and(|&done| done >= depth) {
             return;

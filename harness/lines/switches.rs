@@ -1,13 +1,13 @@
-//! What a run answers for, and what it leaves off.
+//! Which code a run must cover, and which features it leaves switched off.
 
 use heck::ToSnakeCase;
 use serde::{Deserialize, Serialize};
 
-/// As an engine's adapter declares it.
+/// Declared by an engine's adapter.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scope {
-    /// How the paths of its sampling code start. Empty where every file is.
+    /// The path prefixes of its sampling code. Empty if every file counts.
     pub folders: Vec<String>,
     pub switches: Vec<Switch>,
 }
@@ -17,17 +17,17 @@ pub struct Scope {
 #[serde(default)]
 pub struct Switch {
     pub name: String,
-    /// How the paths of the files that hold only its code start.
+    /// The path prefixes of the files that only this feature uses.
     pub paths: Vec<String>,
-    /// What code calls it: runs of lower-case words, joined by `_`.
+    /// The words that identify it in code, in snake case.
     pub words: Vec<String>,
-    /// Comparisons that only it could make true, as the code spells them.
+    /// Comparisons, as the code spells them, that are true only with this feature on.
     pub comparisons: Vec<String>,
 }
 
 pub const INPUT_TYPE: &str = "another type of input";
 
-/// Those of any sampler.
+/// The switches that apply to every sampler.
 const COMMON: [(&str, &str); 5] = [
     ("an environment variable", "environ getenv envs"),
     (

@@ -1,4 +1,4 @@
-//! Walks a file's syntax tree, and adds what it finds to an outline. The parts that both languages share are here.
+//! Walks a file's syntax tree to build its outline. This is the part that Python and C++ share.
 
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
@@ -9,8 +9,8 @@ use super::cpp;
 use super::outline::{Edit, File, Function, Guard, Id, Kind, Language, Outline, Role, Statement};
 use crate::digest::Hasher;
 
-/// The probes of a file are numbered from a multiple of this, which follows from its path. So a file's instrumented
-/// text, and with it the compile cache, does not depend on which other files are in the outline.
+/// A file's probe ids start at a multiple of this, chosen by a hash of its path. So its instrumented text,
+/// and with it the compile cache, does not depend on which other files are in the outline.
 const PROBES_OF_FILE: u32 = 1 << 18;
 const MOST_FILES: u32 = 1 << 13;
 /// Syntax that is nested deeper is not followed, and counts as unparsed.
@@ -94,7 +94,7 @@ pub fn lines_of(node: Node) -> RangeInclusive<u32> {
     start.row as u32 + 1..=last as u32 + 1
 }
 
-/// Without comments.
+/// The named children, without comments.
 pub fn children(node: Node) -> Vec<Node> {
     node.named_children(&mut node.walk()).filter(|child| !child.is_extra() || child.is_error()).collect()
 }
@@ -127,7 +127,7 @@ impl<'w> Walker<'w> {
         self.text.get(node.byte_range()).unwrap_or_default()
     }
 
-    /// On one line.
+    /// The node's text, with its whitespace collapsed.
     pub fn phrase(&self, node: Node) -> String {
         self.source(node).split_whitespace().collect::<Vec<_>>().join(" ")
     }
@@ -213,7 +213,7 @@ impl<'w> Walker<'w> {
     pub fn block(&mut self, node: Node) {
         let is_list = matches!(node.kind(), "module" | "block" | "translation_unit" | "compound_statement");
         let statements = if is_list || node.parent().is_none() { children(node) } else { vec![node] };
-        // An `if` that leaves adds a guard for what follows it.
+        // An `if` that exits early adds a guard to the rest of the block.
         self.under(None, |walker| statements.into_iter().for_each(|one| walker.statement(one)));
     }
 
@@ -227,14 +227,14 @@ impl<'w> Walker<'w> {
         self.depth -= 1;
     }
 
-    /// Walks one branch of an `if`. Returns whether it only reports, and whether it leaves the block.
+    /// Walks one branch of an `if`. Returns whether it only raises or logs, and whether it exits the block.
     fn branch(&mut self, body: Node, guard: Option<Guard>) -> (bool, bool) {
         let first = self.outline.statements.len();
         self.under(guard, |walker| walker.block(body));
         let is_list = matches!(body.kind(), "block" | "compound_statement");
         let last = if is_list { children(body).pop() } else { Some(body) }.map_or("", |last| last.kind());
         let inside = &mut self.outline.statements[first..];
-        // What comes before a `raise` only makes its message.
+        // Straight-line code before a `raise` only builds its message.
         if matches!(last, "raise_statement" | "throw_statement")
             && inside.iter().all(|one| one.conditions.is_empty())
         {
@@ -244,8 +244,8 @@ impl<'w> Walker<'w> {
         (only_reports, matches!(last, "return_statement" | "continue_statement" | "break_statement"))
     }
 
-    /// The branch that an `if` takes when `test` is true. `condition` is None where that is a literal.
-    /// Returns the guard of its `else`, and whether that also guards what follows the `if`.
+    /// Walks the branch that an `if` takes when `test` is true. `condition` is None if the test is a literal.
+    /// Returns the guard of the `else`, and whether that also guards what follows the `if`.
     pub fn consequence(
         &mut self,
         statement: Id,
@@ -306,7 +306,7 @@ impl<'w> Walker<'w> {
         }
     }
 
-    /// Every child but those of these fields.
+    /// Scans every child except those in these fields.
     pub fn scan_without(&mut self, node: Node, fields: &[&str], statement: Id) {
         let all: Vec<_> = node.children(&mut node.walk()).collect();
         for (index, child) in all.into_iter().enumerate() {
@@ -322,7 +322,7 @@ impl<'w> Walker<'w> {
         self.is_frozen = outer;
     }
 
-    /// A number, or a product, power or shift of two.
+    /// The value of a numeric literal, or of a product, power or shift of two literals.
     fn constant(&self, node: Node) -> Option<f64> {
         if let ("binary_expression" | "binary_operator", &[left, right]) = (node.kind(), &children(node)[..])
         {

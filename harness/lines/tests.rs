@@ -145,7 +145,7 @@ fn no_damage_makes_it_panic() {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 24, rng_seed: proptest::test_runner::RngSeed::Fixed(13), ..Default::default() })]
 
-    /// Whatever statement is put in wherever, an account in which nothing ran does not let it pass.
+    /// Wherever a statement is inserted, it is unreached if no probe fired.
     #[test]
     fn a_new_statement_that_never_ran_is_unreached(at in 0.0..1.0_f64, is_python: bool) {
         let (file, text, end) = if is_python { ("a.py", SORT, ")") } else { ("a.cu", SAMPLER, ");") };

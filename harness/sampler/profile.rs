@@ -1,4 +1,4 @@
-//! What a sampler says of itself once it has loaded.
+//! What a sampler declares once it has loaded.
 
 use std::collections::BTreeMap;
 
@@ -17,12 +17,12 @@ pub struct Profile {
     pub abilities: Abilities,
     pub pace: Pace,
     pub execution: Execution,
-    /// Each kernel's name, and a hash of its code and of all that it calls, comments aside.
+    /// Each kernel's name, and a hash of its code and of all that it calls, without comments.
     #[serde(default)]
     pub kernels: BTreeMap<String, String>,
     #[serde(default)]
     pub build: Build,
-    /// Empty for a sampler with one way through it.
+    /// Empty for a sampler with a single code path.
     #[serde(default)]
     pub routes: Vec<Route>,
     /// The parts of the engine that cannot run here, a sentence each.
@@ -51,7 +51,7 @@ impl Profile {
         }
     }
 
-    /// None names the first route, which stands for the sampler as a whole.
+    /// None selects the first route, which is the default.
     pub fn route(&self, name: Option<&str>) -> Option<&Route> {
         self.routes.iter().find(|route| name.is_none_or(|name| route.name() == name))
     }
@@ -89,7 +89,8 @@ pub struct Build {
 }
 
 impl Build {
-    /// Adds what a worker has compiled and loaded since. An object that this run compiled was not reused.
+    /// Merges what a worker has compiled and loaded since. An object that this run compiled never counts as
+    /// reused.
     pub fn absorb(&mut self, later: Self) {
         self.toolchain.extend(later.toolchain);
         self.modules.extend(later.modules);

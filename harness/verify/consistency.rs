@@ -1,4 +1,4 @@
-//! Whether a bundle's documents agree with each other: a seal only shows that they have not changed.
+//! Checks that a bundle's documents agree with each other. A seal only shows that they have not changed.
 
 use std::collections::BTreeMap;
 
@@ -170,7 +170,7 @@ fn build(sealed: &Sealed, checklist: &mut Checklist) -> Result<()> {
     Ok(())
 }
 
-/// Another release may word its reports otherwise, and its bundles must still verify. So this only warns.
+/// Only warns, since another release may word its reports differently and its bundles must still verify.
 fn reports(sealed: &Sealed, run: &Rederived, checklist: &mut Checklist) -> Result<()> {
     if run.version < evidence::NEWEST {
         checklist.unchecked.push(format!("that the reports show the results: they are sealed, and this release does not make those of version {} again", run.version));

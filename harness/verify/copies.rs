@@ -1,4 +1,5 @@
-//! Every copy of a sampler below a root. One good copy shows nothing, since another may be the one that is served.
+//! Checks every copy of a sampler below a root. One good copy is not enough, since the server may load
+//! another.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
@@ -24,7 +25,7 @@ pub struct Gated {
     pub candidate: Side,
 }
 
-/// Where the file `path` of a tree lies, if its file `entry` lies at `main`.
+/// The location of the tree's file `path`, given that its file `entry` is at `main`.
 pub fn beside(main: &Path, entry: &str, path: &str) -> PathBuf {
     let (entry, path) = (Path::new(entry), Path::new(path));
     let mut place = main.to_owned();
@@ -39,8 +40,8 @@ pub fn beside(main: &Path, entry: &str, path: &str) -> PathBuf {
     place
 }
 
-/// A tree holds a second distribution, such as vLLM's FlashInfer, in a folder whose name is no import name. A
-/// deployment may lack it altogether, and then runs none of it.
+/// Splits off a bundled second distribution, such as vLLM's FlashInfer. Its folder's name has a hyphen, so it
+/// is not importable. A deployment may lack it altogether, and then runs none of it.
 pub fn other_distribution<'p>(entry: &str, path: &'p str) -> Option<(&'p str, &'p str)> {
     path.split_once('/').filter(|(top, _)| top.contains('-') && !Path::new(entry).starts_with(top))
 }
@@ -49,13 +50,13 @@ fn text_of(file: &Path) -> String {
     String::from_utf8_lossy(&read_limited(file, limits::SOURCE_BYTES).unwrap_or_default()).into_owned()
 }
 
-/// The file's name with its folder's, where it has one.
+/// The last two components of a path.
 fn last_two(path: &str) -> &str {
     path.rmatch_indices('/').nth(1).map_or(path, |(at, _)| &path[at + 1..])
 }
 
 impl Gated {
-    /// What a file with this hash is, if only the baseline has it.
+    /// Describes a file whose hash only the baseline has. None for any other file.
     pub fn stale(&self, file: &Path, hash: &str) -> Option<String> {
         let Self { baseline, candidate } = self;
         if candidate.sha256.iter().chain(candidate.files.values()).any(|shared| shared == hash) {
@@ -65,7 +66,7 @@ impl Gated {
             return Some("the baseline, without the patch".into());
         }
         let name = |path: &str| file_name(Path::new(path));
-        // A module that the candidate no longer imports may well stay where it is.
+        // A module that the candidate no longer imports may stay deployed.
         let is_replaced = |path: &str| candidate.files.keys().any(|new| name(new) == name(path));
         let (path, _) = baseline.files.iter().find(|(path, old)| *old == hash && is_replaced(path))?;
         // Many packages have the same `__init__.py`, and many files hold nothing but a licence.
@@ -106,7 +107,7 @@ impl Gated {
             is_whole_somewhere |= faults.is_empty();
             checklist.confirmed.extend(faults.is_empty().then(|| format!("{copy} is the patched sampler")));
             for (path, fault) in faults {
-                // A spare copy of the main file, under another name, needs no modules around it.
+                // A backup of the main file under another name does not need its modules beside it.
                 let list =
                     if fault == MISSING && !places.contains(copy) { &mut incomplete } else { &mut problems };
                 list.insert(path.clone(), format!("{path}: {fault}"));
@@ -136,7 +137,7 @@ impl Gated {
         tops.into_iter().filter(|top| !is_there(top)).collect()
     }
 
-    /// The candidate's other files that are not as they should be, around one copy of its main file.
+    /// The candidate's other files that are missing or changed, relative to one copy of its main file.
     fn faults_around(
         &self,
         copy: &str,
@@ -152,7 +153,7 @@ impl Gated {
             let near = |copy: &str| beside(Path::new(copy), entry, path).to_string_lossy().into_owned();
             let mut places = vec![near(copy)];
             if !root.files.contains_key(&places[0]) && path.contains('/') {
-                // An installer may lay a project's packages out otherwise than its repository does.
+                // An installer may lay out a project's packages differently from its repository.
                 let is_free = |place: &&String| copies.iter().all(|other| near(other) != **place);
                 let tails = std::iter::once(path.as_str())
                     .chain(path.match_indices('/').map(|(at, _)| &path[at + 1..]));
@@ -174,7 +175,8 @@ impl Gated {
 
 const MISSING: &str = "missing";
 
-/// The files that stand where a sampler's main file belongs. Other projects have a sampler.py too, as torch does.
+/// The files that could be loaded as the sampler's main file. A matching name is not enough: torch has a
+/// sampler.py too.
 fn places_of<'r>(entry: &str, root: &'r Root) -> Vec<&'r str> {
     let (exact, is_loose) = (root.place(entry), !entry.contains('/'));
     let belongs = |place: &&str| {

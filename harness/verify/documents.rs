@@ -1,4 +1,5 @@
-//! Each of the four documents against a tree. They are read tolerantly, since other tools write them too.
+//! Checks an identity, a manifest, a build receipt or kernel metadata against a tree. Parsing is lenient,
+//! since other tools write them too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -19,7 +20,7 @@ use crate::digest::sha256_file;
 use crate::text::plural;
 use crate::tree::read_limited;
 
-/// `path` is the document's own.
+/// `path` is the document to check.
 pub fn check(path: &Path, root: Option<&Root>, checklist: &mut Checklist) -> Result<()> {
     let mut document: Value = crate::json::read(path)?;
     evidence::ensure_known(&path.display().to_string(), document["schema"].as_str().unwrap_or_default())?;
@@ -56,7 +57,7 @@ pub fn check(path: &Path, root: Option<&Root>, checklist: &mut Checklist) -> Res
     };
     let checked = match kind {
         "an identity" => {
-            // Free text of the user's, whose shape differs between tools.
+            // These keys are free-form, and their shape differs between tools.
             document
                 .as_object_mut()
                 .map(|keys| (keys.remove("configured_model"), keys.remove("candidate_requests")));
@@ -138,7 +139,7 @@ fn receipt(document: Value, root: &Root, checklist: &mut Checklist) -> Result<()
         .iter()
         .map(|(name, hash)| (format!("the compiler's file {name}"), name, hash, false));
     for (what, path, hash, is_module) in modules.chain(wheels) {
-        // The root may stand for `/`, or for any folder on the way to the file.
+        // The root may correspond to `/` or to any ancestor of the file, so try each suffix of its path.
         let mut tails =
             std::iter::once(path.as_str()).chain(path.match_indices('/').map(|(at, _)| &path[at + 1..]));
         let name = path.rsplit('/').next().unwrap_or(path);
@@ -151,7 +152,8 @@ fn receipt(document: Value, root: &Root, checklist: &mut Checklist) -> Result<()
                     checklist.confirmed.push(format!("{what} matches"));
                 }
             }
-            // Our own modules live in the compile cache, and in no tree.
+            // Only another tool's modules are required. samplegate's own are in the compile cache, and in no
+            // tree.
             None if is_module && claims.schema.is_none() => checklist.require(false, path, "missing"),
             None => checklist.unchecked.push(format!("{what}, which is not in the tree")),
         }

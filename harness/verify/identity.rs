@@ -1,4 +1,4 @@
-//! An identity against the tree in which its sampler is deployed.
+//! Checks an identity against the tree in which its sampler is deployed.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use evidence::identity::Identity;
 use super::copies::{Gated, Side};
 use super::{Checklist, Root};
 
-/// `baseline_files` come from the bundle around the identity, which itself knows only the baseline's main file.
+/// `baseline_files` come from the enclosing bundle. An identity alone records only the baseline's main file.
 pub fn check(
     identity: &Identity,
     baseline_files: Option<BTreeMap<String, String>>,

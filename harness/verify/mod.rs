@@ -17,7 +17,7 @@ pub use sealed::Sealed;
 
 use crate::review::allowed::AllowedSigners;
 
-/// Sentences, by what they are.
+/// What was confirmed, what is wrong and what was not checked, as sentences for the user.
 #[derive(Default)]
 pub struct Checklist {
     pub confirmed: Vec<String>,
@@ -42,14 +42,14 @@ impl Checklist {
     }
 }
 
-/// Whether a folder is, or once was, a bundle.
+/// Whether a folder looks like a bundle, even a damaged one.
 pub fn is_bundle(folder: &Path) -> bool {
     [seal::FILE, evidence::identity::FILE, crate::bundle::RESULTS]
         .iter()
         .any(|file| folder.join(file).exists())
 }
 
-/// The bundle and its verdict come back if it is whole and consistent.
+/// Returns the bundle and its verdict, if it is complete and consistent.
 pub fn bundle(folder: &Path, checklist: &mut Checklist) -> Result<Option<(Sealed, Verdict)>> {
     let Some(sealed) = Sealed::open(folder, checklist)? else { return Ok(None) };
     checklist.confirmed.push(format!(

@@ -29,7 +29,8 @@ impl Root {
         Ok(Self { files, folder: folder.to_owned(), name: crate::tree::file_name(&folder.canonicalize()?) })
     }
 
-    /// With all that a server would reach from there: linked folders, and the checkouts of editable installs.
+    /// Also includes what a server would reach from there: linked folders, and the checkouts of editable
+    /// installs.
     pub fn open_deployment(folder: &Path) -> Result<Self> {
         let top = folder.canonicalize().with_context(|| format!("{} is not a folder", folder.display()))?;
         let mut root = Self { folder: folder.to_owned(), ..Self::open(&top)? };
@@ -40,7 +41,8 @@ impl Root {
             let folders = if is_link { vec![file.clone()] } else { editable_folders(&file) };
             for target in folders.iter().filter_map(|folder| folder.canonicalize().ok()) {
                 let is_system = ["/proc", "/sys", "/dev"].iter().any(|system| target.starts_with(system));
-                // A folder that is known already counts again under another name, which may be a package's.
+                // A link to a folder that was already listed is followed again, since its name may be an
+                // importable package's.
                 let is_alias = is_link && !path.ends_with("lib64");
                 let is_loop = top.starts_with(&target) || file.starts_with(&target);
                 if is_system
@@ -78,14 +80,15 @@ impl Root {
             .transpose()
     }
 
-    /// Where a path of a sampler's tree is: in that place, or below a root that is the package's own folder.
+    /// Maps a path of a sampler's tree to a path here. The package's name is dropped if the root is the
+    /// package's own folder.
     pub fn place<'p>(&self, path: &'p str) -> &'p str {
         let inside = path.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix('/'));
         inside.filter(|_| !self.files.contains_key(path)).unwrap_or(path)
     }
 
-    /// A bundle holds copies of samplers, and none of them is deployed unless a link leads to it. A root that is
-    /// itself a bundle stands for its candidate.
+    /// The copies of samplers inside a bundle do not count as deployed, unless a link leads to them. If the
+    /// root is itself a bundle, only its candidate counts.
     fn is_in_a_bundle(&self, path: &str) -> bool {
         let is_below = |bundle: &str, folder: &str| {
             path[bundle.len()..].strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
@@ -105,7 +108,8 @@ impl Root {
             .collect()
     }
 
-    /// Path to SHA-256 of every file that could be source. Weights and libraries are passed over unread.
+    /// Path to SHA-256 of every file that could be source. Large and binary files, such as weights, are
+    /// skipped.
     pub fn hashes_of_text(&self) -> Result<BTreeMap<&str, String>> {
         const HEAD_BYTES: u64 = 512;
         let hash = |file: &Path| -> std::io::Result<Option<String>> {

@@ -1,4 +1,4 @@
-//! A bundle's files against its seal, and its reviews against their signatures.
+//! Checks a bundle's files against its seal, and its reviews against their signatures.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -34,7 +34,8 @@ impl Sealed {
             present.extend(entry.file_type().is_file().then_some(path));
         }
         let read = |path: &str| read_limited(&folder.join(path), limits::DOCUMENT_BYTES);
-        // A later release may seal in another way, so this comes before any finding of damage.
+        // Check the version first: a later release may seal differently, which must not be reported as
+        // damage.
         let is_document =
             |path: &&String| path.ends_with(".json") && (!path.contains('/') || path.starts_with("reviews/"));
         for path in present.iter().filter(is_document) {
@@ -101,7 +102,7 @@ impl Sealed {
     }
 }
 
-/// Takes the files of reviews out of `present`.
+/// Reads the reviews, and removes their files from `present`.
 fn reviews(
     seal: &Seal,
     present: &mut BTreeSet<String>,
