@@ -1,4 +1,5 @@
-//! A row of sampler.cu on the PTX executor, beside the C++ emulator, and with the checkers on. It needs NVRTC.
+//! Times one row of sampler.cu on the PTX executor, with and without the checkers, and on the C++ emulator.
+//! It needs NVRTC.
 
 use std::time::Instant;
 
@@ -27,7 +28,7 @@ fn main() -> anyhow::Result<()> {
     for (name, params) in [("top-p", top_p), ("top-k", top_k), ("both", top_k.with_top_p(0.95))] {
         let mut times = [const { Vec::new() }; 3];
         for _ in 0..ROUNDS {
-            // A new row each time, since the executor would remember its answer.
+            // A new row each time, since the executor memoises launches.
             let batch = &Batch::single(&dice.normal(0.0, 1.0), params, 0);
             for (times, (worker, checkers)) in times.iter_mut().zip([(0, false), (1, false), (1, true)]) {
                 // The same number of SMs, so that both cut the row into the same slices.

@@ -16,7 +16,7 @@ ROWS, VOCAB, P = 1000, 154_856, np.float32(0.95)
 
 
 def with_ids(row: Any) -> Any:
-    """What a sampler needs, since it must know which tokens it keeps."""
+    """Sorts the ids too, as a sampler must in order to know which tokens it keeps."""
     return row[np.argsort(-row)]
 
 

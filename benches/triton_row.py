@@ -26,7 +26,7 @@ WAYS = {"Triton's interpreter": 1, "the executor": 9, "the executor, looking for
 
 
 def cpu_seconds() -> float:
-    """Of this process and of the executor, which is its only child."""
+    """The CPU time of this process and of the executor, which is its only child."""
     children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
     running = sum(int(Path(f"/proc/{child}/schedstat").read_text().split()[0]) for child in children)
     return time.process_time() + running / 1e9
@@ -44,8 +44,8 @@ def measure(samplegate: str, folder: Path, way: str) -> tuple[float, int]:
     mask = importlib.import_module("vllm.v1.sample.ops.topk_topp_triton").apply_top_k_top_p_triton
 
     times = []
-    # The executor's first call compiles, and the median leaves it out.
-    # Each has a new row, since the executor would remember its answer. All ways end on the same one.
+    # The executor's first call compiles, and the median discards it. Each call has a new row, since the
+    # executor memoises launches. Every backend ends on the same row.
     for seed in reversed(range(WAYS[way])):
         executor.begin_call({"checkers": "races" in way}, 1, VOCAB, 0)
         row = np.random.default_rng(seed).standard_normal((1, VOCAB), np.float32)

@@ -23,7 +23,7 @@ fn init_writes_gates_that_run_and_every_commented_key_is_real() {
     desk.run(2, "init cuda p").says("exists already");
     desk.run(0, "init vllm v");
     desk.run(2, "gate v/gate.toml").says("pip install vllm");
-    // With every key in force, it gets as far as the first pin.
+    // With every key uncommented, it fails only at the first pin.
     desk.sh(2, "sed -i -E 's/^# (\\[?[a-z_.]+(\\]| = ))/\\1/' p/gate.toml; samplegate gate p/gate.toml")
         .says("the gate file pins ...");
 }

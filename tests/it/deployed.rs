@@ -54,7 +54,7 @@ fn exec_follows_a_command_to_the_package_that_it_would_import() {
         "bin/wrapper WHICH",
     ];
     for command in commands {
-        // The gate's own environment points the other way.
+        // The gate's own PYTHONPATH points at the other copy.
         let line = |which, other| {
             format!("PYTHONPATH={other} {EXEC} {PACKAGE} -- {}", command.replace("WHICH", which))
         };
@@ -78,7 +78,7 @@ fn exec_fails_closed_where_it_cannot_tell_and_takes_a_root() {
         refused(&desk, &line("--root stock")).says("pkg/core.py");
         started(&desk, &line("--root fixed")).says("Not checked");
     }
-    // A root does not outweigh what the command is seen to load.
+    // `--root` does not override what the command is known to load.
     refused(&desk, &format!("PYTHONPATH=stock {EXEC} {PACKAGE} --root fixed -- python server.py"));
 }
 

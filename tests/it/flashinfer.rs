@@ -235,7 +235,8 @@ fn every_sampling_kernel_decodes() {
     }
 }
 
-/// Gates the release that has a defect against the one that mends it, and back. Gives the upgrade's results.
+/// Gates the release that has a defect against the one that fixes it, and back. Returns the upgrade's
+/// results.
 fn the_mend_shows([old, new]: [&str; 2], route: &str, cases: &str) -> Value {
     let desk = Desk::new();
     let gate = |old, new| {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::{BINARY, Desk, FORCED, Printed, tool};
 
-/// Starts a shell line that is to find the stand-in.
+/// The prefix of a shell line that should load the stand-in driver.
 pub const STAND_IN: &str = "export LD_LIBRARY_PATH=\"$PWD/driver\";";
 const SMALL: &str = "--baseline sampler.cu --patch split-topp.patch --suite quick --cases scale/forced/top-p";
 
@@ -96,7 +96,7 @@ fn a_full_card_is_the_machines_fault_and_a_gate_says_what_it_needs() {
     gate(0, "").says("needs about 1537 MiB of device memory, and 16384 MiB are free");
     gate(3, "STAND_IN_FREE_MIB=0").says("only 0 MiB are free. Stop the server first").lacks("[0/");
     gate(3, "STAND_IN_MEMORY_MIB=0").says("the GPU gives no context: CUDA_ERROR_OUT_OF_MEMORY");
-    // Both sides run out on the same case, which must excuse nothing.
+    // Both samplers run out of memory on the same case, which must not count as a shared defect.
     let large = "--baseline sampler.cu --candidate sampler.cu --cases vocab/262144/top-p,top-k/1";
     desk.on_stand_in(
         3,
@@ -186,7 +186,7 @@ fn on_a_card_the_slices_cases_are_what_their_names_say() {
         format!("{} {}", case["name"].as_str().unwrap(), case["candidate"]["receipts"][0]["slices"])
     };
     let ran: Vec<_> = desk.json("b/results.json")["cases"].as_array().unwrap().iter().map(slices).collect();
-    // The sampler cuts a row into twice the multiprocessors that there are for it.
+    // The sampler cuts a row into two slices for each multiprocessor that the row gets.
     let claimed = ["slices/1-sms-b1 2", "slices/4-sms-b1 8", "slices/5-sms-b2 5"];
     assert_eq!(ran, [&claimed[..], &["slices/5-sms-b5 2", "slices/5-sms-b1 10"]].concat());
     in_python(&desk, "venv/bin/python", "claims");

@@ -72,7 +72,7 @@ fn a_card_that_differs_from_the_executor_fails_by_form_and_by_kernel() {
     check(1, "-766435501=-766435503", "cuda/kernels/split")
         .says("after the card's draw,")
         .says("draws differ");
-    // A last bit changes the scratch, and is no disagreement.
+    // A different last bit changes the scratch but not the answer, so it is not a mismatch.
     check(3, "fma.rn.f32=fma.rz.f32", "cuda/kernels/split").says("1 passed");
     let notes = desk.json("r/cuda-kernels-split/comparison.json")["notes"].to_string();
     let counts: Vec<_> = notes.split_once("split_round: ").unwrap().1.split(' ').take(3).collect();

@@ -62,7 +62,8 @@ fn a_disk_that_takes_no_more_is_an_error_and_no_bundle() {
 #[test]
 fn a_tight_cap_on_the_harness_itself_is_the_machines_fault() {
     let desk = Desk::new();
-    // From the least at which the binary loads, through a want of threads, to a want of room for the rows.
+    // From the lowest limit at which the binary loads, through too little for threads, to too little for the
+    // rows.
     let least = "for cap in $(seq 20000 2000 400000); do (ulimit -v $cap; samplegate --version) &>/dev/null && break; done";
     for more in [0, 2000, 6000, 20_000] {
         let audit = "samplegate audit reference --cases 'forced/b64*' --out b";

@@ -23,7 +23,7 @@ fn the_same_holds_at_two_more_seeds() {
 #[test]
 fn draws_that_stray_from_the_users_own_peaked_row_fail() {
     let desk = Desk::new();
-    // Only this size strays, so no row of the suite's own can show it.
+    // Only this vocabulary size draws stray tokens, so no built-in row can show the fault.
     let strays = "        places[np.random.default_rng(int(seeds[index]) ^ 1).random(n) < 1e-3 * (logits.shape[1] == 20_000)] = len(ids) - 1\n";
     let draw = "        drawn[index] = ids[";
     desk.edit("sort.py", "strays.py", draw, &format!("{strays}{draw}"));

@@ -70,7 +70,7 @@ fn a_kernel_is_compiled_again_only_if_its_meaning_or_its_cache_entry_changes() {
     assert!(compiled);
     printed.says("own.py:17 and ");
 
-    // Triton's own key does not see this.
+    // Triton's own cache key does not cover this change.
     run("9.0").0.says("keeps too many");
 }
 

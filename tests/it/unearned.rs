@@ -1,4 +1,4 @@
-//! Ways to a pass that was not earned, through the rule or through the machine.
+//! A gate must not pass through a loophole in the rule, or through a fault of the machine.
 
 use crate::support::{Desk, labels};
 
@@ -69,7 +69,7 @@ fn a_row_that_both_get_wrong_may_not_become_more_harmful() {
     with_line(&desk, "greedy.py", "k = 1 if k == 257 else k");
     desk.run(1, &format!("gate --baseline lax.py --candidate greedy.py {CASES}")).says("regressed");
 
-    // Another choice among equal logits is no harm, on rows that are wrong in both.
+    // On rows that both get wrong, a different choice among equal logits is not a regression.
     desk.edit("sort.py", "any.py", "SEMANTICS = ", "UNUSED = ");
     desk.edit("any.py", "low.py", "[:k]", "[: k + 1]");
     desk.edit(

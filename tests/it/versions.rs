@@ -1,4 +1,4 @@
-//! What users stored under a released version opens whole.
+//! Files stored under a released format version must still open in full.
 
 use crate::support::Desk;
 

@@ -13,7 +13,7 @@ rows = [
     rng.choice([-largest, -1.0, 0.0, largest], vocab),
     rng.uniform(-1, 1, vocab) * largest,
     rng.integers(-3, 3, vocab) * tiniest,
-    # Each round of even buckets can only part the few deepest from the rest.
+    # Each round of equal-width buckets separates only the few lowest logits from the rest.
     -np.exp2(rng.integers(-140, 120, vocab).astype(float)),
     np.full(vocab, 7.0),
     np.round(rng.normal(0, 1, vocab)),

@@ -26,19 +26,19 @@ pub enum Error {
     Unreadable { file: String, source: serde_json::Error },
 }
 
-/// What a stored run says, beside what the rule of its own version makes of it.
+/// A stored run, compared with what the rule of its own version derives from it.
 #[derive(Clone, Debug)]
 pub struct Rederived {
     pub version: u32,
     pub stored: Verdict,
     pub derived: Verdict,
-    /// The stored labels, counts and verdict are the derived ones.
+    /// The stored labels, counts and verdict equal the derived ones.
     pub follows: bool,
-    /// The results are of the run that the plan fixed.
+    /// The results belong to this plan.
     pub is_of_plan: bool,
     /// Every planned case and test ran, or is listed as not run.
     pub covers_plan: bool,
-    /// As identity.json must word it.
+    /// The hardware, in the words that identity.json must use.
     pub where_it_ran: String,
     pub baseline_sha256: Option<String>,
     pub candidate_sha256: Option<String>,

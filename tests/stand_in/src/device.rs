@@ -62,13 +62,13 @@ pub enum Event {
     Done,
 }
 
-/// A handle is one more than an index into one of these lists.
+/// A handle is an index into one of these lists, plus one.
 pub struct Context {
     device: ptx::Device,
     allocated: u64,
-    /// The stream's work, which runs only when someone waits for it. So a missing wait reads stale memory.
+    /// The stream's queued work. It runs only on synchronisation, so a missing wait reads stale memory.
     queue: Vec<Work>,
-    /// A kernel's fault spoils the context for good.
+    /// A kernel fault is a sticky error, as in CUDA.
     sticky: Option<Error>,
     pub capture: Option<Vec<Work>>,
     pub modules: Vec<Option<Module>>,

@@ -22,7 +22,7 @@ mod nvml;
 
 use std::ffi::c_char;
 
-/// It lies, so that tests can see that a name alone proves nothing.
+/// A real card's name, so that tests can check that a name alone is not taken as proof of a GPU.
 const NAME: &str = "NVIDIA RTX PRO 6000";
 
 /// samplegate looks for this symbol.

@@ -11,9 +11,9 @@ use super::Label;
 #[serde(rename_all = "snake_case")]
 pub enum HazardKind {
     Race,
-    /// A value that nothing wrote is used.
+    /// A use of an uninitialised value.
     Unwritten,
-    /// An access outside every buffer, or a misaligned one.
+    /// An out-of-bounds or misaligned access.
     Stray,
 }
 
@@ -74,11 +74,11 @@ pub struct Sighting {
     pub hazard: Hazard,
     /// The first case that showed it.
     pub case: String,
-    /// What went wrong under a hostile schedule, in a call that had this hazard.
+    /// The wrong output that an adversarial schedule produced, in a call that had this hazard.
     pub effect: Option<String>,
 }
 
-/// One place, matched through the diff.
+/// A hazard at one source location, matched between the two samplers through the diff.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HazardFinding {
     pub label: Label,

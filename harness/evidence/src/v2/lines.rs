@@ -1,4 +1,4 @@
-//! What became of each changed line, and the inputs that the search found.
+//! The coverage of each changed line, and the inputs that the search found.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,20 +13,20 @@ pub struct Account {
     pub inputs: Vec<FoundInput>,
     /// How many inputs it tried on the instrumented build.
     pub trials: usize,
-    /// What it spent, in about one unit for each logit.
+    /// The work that it spent, at about one unit for each logit.
     pub work: u64,
-    /// Why the instrumented build could not be run, or not to the end.
+    /// Why the instrumented build did not run, or did not finish.
     pub obstacle: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileAccount {
     pub file: String,
-    /// A changed line that is in none has the same code as before, or none.
+    /// A line in no span is unchanged, or has no code.
     pub spans: Vec<Span>,
 }
 
-/// Lines of the candidate, counted from 1, that fared alike. An unreached line has a span of its own.
+/// Consecutive lines of the candidate with one status, counted from 1. Each unreached line has its own span.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Span {
     pub first: u32,
@@ -36,7 +36,7 @@ pub struct Span {
     pub note: String,
     /// The function that it is in.
     pub function: Option<String>,
-    /// It is unchanged, and stands for the lines that were deleted beside it.
+    /// The line is unchanged, and represents the lines that were deleted beside it.
     pub is_place_of_deletion: bool,
     /// The code of an unreached or waived line.
     pub code: Option<String>,
