@@ -13,7 +13,7 @@ use crate::{bench, engines, json, limits};
 
 pub(super) const NOT_WHILE_TRACING: &str = "nothing is timed with tracing on, since receipts cost time";
 
-/// Time a baseline and a candidate. With no GPU, give what the executor counts, and CPU samplers' times
+/// Time a baseline and a candidate. With no GPU, kernels get instruction and memory counts in place of times
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

@@ -12,7 +12,7 @@ use crate::sampler::{Device, Host, card, python};
 use crate::setup;
 use crate::tree::Tree;
 
-/// Say what this machine has, and how to get the rest
+/// List the dependencies that this machine has, and how to get the missing ones
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  samplegate doctor --python .venv/bin/python")]
 pub struct Args {

@@ -67,7 +67,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         );
         ensure!(
             find_card()?.is_some_and(|card| !card.is_stand_in),
-            "`exec` needs a real GPU, and there is none; --allow-no-gpu goes on without"
+            "`exec` needs a real GPU, and there is none; --allow-no-gpu runs the gate on the CPU"
         );
         prepared.job.host.device = Device::Gpu;
     }

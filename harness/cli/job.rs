@@ -35,7 +35,7 @@ pub struct Samplers {
     /// The sampler that would replace it
     #[arg(long, value_name = "SAMPLER")]
     candidate: Option<String>,
-    /// Patches that the baseline has already
+    /// Patches that are already part of the baseline
     #[arg(long = "baseline-patch", value_name = "FILE", num_args = 1..)]
     baseline_patches: Vec<String>,
 }
@@ -87,16 +87,16 @@ impl Machine {
 
 #[derive(clap::Args, Default)]
 pub struct Settings {
-    /// How much to try [default: standard]
+    /// The size of the run [default: standard]
     #[arg(long)]
     suite: Option<Suite>,
     /// Seeds every case [default: 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Judge the cut by the band of tree sums, about 4e-6
+    /// Hold the top-p cut to the tolerance of a tree sum, about 4e-6 of the mass
     #[arg(long)]
     strict: bool,
-    /// Collect dispatch receipts, from a sampler that writes them
+    /// Record each row's path through the kernels, from a sampler that writes dispatch receipts
     #[arg(long)]
     trace: bool,
     #[command(flatten)]

@@ -48,7 +48,11 @@ pub const RELEASES: [Release; 8] = [
         sampler: VLLM,
         suite: "quick",
         defects: &[
-            certain("The least value is dropped, of two", &["masks/two-left/top-k-top-p"], Sign::KeepsFewer),
+            certain(
+                "Of two finite logits, the lower is dropped",
+                &["masks/two-left/top-k-top-p"],
+                Sign::KeepsFewer,
+            ),
             certain("The same, after min-p", &["batch/70/k+p+t+min-p"], Sign::KeepsFewer),
             certain("The same, over 64 rows", &["batch/65/mixed"], Sign::KeepsFewer),
             certain("The same, in top-k's search", &["ties/plateau/top-k"], Sign::KeepsFewer),

@@ -78,7 +78,8 @@ fn benchmark(Benchmark { candidate, workloads, warnings, .. }: Benchmark) -> Out
             !timings.iter().all(|timing| timing.as_ref().is_some_and(|timing| timing.samples > 0)),
         );
     }
-    let gaps = (untimed > 0).then(|| format!("No round was kept of {}.", plural(untimed, "workload")));
+    let gaps =
+        (untimed > 0).then(|| format!("Every timed round of {} was discarded.", plural(untimed, "workload")));
     let count =
         |speed| workloads.iter().filter(|one| one.ratio.is_some_and(|ratio| ratio.finding == speed)).count();
     let all = plural(workloads.len(), "workload");

@@ -64,7 +64,7 @@ impl Check<'_> {
             name: part.name.clone(),
             command: format!("samplegate {}", self.arguments(part).join(" ")),
             seconds: 0,
-            outcome: Outcome::not_run("The check ended before it."),
+            outcome: Outcome::not_run("The check ended before this part."),
         };
         let mut summary = Summary::new(&self.execution, parts.iter().map(entry).collect());
         let (lack, mut spent) = (std::cell::OnceCell::new(), Duration::ZERO);
@@ -98,7 +98,7 @@ impl Check<'_> {
 
     fn out_of_time(&self) -> Outcome {
         Outcome::not_run(format!(
-            "The CUDA parts took their {} s; --timeout gives them more.",
+            "The CUDA parts used up their {} s; raise --timeout.",
             self.time_limit.as_secs()
         ))
     }

@@ -68,7 +68,7 @@ impl Summary {
             "Of {}, {} passed, {failed} failed and {not_run} did not run.{}",
             plural(self.parts.len(), "part"),
             count(Status::Passed),
-            if off_gpu { " What ran with no GPU says nothing of one." } else { "" }
+            if off_gpu { " Results without a GPU say nothing about a GPU." } else { "" }
         );
     }
 

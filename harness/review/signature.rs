@@ -46,7 +46,7 @@ pub fn fingerprint(key: &PublicKey) -> String {
 pub fn check(message: &[u8], stored: &[u8]) -> Result<String> {
     let signature = SshSig::from_pem(stored).map_err(|_| anyhow!("it is not an SSH signature"))?;
     // The PEM parser ignores whitespace, so compare the bytes: any edit of the file must be detected.
-    ensure!(signature.to_pem(LineEnding::LF)?.as_bytes() == stored, "it is not as it was written");
+    ensure!(signature.to_pem(LineEnding::LF)?.as_bytes() == stored, "it was edited after signing");
     let key = PublicKey::from(signature.public_key().clone());
     key.verify(NAMESPACE, message, &signature).map_err(|_| anyhow!("it does not sign these bytes"))?;
     Ok(fingerprint(&key))

@@ -48,7 +48,7 @@ fn download(project: &str, version: &str, python: &Path, wheels: &Path) -> Resul
     arguments.extend(platforms.iter().chain(&own).map(String::as_str));
     pip::run(python, &arguments, &scratch, |_| {})?;
     let fetched =
-        find(scratch.path(), project, version).context("pip brought no sound wheel of that release")?;
+        find(scratch.path(), project, version).context("pip downloaded no valid wheel of that release")?;
     // Renamed into place, so that the cache holds all of it or none.
     let wheel = wheels.join(file_name(&fetched));
     fs::rename(&fetched, &wheel)?;

@@ -48,7 +48,7 @@ fn tree_below(sealed: &Sealed, folder: &str) -> Result<Tree> {
 }
 
 fn findings(sealed: &Sealed, run: &Rederived, checklist: &mut Checklist) {
-    checklist.require(run.is_of_plan, RESULTS, "it is not of the run that plan.json fixed");
+    checklist.require(run.is_of_plan, RESULTS, "it belongs to another run than plan.json");
     checklist.require(run.covers_plan, RESULTS, "it leaves out part of the plan");
     let problem = format!(
         "its labels, counts or verdict do not follow from its findings, which give {}",

@@ -172,9 +172,9 @@ fn receipt(document: Value, root: &Root, checklist: &mut Checklist) -> Result<()
         }
     }
     checklist.unchecked.extend(others);
-    checklist
-        .unchecked
-        .push("the toolchain's versions and the counts of objects, which a tree cannot show".into());
+    checklist.unchecked.push(
+        "the toolchain's versions and the counts of objects, which cannot be checked against files".into(),
+    );
     Ok(())
 }
 
@@ -212,6 +212,6 @@ pub fn kernel_metadata(document: Value, root: &Root, checklist: &mut Checklist) 
     checklist.confirmed.extend(
         (matching > 0).then(|| format!("{} of the kernel match its digest", plural(matching, "file"))),
     );
-    checklist.unchecked.push("the provenance and the licence, which a tree cannot show".into());
+    checklist.unchecked.push("the provenance and the licence, which cannot be checked against files".into());
     Ok(())
 }

@@ -44,8 +44,8 @@ pub fn check(
     checklist.unchecked.extend(
         (!absent.is_empty()).then(|| format!("helpers that are not in the tree: {}", absent.join(", "))),
     );
-    checklist
-        .unchecked
-        .push("the revisions, images, model, hardware and review, which a tree cannot show".into());
+    checklist.unchecked.push(
+        "the revisions, images, model, hardware and review, which cannot be checked against files".into(),
+    );
     Ok(())
 }

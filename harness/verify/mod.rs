@@ -31,7 +31,7 @@ impl Checklist {
     pub fn doubt_about_reports(&self) -> Option<String> {
         (!self.unsupported_reports.is_empty()).then(|| {
             format!(
-                "{}: not what this release makes of results.json, so altered before sealing, or written by another release",
+                "{}: not what this release makes of results.json. Either it was altered before sealing, or another release wrote it",
                 self.unsupported_reports.join(", ")
             )
         })

@@ -95,7 +95,7 @@ fn a_full_card_is_the_machines_fault_and_a_gate_says_what_it_needs() {
     let gate = |code, settings| desk.on_stand_in(code, &format!("{settings} samplegate gate {SMALL}"));
     gate(0, "").says("needs about 1537 MiB of device memory, and 16384 MiB are free");
     gate(3, "STAND_IN_FREE_MIB=0").says("only 0 MiB are free. Stop the server first").lacks("[0/");
-    gate(3, "STAND_IN_MEMORY_MIB=0").says("the GPU gives no context: CUDA_ERROR_OUT_OF_MEMORY");
+    gate(3, "STAND_IN_MEMORY_MIB=0").says("cannot create a CUDA context: CUDA_ERROR_OUT_OF_MEMORY");
     // Both samplers run out of memory on the same case, which must not count as a shared defect.
     let large = "--baseline sampler.cu --candidate sampler.cu --cases vocab/262144/top-p,top-k/1";
     desk.on_stand_in(

@@ -35,7 +35,7 @@ fn a_pack_runs_on_a_bare_machine_and_what_it_leaves_out_is_no_success() {
     let only = "cuda/limits,cuda/instructions,cuda/kernels/split,vllm/gate";
     desk.sh(3, &format!("{BARE} ../pack/samplegate gpu-check --suite quick --only {only} --out r"))
         .says("3 passed, 0 failed")
-        .says("says nothing of one")
+        .says("say nothing about a GPU")
         .says("The Python has no torch");
     let check = desk.json("empty/r/check.json");
     assert_eq!(with_status(&check, "passed"), ["cuda/limits", "cuda/instructions", "cuda/kernels/split"]);
@@ -88,7 +88,7 @@ fn a_check_that_cannot_start_or_runs_out_of_time_says_so() {
     desk.on_stand_in(2, "samplegate gpu-check --out driver").says("never overwritten");
     desk.on_stand_in(3, "SAMPLEGATE=samplegate \"$REPO/scripts/test-gpu\" r --only cuda/gate --timeout 1")
         .says("0 passed")
-        .says("took their 1 s");
+        .says("used up their 1 s");
     desk.sh(0, "test -s r/summary.txt; test -z \"$(find . -name '.samplegate-*')\"");
 }
 

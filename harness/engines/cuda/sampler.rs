@@ -43,7 +43,7 @@ fn device_for(program: &Program, host: &Host) -> Result<(Box<dyn Backend>, Execu
     let loaded = emulator::Emulator::load(program, host.card);
     let (emulator, build) = match nvrtc {
         Some(Err(cause)) => loaded.with_context(|| {
-            format!("the PTX executor cannot serve, since {cause}. Nor can the C++ emulator")
+            format!("the PTX executor is unavailable, since {cause}. The C++ emulator failed too")
         })?,
         _ => loaded?,
     };
@@ -129,7 +129,7 @@ impl Sampler for CudaSampler {
     }
 }
 
-const NO_STOPWATCH: &str = "an emulated kernel has no speed";
+const NO_STOPWATCH: &str = "an emulated kernel cannot be timed";
 const NOT_STAGED: &str = "no batch is staged";
 
 impl Timer for CudaSampler {

@@ -52,7 +52,7 @@ pub fn identity(source: &Source) -> Option<(String, String)> {
 fn named(text: &str, folder: &Path, python: &Path) -> Result<Tree> {
     let location = match spec::parse(text, folder) {
         Ok((engine, location)) if engine.name() == PACKAGE.name => location,
-        _ => bail!("`{text}` is not one; give flashinfer==VERSION, flashinfer:PATH or flashinfer"),
+        _ => bail!("`{text}` is not a FlashInfer; give flashinfer==VERSION, flashinfer:PATH or flashinfer"),
     };
     tree(&PACKAGE.find(&location, python)?.1)
 }
@@ -60,9 +60,9 @@ fn named(text: &str, folder: &Path, python: &Path) -> Result<Tree> {
 fn pinned(vllm: &Path, python: &Path) -> Result<Tree> {
     let installed = PACKAGE.installed(python).and_then(|folder| tree(&folder));
     let Some(pin) = release::pinned(vllm, PACKAGE.project)? else {
-        return installed
-            .ok()
-            .context("this vLLM pins none and none is installed; name one with --flashinfer");
+        return installed.ok().context(
+            "this vLLM pins no FlashInfer release, and none is installed; name one with --flashinfer",
+        );
     };
     match installed {
         Ok(files) if version(&files).as_ref() == Some(&pin) => Ok(files),

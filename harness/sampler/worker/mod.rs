@@ -239,7 +239,7 @@ fn unexpected(reply: Reply) -> anyhow::Error {
         Reply::Fault { fault: fault @ Fault { kind: FaultKind::Machine, .. }, .. } => NotRun(fault).into(),
         Reply::Fault { fault, .. } => anyhow!(fault.detail),
         Reply::Error { message } => anyhow!(message),
-        reply => anyhow!("the worker answered out of turn: {reply:?}"),
+        reply => anyhow!("the worker sent an unexpected reply: {reply:?}"),
     }
 }
 

@@ -141,7 +141,7 @@ fn in_step(
     };
     count("plan".into(), plan(&ours) == plan(&theirs));
     if plan(&ours) != plan(&theirs) {
-        return Ok(Some("the card makes another plan".into()));
+        return Ok(Some("the launch plan differs on the card".into()));
     }
     let (launches, mut before) = (ours.staging.launches.clone(), theirs.memory()?);
     for (index, launch) in launches.iter().enumerate() {

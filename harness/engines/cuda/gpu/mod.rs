@@ -76,7 +76,7 @@ impl Gpu {
             .and_then(|nvrtc| nvrtc.cubin(program, architecture))
             .context("a GPU is present but cannot be used; `--device emulated` runs without it")?;
         build.toolchain.insert("driver".into(), card.driver());
-        let mut gpu = Self::open(&card).context("the GPU gives no context")?;
+        let mut gpu = Self::open(&card).context("cannot create a CUDA context")?;
         let functions = gpu.module(&compiled.image).and_then(|module| {
             program.kernels.keys().map(|name| Ok((name.clone(), module.function(name)?))).collect()
         });
