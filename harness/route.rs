@@ -29,6 +29,9 @@ pub struct Route {
     pub only: Vec<String>,
     #[serde(default)]
     pub skip: Vec<String>,
+    /// Patterns of the optional cases that it gets, of those that it can take. `only` and `skip` do not apply to them.
+    #[serde(default)]
+    pub optional: Vec<String>,
     /// The rows times the tokens of its largest standard case. `quick` takes a quarter, and `full` has no limit.
     pub most_logits: Option<usize>,
     /// The most draws for a row of the catalogue.
@@ -66,6 +69,10 @@ impl Route {
 
     pub fn takes_case(&self, name: &str) -> bool {
         self.takes(&self.only, name)
+    }
+
+    pub fn takes_optional_case(&self, name: &str) -> bool {
+        self.optional.iter().any(|pattern| matches(pattern, name))
     }
 
     pub fn takes_draws(&self, name: &str) -> bool {

@@ -1,5 +1,9 @@
+use std::collections::BTreeMap;
+
+use evidence::{Conventions, Dtype};
 use samplegate_reference::{Params, Semantics};
 
+use super::RowState;
 use crate::digest::Hasher;
 
 /// Fills the space between rows. It is large and finite, so a sampler that reads it gives itself away.
@@ -20,6 +24,10 @@ pub struct Batch {
     pub params: Vec<Params>,
     /// One for each row.
     pub seeds: Vec<u64>,
+    /// Every logit is a value of this type: see [`Self::set_dtype`].
+    pub dtype: Dtype,
+    /// Of the rows that have any.
+    pub states: BTreeMap<usize, RowState>,
 }
 
 impl Batch {
@@ -31,6 +39,8 @@ impl Batch {
             logits: Vec::new(),
             params: Vec::new(),
             seeds: Vec::new(),
+            dtype: Dtype::Float32,
+            states: BTreeMap::new(),
         }
     }
 
@@ -65,13 +75,15 @@ impl Batch {
     /// Whether the row has a right answer: no NaN, no +inf, and some finite logit.
     pub fn is_defined(&self, row: usize) -> bool {
         let (greedy, semantics) = (self.params[row].with_top_k(1).with_top_p(1.0), Semantics::default());
-        samplegate_reference::cut(self.row(row), &greedy, &semantics).is_ok()
+        samplegate_reference::cut(&self.edited_row(row, Conventions::default()), &greedy, &semantics).is_ok()
     }
 
     /// A batch of the same layout that holds these rows, in this order.
     pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Self {
-        let mut batch = Self { stride: self.stride, ..Self::new(self.vocab, self.padding) };
+        let mut batch =
+            Self { stride: self.stride, dtype: self.dtype, ..Self::new(self.vocab, self.padding) };
         for row in rows {
+            batch.states.extend(self.states.get(&row).map(|state| (batch.params.len(), state.clone())));
             batch.push(self.row(row), self.params[row], self.seeds[row]);
         }
         batch
@@ -99,6 +111,9 @@ impl Batch {
             let fields =
                 [params.temperature.to_bits(), params.top_k, params.top_p.to_bits(), params.min_p.to_bits()];
             hasher.update(bytemuck::bytes_of(&fields)).update(seed.to_le_bytes());
+        }
+        if self.dtype != Dtype::Float32 || !self.states.is_empty() {
+            hasher.update(serde_json::json!([self.dtype, self.states]).to_string());
         }
         hasher.update(bytemuck::cast_slice::<f32, u8>(&self.logits)).hex()
     }

@@ -1,18 +1,20 @@
 //! One call of a sampler, and what comes back.
 
 mod batch;
+mod state;
 
 use std::collections::BTreeSet;
 
 pub use batch::{Batch, PADDING};
 use evidence::{Activity, Check, Cost, Failure, FaultKind, Function, Hazard, Options};
 use serde::{Deserialize, Serialize};
+pub use state::{RowState, rounded};
 
 #[derive(Clone, Copy)]
 pub struct Call<'c> {
     pub function: Function,
     pub batch: &'c Batch,
-    /// For each row, from a function that draws.
+    /// For each row, from a function that draws. For `logprobs`, the number of likeliest tokens.
     pub draws: usize,
     pub options: &'c Options,
 }
@@ -84,6 +86,8 @@ pub enum Output {
     /// Laid out as [`Batch::logits`] is, with the padding as the sampler left it.
     Floats(Vec<f32>),
     Ids(Vec<i64>),
+    /// The drawn id, its score and its rank; then the likeliest ids; then their scores.
+    Scores(Vec<f64>),
 }
 
 impl Output {
@@ -91,6 +95,7 @@ impl Output {
         match self {
             Self::Floats(values) => bytemuck::cast_slice(values),
             Self::Ids(ids) => bytemuck::cast_slice(ids),
+            Self::Scores(scores) => bytemuck::cast_slice(scores),
         }
     }
 
@@ -98,6 +103,7 @@ impl Output {
         match self {
             Self::Floats(values) => bytemuck::cast_slice_mut(values),
             Self::Ids(ids) => bytemuck::cast_slice_mut(ids),
+            Self::Scores(scores) => bytemuck::cast_slice_mut(scores),
         }
     }
 

@@ -9,6 +9,7 @@ pub mod card;
 pub mod crossed;
 mod invariants;
 mod matrix;
+pub mod optional;
 mod parameters;
 pub mod real;
 mod route;
@@ -22,7 +23,7 @@ mod undefined;
 pub mod user;
 
 use anyhow::Result;
-use evidence::{Recipe, Variation};
+use evidence::{Features, Recipe, Variation};
 use rows::Dice;
 use samplegate_reference::{Params, Semantics};
 
@@ -42,6 +43,8 @@ pub struct Case {
     pub padding: usize,
     pub stride: Option<usize>,
     pub needs_min_p: bool,
+    /// The optional inputs that are its point. A sampler that lacks one does not get the case.
+    pub needs: Features,
     pub recipe: Recipe,
     /// Its vocabulary size is its point, and stays even where sizes are few.
     keeps_its_size: bool,
@@ -58,6 +61,7 @@ impl Case {
             padding: 0,
             stride: None,
             needs_min_p: false,
+            needs: Features::NONE,
             recipe: Recipe::default(),
             keeps_its_size: false,
             build,

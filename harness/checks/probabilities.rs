@@ -24,7 +24,10 @@ pub fn check(truth: &Truth, output: &[f32]) -> Option<Failure> {
         let serial = if truth.rules.strict { 0.0 } else { 2.0 * (weight / total).min(EPSILON) };
         weight / total * EPSILON * ROUNDED_EXPONENTS * size(id) + serial
     };
-    let shared = EPSILON * BAND_BASE + kept.iter().zip(&weights).map(of_sum).sum::<f64>();
+    // A penalty's rounding moves its own token, and through the sum all the others.
+    let edits = truth.rounded_logits().filter(|&(id, _)| output[id] != 0.0);
+    let by_edits = edits.fold(0.0, |most, (_, error)| f64::max(most, 2.0 * error / f64::from(temperature)));
+    let shared = EPSILON * BAND_BASE + by_edits + kept.iter().zip(&weights).map(of_sum).sum::<f64>();
     let wrong: Vec<_> = (kept.iter().zip(&weights))
         .map(|(&id, weight)| (id, weight / total, (f64::from(output[id]) - weight / total).abs()))
         .filter(|&(id, due, error)| {

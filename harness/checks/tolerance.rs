@@ -25,6 +25,14 @@ pub const SCALED_LOGITS: f64 = 8.0;
 /// exponent.
 pub const ROUNDED_EXPONENTS: f64 = 8.0;
 
+/// A logit after the bias and penalties may be off by this many ε of the size of its terms: six roundings, of which
+/// one is a GPU's reciprocal, and that of the reference's own result.
+pub const EDITED_LOGITS: f64 = 16.0;
+
+/// A logprob may be off by ε(BAND_BASE + this · (|x| + |max| + ln Σ)), where x is its logit after the temperature:
+/// `x − logsumexp` rounds at the size of the logits, and not of its result. The default adds a serial sum's error.
+pub const ROUNDED_LOGPROBS: f64 = 8.0;
+
 /// ln 2⁻¹²⁶, plus a margin for rounding. Smaller probabilities are subnormal in float32, and are not judged.
 pub const LN_SMALLEST_PROBABILITY: f64 = -126.0 * std::f64::consts::LN_2 + 1e-3;
 
@@ -44,6 +52,8 @@ pub fn table() -> BTreeMap<String, f64> {
         ("rounded_logits", ROUNDED_LOGITS),
         ("scaled_logits", SCALED_LOGITS),
         ("rounded_exponents", ROUNDED_EXPONENTS),
+        ("edited_logits", EDITED_LOGITS),
+        ("rounded_logprobs", ROUNDED_LOGPROBS),
         ("ln_smallest_probability", LN_SMALLEST_PROBABILITY),
         ("precision_factor", PRECISION_FACTOR),
         ("surprise", SURPRISE),

@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 
-use samplegate_reference::{Params, RanksBy, Semantics, Ties, TopPMass, cut, ids_at_least, weights};
+use evidence::Conventions;
+use samplegate_reference::{Edited, Params, RanksBy, Semantics, Ties, TopPMass, cut, ids_at_least, weights};
 
 use super::Rules;
 use super::scan::{count, highest, only, sum};
-use super::tolerance::{BAND_BASE, EPSILON, LN_SMALLEST_PROBABILITY, MERGED_LOGITS, ROUNDED_LOGITS};
+use super::tolerance::{
+    BAND_BASE, EDITED_LOGITS, EPSILON, LN_SMALLEST_PROBABILITY, MERGED_LOGITS, ROUNDED_LOGITS,
+};
 
 /// Some number of the best tokens.
 #[derive(Clone, Copy, Debug)]
@@ -26,8 +29,12 @@ pub struct Span<T> {
 }
 
 pub struct Truth<'r> {
-    /// The row, and its parameters, as the sampler got them.
+    /// The row as the sampler got it.
+    pub raw: &'r [f32],
+    pub edited: Option<&'r Edited>,
+    /// The row after its penalties and constraints.
     pub row: &'r [f32],
+    pub conventions: Conventions,
     pub given: Params,
     pub rules: Rules,
     pub takes_temperature: bool,
@@ -57,23 +64,36 @@ pub struct Truth<'r> {
 impl<'r> Truth<'r> {
     /// None for a row with no right answer.
     pub fn new(row: &'r [f32], given: Params, takes_temperature: bool, rules: Rules) -> Option<Self> {
-        Self::build(row, given, takes_temperature, rules, true)
+        Self::build(row, None, given, takes_temperature, rules, true)
+    }
+
+    /// For a row that may have penalties and constraints.
+    pub fn of_edited(
+        raw: &'r [f32],
+        edited: Option<&'r Edited>,
+        given: Params,
+        takes_temperature: bool,
+        rules: Rules,
+    ) -> Option<Self> {
+        Self::build(raw, edited, given, takes_temperature, rules, true)
     }
 
     /// The same with every token in view, for an output that strays outside the window.
     pub fn widened(&self) -> Option<Self> {
-        self.window
-            .as_ref()
-            .and_then(|_| Self::build(self.row, self.given, self.takes_temperature, self.rules, false))
+        self.window.as_ref()?;
+        let wide = Self::build(self.raw, self.edited, self.given, self.takes_temperature, self.rules, false)?;
+        Some(Self { conventions: self.conventions, ..wide })
     }
 
     fn build(
-        row: &'r [f32],
+        raw: &'r [f32],
+        edited: Option<&'r Edited>,
         given: Params,
         takes_temperature: bool,
         rules: Rules,
         narrow: bool,
     ) -> Option<Self> {
+        let row = edited.map_or(raw, |edited| &edited.logits);
         let greedy = given.temperature == 0.0;
         let k = if greedy { 1 } else { given.top_k as usize };
         let divisor = if greedy || rules.semantics.order.temperature_last { 1.0 } else { given.temperature };
@@ -91,7 +111,10 @@ impl<'r> Truth<'r> {
         }
         let nothing = Prefix { count: 0, edge: max, mass: 0.0 };
         let mut truth = Self {
+            raw,
+            edited,
             row,
+            conventions: Conventions::default(),
             given,
             rules,
             takes_temperature,
@@ -153,7 +176,9 @@ impl<'r> Truth<'r> {
         self.survivors = by_k;
         if self.given.min_p > 0.0 {
             let (max, depth) = (f64::from(self.max), -libm::log(f64::from(self.given.min_p)));
-            let slack = EPSILON * (MERGED_LOGITS * (1.0 + depth) + ROUNDED_LOGITS * (max.abs() + depth));
+            let slack = EPSILON * (MERGED_LOGITS * (1.0 + depth) + ROUNDED_LOGITS * (max.abs() + depth))
+                + self.drift(self.max)
+                + self.drift((max - depth) as f32);
             // However wide that is, a token far under the threshold is never kept by an honest sum.
             self.min_p_edge = round_up(max - depth - slack.min(1.0));
             let surely = self.at_least(round_up(max - depth + slack).min(self.max));
@@ -190,7 +215,12 @@ impl<'r> Truth<'r> {
         } else {
             (self.over(pool, spread), self.over(pool, small))
         };
-        self.strict_band = EPSILON * (BAND_BASE + 2.0 * spread);
+        let moved = |(value, error): (f32, f64)| {
+            let share = (self.weight_of(value) * scale).min(1.0);
+            if share > 0.0 && share < 1.0 { share * (1.0 - share) * error.min(1.0).exp_m1() } else { 0.0 }
+        };
+        self.strict_band =
+            EPSILON * (BAND_BASE + 2.0 * spread) + 2.0 * self.rounded_values().map(moved).sum::<f64>();
         self.band = self.strict_band + if self.rules.strict { 0.0 } else { 2.0 * small };
     }
 
@@ -218,12 +248,34 @@ impl<'r> Truth<'r> {
     /// How far from `value` another counts as equal to it.
     fn slack(&self, value: f32) -> f64 {
         let scaled = if self.divisor == 1.0 { 0.0 } else { ROUNDED_LOGITS * f64::from(value.abs()) };
-        match self.rules.semantics.ranks_by {
+        let merged = match self.rules.semantics.ranks_by {
             RanksBy::Logit => 0.0,
             RanksBy::Probability => {
                 EPSILON * (MERGED_LOGITS * (1.0 + f64::from(self.max) - f64::from(value)) + scaled)
             }
-        }
+        };
+        merged + self.drift(value)
+    }
+
+    /// Each id that the bias or a penalty acts on, and how far an honest sampler's logit may lie from `row`'s.
+    pub fn rounded_logits(&self) -> impl Iterator<Item = (usize, f64)> {
+        let sizes = self.edited.iter().flat_map(|edited| &edited.sizes);
+        sizes.map(|&(id, size)| {
+            (id as usize, EPSILON * EDITED_LOGITS * f64::from(size) + f64::from(f32::MIN_POSITIVE))
+        })
+    }
+
+    /// The same, as what is ranked.
+    fn rounded_values(&self) -> impl Iterator<Item = (f32, f64)> {
+        self.rounded_logits()
+            .map(|(id, error)| (self.row[id] / self.divisor, error / f64::from(self.divisor)))
+    }
+
+    /// How far the rounding of penalties can move two tokens near `value` against each other.
+    fn drift(&self, value: f32) -> f64 {
+        let near =
+            self.rounded_values().filter(|&(other, error)| f64::from(other - value).abs() <= 4.0 * error);
+        near.fold(0.0, |most, (_, error)| most.max(2.0 * error))
     }
 
     /// The lowest value that counts as equal to `value`.
@@ -245,10 +297,18 @@ impl<'r> Truth<'r> {
         self.values.iter().enumerate().filter(move |(_, other)| **other == value).map(|(place, _)| place)
     }
 
-    /// False where the temperature made different logits equal, since a sampler may rank before it divides.
+    /// False where the temperature made different logits equal, since a sampler may rank before it divides, and
+    /// where a penalty's rounding may break or join the run.
     pub fn run_is_real(&self, value: f32) -> bool {
         let mut logits = self.run(value).map(|place| self.row[self.id(place)]);
-        self.divisor == 1.0 || logits.next().is_none_or(|first| logits.all(|logit| logit == first))
+        let is_unscaled =
+            self.divisor == 1.0 || logits.next().is_none_or(|first| logits.all(|logit| logit == first));
+        is_unscaled && (self.drift(value) == 0.0 || self.is_alone(value))
+    }
+
+    fn is_alone(&self, value: f32) -> bool {
+        let (below, above) = (self.below(value), self.above(value));
+        count(&self.values, &self.values, |other, _| (other >= below) & (other <= above)) == 1
     }
 
     /// Whether only one set of tokens is legal.

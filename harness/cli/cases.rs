@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use evidence::matches;
 
 use super::output::say;
-use crate::cases::{Size, for_pace};
+use crate::cases::{Size, for_pace, optional};
 use crate::draws::{Scope, battery};
 use crate::exit::Exit;
 use crate::report::table::Table;
@@ -33,7 +33,9 @@ pub fn run(args: &Args) -> Result<Exit> {
         (_, true) => Pace::Specialised,
         _ => Pace::Fast,
     };
-    let masks = for_pace(Size::of(args.suite, pace), pace, Default::default()).into_iter();
+    let size = Size::of(args.suite, pace);
+    let masks =
+        for_pace(size, pace, Default::default()).into_iter().chain(optional::all(size, Default::default()));
     let draws = battery(Scope { pace, shares: 2, ..Scope::new(args.suite, 0) }).into_iter();
     let rows = masks
         .map(|case| vec![case.name, format!("{} × {}", case.rows, case.vocab), case.purpose.into()])

@@ -35,7 +35,12 @@ pub struct Args {
 
 /// The correct sampler that a fault is planted in.
 fn unbroken(fault: &str) -> &'static str {
-    if fault.contains("+++ b/sort.py") { "honest/sort.py" } else { "split-topp.patch" }
+    let is_edited = |path: &&str| fault.contains(&format!("+++ b/{}\n", file_of(path)));
+    shipped::folder("honest").map(|(path, _)| path).find(is_edited).unwrap_or("split-topp.patch")
+}
+
+fn file_of(honest: &str) -> &str {
+    honest.trim_start_matches("honest/")
 }
 
 /// The value of a `Key: value` line.
@@ -48,8 +53,9 @@ fn source(path: &str, text: &str) -> Result<Source> {
     if path.ends_with(".py") {
         return Ok(Source::single_file(python::NAME, "sampler.py", text));
     }
-    let (mut base, mut patches) = match unbroken(text).ends_with(".py") {
-        true => (Source::single_file(python::NAME, "sort.py", shipped::file("honest/sort.py")?), Vec::new()),
+    let honest = unbroken(text);
+    let (mut base, mut patches) = match honest.ends_with(".py") {
+        true => (Source::single_file(python::NAME, file_of(honest), shipped::file(honest)?), Vec::new()),
         false => (cuda::shipped_sampler()?, vec![shipped::patch("split-topp.patch")?]),
     };
     patches.extend((path != "split-topp.patch").then(|| shipped::patch(path)).transpose()?);

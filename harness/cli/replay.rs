@@ -55,7 +55,8 @@ pub fn run(args: &Args) -> Result<Exit> {
         batch.vocab,
         worker.profile().execution
     ))?;
-    say(summary::token_table(&tokens_around_cut(&saved, observed.as_deref())))?;
+    let conventions = worker.profile().abilities_on(saved.recipe.options.route.as_deref()).conventions;
+    say(summary::token_table(&tokens_around_cut(&saved, conventions, observed.as_deref())))?;
     for failure in &outcome.failures {
         say(format_args!(
             "{}: {}\n    expected  {}\n    observed  {}",

@@ -7,6 +7,9 @@ pub fn check_of(variation: Variation) -> (Check, &'static str) {
         Variation::RowsReversed | Variation::LastAlone | Variation::InTurn | Variation::Crowded => {
             (Check::Isolation, "depends on the rest of the batch")
         }
+        Variation::InSlots => (Check::Isolation, "depends on its slot or on the request that held it before"),
+        Variation::PaddingRows => (Check::Isolation, "depends on padding rows"),
+        Variation::Stepwise => (Check::Stream, "does not draw by position"),
         Variation::Threads(_) => {
             (Check::ThreadOrder, "depends on thread order or on memory that it never wrote")
         }

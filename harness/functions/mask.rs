@@ -6,7 +6,7 @@ use evidence::{Check, Failure, Variation};
 use super::invariant::{check_of, failure};
 use super::{Contract, Judged};
 use crate::call::{Batch, Output, PADDING};
-use crate::checks::{Truth, harm, mask};
+use crate::checks::{Truth, edits, harm, mask};
 use crate::text::plural;
 
 pub struct Mask;
@@ -24,9 +24,14 @@ impl Contract for Mask {
         });
         let mut judged = Judged { failures: overrun.into_iter().collect(), ..Judged::default() };
         if let Some(truth) = truth {
-            let mask::Judged { kept, miss, failures } = mask::judge(truth, output);
+            let (output, wrong_edit) = edits::judge(truth, output);
+            let mask::Judged { kept, miss, mut failures } = mask::judge(truth, &output);
+            if let Some(failure) = wrong_edit {
+                failures.retain(|other| other.check != failure.check);
+                failures.insert(0, failure);
+            }
             (judged.kept, judged.miss) = (Some(kept), miss);
-            judged.distance = (!failures.is_empty()).then(|| harm::of_mask(truth, output));
+            judged.distance = (!failures.is_empty()).then(|| harm::of_mask(truth, &output));
             judged.failures.extend(failures);
         }
         judged

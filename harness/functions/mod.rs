@@ -1,24 +1,26 @@
 //! The functions that a sampler can have. Each is one implementation of [`Contract`], and one line in [`of`].
 
 mod invariant;
+mod logprobs;
 mod mask;
 mod probs;
 mod sample;
 
-use evidence::{Failure, Function, Variation};
+use evidence::{Abilities, Failure, Function, Recipe, Variation};
 
 use crate::call::{Batch, Output};
 use crate::checks::Truth;
 use crate::checks::harm::Distance;
 
 /// A wrong mask explains wrong draws, so masks come first.
-pub const ALL: [Function; 3] = [Function::Mask, Function::Probs, Function::Sample];
+pub const ALL: [Function; 4] = [Function::Mask, Function::Probs, Function::Sample, Function::Logprobs];
 
 pub fn of(function: Function) -> &'static dyn Contract {
     match function {
         Function::Mask => &mask::Mask,
         Function::Probs => &probs::Probs,
         Function::Sample => &sample::Sample,
+        Function::Logprobs => &logprobs::Logprobs,
     }
 }
 
@@ -27,9 +29,19 @@ pub trait Contract: Sync {
     /// Zeros, of the type and size of its output.
     fn blank(&self, batch: &Batch, draws: usize) -> Output;
 
-    /// Whether it draws, so that a case with no draws leaves it out.
+    /// Whether its answer depends on the row's seed.
     fn takes_draws(&self) -> bool {
         false
+    }
+
+    /// Whether a case with this recipe calls it, in a sampler that has it.
+    fn is_due(&self, _: &Recipe, _: Abilities) -> bool {
+        true
+    }
+
+    /// Its call's `draws`.
+    fn count(&self, _: &Recipe, _vocab: usize) -> usize {
+        0
     }
 
     /// `truth` is None for a row with no right answer.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use bytemuck::{cast_slice, zeroed_vec};
-use evidence::{Check, Failure, Variation};
+use evidence::{Abilities, Check, Failure, Recipe, Variation};
 
 use super::invariant::{check_of, failure};
 use super::{Contract, Judged};
@@ -23,6 +23,14 @@ impl Contract for Sample {
         true
     }
 
+    fn is_due(&self, recipe: &Recipe, _: Abilities) -> bool {
+        recipe.draws > 0
+    }
+
+    fn count(&self, recipe: &Recipe, _vocab: usize) -> usize {
+        recipe.draws
+    }
+
     fn judge(&self, truth: Option<&Truth>, vocab: usize, answer: &[u8]) -> Judged {
         let failures = match truth {
             Some(truth) => drawn::judge(truth, cast_slice(answer)),
@@ -34,12 +42,12 @@ impl Contract for Sample {
     fn compare(&self, truth: &Truth, variation: Variation, plain: &[u8], varied: &[u8]) -> Option<Failure> {
         let [plain, varied] = [plain, varied].map(cast_slice::<_, i64>);
         let changed = plain.iter().zip(varied).filter(|(plain, varied)| plain != varied).count();
+        let beyond_rounding = || {
+            changed > 1 && changed as f64 > DRAWS_CHANGED_BY_ROUNDING * plain.len() as f64 && truth.is_sharp()
+        };
         let is_wrong = match check_of(variation).0 {
-            Check::Isolation => {
-                let beyond_rounding =
-                    changed > 1 && changed as f64 > DRAWS_CHANGED_BY_ROUNDING * plain.len() as f64;
-                truth.rules.semantics.batch_invariant && beyond_rounding && truth.is_sharp()
-            }
+            Check::Isolation => truth.rules.semantics.batch_invariant && beyond_rounding(),
+            Check::Stream => beyond_rounding(),
             _ => changed > 0,
         };
         is_wrong.then(|| {

@@ -23,8 +23,7 @@ pub(super) fn due_functions(sampler: &dyn Sampler, recipe: &Recipe, batch: &Batc
     let needs_min_p = batch.params.iter().any(|params| params.min_p > 0.0);
     let abilities = sampler.profile().abilities_on(recipe.options.route.as_deref());
     let is_due = |&function: &Function| {
-        can_call(abilities, function, needs_min_p)
-            && (recipe.draws > 0 || !functions::of(function).takes_draws())
+        can_call(abilities, function, needs_min_p) && functions::of(function).is_due(recipe, abilities)
     };
     functions::ALL.into_iter().filter(is_due).collect()
 }
@@ -113,6 +112,8 @@ pub fn case<S: Sampler + Send>(
         .into_iter()
         .filter(|one| called.baseline.as_ref().is_some_and(|old| !old.contains(one)))
         .collect();
+    let conventions =
+        samplers.candidate.profile().abilities_on(case.recipe.options.route.as_deref()).conventions;
     let mut findings = Vec::new();
     for (slot, (row, rounding)) in judged.into_iter().enumerate() {
         let both_pass = row.iter().all(|one| one.outcome.failures.is_empty());
@@ -124,7 +125,8 @@ pub fn case<S: Sampler + Send>(
                 .for_each(|(hazards, failure)| record.add_effect(hazards, &case.name, rows[slot], failure));
         });
         if !both_pass {
-            let exact = samplegate_reference::cut(batch.row(slot), &batch.params[slot], &rules.semantics);
+            let edited = batch.edited_row(slot, conventions);
+            let exact = samplegate_reference::cut(&edited, &batch.params[slot], &rules.semantics);
             findings.push(RowFinding {
                 row: rows[slot],
                 label: Label::Passing,

@@ -1,17 +1,17 @@
 //! A failing call as a file, and the tokens around its cut.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::{cast_slice, pod_collect_to_vec};
-use evidence::{CutToken, Recipe, Rules, Variation};
+use evidence::{Conventions, CutToken, Recipe, Rules, Variation};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use samplegate_reference::{Params, cut};
 use serde::{Deserialize, Serialize};
 
-use crate::call::Batch;
+use crate::call::{Batch, RowState};
 use crate::cases::aim;
 use crate::limits;
 use crate::logits::Logits;
@@ -43,6 +43,12 @@ struct Header {
     /// Where equal rows are stored once: the stored row of each slot of the batch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     slots: Vec<usize>,
+    /// The type that the sampler got the logits in. They are stored as float32.
+    #[serde(default)]
+    dtype: evidence::Dtype,
+    /// By slot.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    states: BTreeMap<usize, RowState>,
 }
 
 impl Saved {
@@ -87,6 +93,8 @@ impl Saved {
             recipe: self.recipe.clone(),
             rules: self.rules,
             slots,
+            dtype: whole.dtype,
+            states: whole.states.clone(),
         };
         Ok(Some(safetensors::serialize(
             tensors,
@@ -107,7 +115,8 @@ impl Saved {
                 .as_ref()
                 .and_then(|entries| entries.get(KEY).or(entries.get(KEY_OF_VERSION_1)))
                 .context("it has no example's header")?;
-            let Header { row, padding, stride, recipe, rules, mut slots } = serde_json::from_str(header)?;
+            let Header { row, padding, stride, recipe, rules, mut slots, dtype, states } =
+                serde_json::from_str(header)?;
             if slots.is_empty() {
                 slots.extend(0..logits.rows);
             }
@@ -119,6 +128,7 @@ impl Saved {
                 && stride < 1 << 31
                 && recipe.draws <= 4096
                 && recipe.options.queued == 0
+                && states.iter().all(|(&slot, state)| slot < slots.len() && state.position < 1 << 48)
                 && !queues_too_many
                 && slots.iter().all(|&slot| slot < logits.rows)
                 && slots.len() * (logits.vocab + padding) <= MOST_LOGITS;
@@ -126,7 +136,8 @@ impl Saved {
                 fits && row < slots.len() && seeds.len() == slots.len() && stride >= logits.vocab + padding,
                 "its header is damaged"
             );
-            let mut batch = Batch { stride, ..Batch::new(logits.vocab, padding) };
+            states.values().try_for_each(|state| state.edits.validate(logits.vocab))?;
+            let mut batch = Batch { stride, states, ..Batch::new(logits.vocab, padding) };
             let values = logits.read(0..logits.rows)?;
             for (slot, seed) in slots.into_iter().zip(seeds) {
                 batch.push(
@@ -135,6 +146,7 @@ impl Saved {
                     seed,
                 );
             }
+            batch.set_dtype(dtype);
             Ok(Self { batch, row, recipe, rules })
         };
         parse().with_context(|| format!("cannot use {} as an example from a bundle", path.display()))
@@ -142,9 +154,13 @@ impl Saved {
 }
 
 /// The best token, those on each side of the expected cut, and those around the first and last disagreement.
-pub fn tokens_around_cut(saved: &Saved, observed: Option<&[bool]>) -> Vec<CutToken> {
-    let (row, params, semantics) =
-        (saved.batch.row(saved.row), saved.batch.params[saved.row], saved.rules.semantics);
+pub fn tokens_around_cut(
+    saved: &Saved,
+    conventions: Conventions,
+    observed: Option<&[bool]>,
+) -> Vec<CutToken> {
+    let edited = saved.batch.edited_row(saved.row, conventions);
+    let (row, params, semantics) = (&*edited, saved.batch.params[saved.row], saved.rules.semantics);
     let Ok(exact) = cut(row, &params, &semantics) else { return Vec::new() };
     let mut ids: Vec<_> = (0..row.len()).collect();
     ids.sort_by(|&a, &b| (row[b] + 0.0).total_cmp(&(row[a] + 0.0)));

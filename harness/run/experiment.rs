@@ -7,7 +7,6 @@ use evidence::{
 };
 
 use super::leg::can_call;
-use super::observe::prepared;
 use super::record::Record;
 use crate::call::{Call, Fault, Output, Trace};
 use crate::checks::{harm, peers};
@@ -47,10 +46,8 @@ impl<'s, S: Sampler> Drawing<'s, S> {
             if is_hostile { ThreadOrder::Shuffled(call as u32) } else { ThreadOrder::default() };
         // One draw a row may have a kernel of its own, which the catalogue seldom reaches.
         let checkers = experiment.draws_per_row == 1 && call == 0 || is_hostile;
-        let sent = prepared(
-            &batch,
-            self.sampler.profile().abilities_on(experiment.route.as_deref()).sample_takes_temperature,
-        );
+        let sent =
+            batch.fitted(self.sampler.profile().abilities_on(experiment.route.as_deref()), Function::Sample);
         let answer = self.sampler.call(Call {
             function: Function::Sample,
             batch: &sent,

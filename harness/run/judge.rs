@@ -1,12 +1,13 @@
 //! One sampler on one row: every answer that it gave for that row, against the reference.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
-use evidence::{Failure, Hazard, PeerRules, RowOutcome, Rules};
+use evidence::{Check, Failure, Function, Hazard, PeerRules, RowOutcome, Rules, Variation};
 
 use super::observe::{Observation, Observed, OfFunction};
-use crate::checks::{Truth, harm, peers};
+use crate::checks::{Truth, harm, peers, streams};
 use crate::functions;
+use crate::text::plural;
 
 #[derive(Default)]
 pub struct Judgement<'j> {
@@ -24,6 +25,8 @@ pub struct Shared<'r> {
     /// For a sampler that leaves the temperature to the harness, and for one that takes it.
     truths: [OnceCell<Option<Truth<'r>>>; 2],
     comparator: OnceCell<Option<usize>>,
+    /// The most that rounding explains, over the truths that were not shared.
+    own_rounding: Cell<f64>,
 }
 
 impl Shared<'_> {
@@ -33,15 +36,22 @@ impl Shared<'_> {
             .iter()
             .filter_map(|truth| truth.get()?.as_ref())
             .map(harm::of_rounding)
-            .fold(0.0, f64::max)
+            .fold(self.own_rounding.get(), f64::max)
     }
 }
 
 pub fn row<'r>(observed: &'r Observed, row: usize, rules: Rules, shared: &Shared<'r>) -> Judgement<'r> {
     let mut judgement = Judgement::default();
-    for called @ OfFunction { sent, takes_temperature, function, observations } in &observed.functions {
-        let truth = shared.truths[usize::from(*takes_temperature)]
-            .get_or_init(|| Truth::new(sent.row(row), sent.params[row], *takes_temperature, rules));
+    for called @ OfFunction { sent, takes_temperature, function, observations, .. } in &observed.functions {
+        let build = || {
+            let edited = called.edited[row].as_ref();
+            let truth = Truth::of_edited(sent.row(row), edited, sent.params[row], *takes_temperature, rules)?;
+            Some(Truth { conventions: called.conventions, ..truth })
+        };
+        // With optional inputs, what a function is sent and how it is judged depend on what it declares.
+        let own = (observed.has_features || *function == Function::Logprobs).then(build);
+        let truth =
+            own.as_ref().unwrap_or_else(|| shared.truths[usize::from(*takes_temperature)].get_or_init(build));
         for call in observations {
             for slot in (0..call.rows.len()).filter(|&slot| call.rows[slot] == row) {
                 for mut failure in judgement.of_slot(called, call, slot, truth.as_ref(), shared) {
@@ -58,8 +68,41 @@ pub fn row<'r>(observed: &'r Observed, row: usize, rules: Rules, shared: &Shared
                 }
             }
         }
+        if *function == Function::Sample && (sent.state(row).unseeded || sent.state(row).position > 0) {
+            repeated_stream(called, row).into_iter().for_each(|failure| judgement.add(failure));
+        }
+        if let Some(Some(truth)) = own.as_ref().filter(|_| !judgement.outcome.failures.is_empty()) {
+            shared.own_rounding.update(|most| most.max(harm::of_rounding(truth)));
+        }
     }
     judgement
+}
+
+/// A row with no seed must get draws of its own in each slot and each call, though a new process may start from a
+/// fixed seed. So must one seed at another position.
+fn repeated_stream(called: &OfFunction, row: usize) -> Option<Failure> {
+    let (batch, own) = (&called.sent, called.sent.state(row));
+    let is_apart = |other: usize| match own.unseeded {
+        true => batch.state(other).unseeded,
+        false => batch.seeds[other] == batch.seeds[row] && batch.state(other).position != own.position,
+    };
+    let ids = bytemuck::cast_slice(called.observations.first()?.output.as_ref().ok()?.row(row, batch.rows()));
+    let mut calls = called.observations.iter().filter(|call| call.variation != Some(Variation::InNewWorker));
+    let (variation, other) = calls.find_map(|call| {
+        let (output, slots) = (call.output.as_ref().ok()?, call.rows.len());
+        let repeats = |&slot: &usize| {
+            (call.variation.is_some() || slot != row)
+                && is_apart(call.rows[slot])
+                && streams::are_one_stream(ids, bytemuck::cast_slice(output.row(slot, slots)))
+        };
+        Some((call.variation, call.rows[(0..slots).find(repeats)?]))
+    })?;
+    let symptom =
+        if own.unseeded { "repeats its draws with no seed" } else { "repeats its draws at another position" };
+    let way = variation.map_or(String::new(), |way| format!("{}, ", way.phrase()));
+    let observed = format!("{way}row {other} has the same {}", plural(ids.len(), "draw"));
+    let failure = Failure::new(Check::Stream, symptom, "independent draws", observed, 1.0);
+    Some(Failure { function: called.function, variation, ..failure })
 }
 
 impl Judgement<'_> {
@@ -115,6 +158,7 @@ impl Judgement<'_> {
             .iter_mut()
             .for_each(|failure| failure.harm = judged.distance.map(|distance| distance.least));
         if let Some((variation, plain)) = varied {
+            let truth = truth.filter(|_| !(batch.state(call.rows[slot]).unseeded && contract.takes_draws()));
             judged.failures.extend(truth.and_then(|truth| contract.compare(truth, variation, plain, answer)));
             return judged.failures;
         }

@@ -64,6 +64,11 @@ impl<'l> Leg<'l> {
             cases.extend(cases::specialised::named_besides(&cases, &named, size, rules.semantics));
         }
         cases.retain(|case| own.is_none_or(|own| own.takes_case(&case.name)));
+        let abilities = profiles.candidate.abilities_on(route);
+        let optional = cases::optional::cases(Size::of(job.suite, pace), rules.semantics, abilities);
+        cases.extend(
+            optional.into_iter().filter(|case| own.is_none_or(|own| own.takes_optional_case(&case.name))),
+        );
         if let Some(most) = own.and_then(|own| own.most_logits) {
             cases.retain(|case| case.rows * case.vocab <= job.suite.pick(most / 4, most, usize::MAX));
         }
@@ -139,7 +144,15 @@ impl<'l> Leg<'l> {
     pub fn select(&mut self) {
         let (mut cases, mut experiments) =
             (std::mem::take(&mut self.cases), std::mem::take(&mut self.experiments));
-        cases.retain(|case| self.admits(&case.name, &functions::ALL, case.needs_min_p));
+        let abilities = self.profiles.candidate.abilities_on(self.route);
+        cases.retain(|case| {
+            // Draws are due in every case, though `complete_recipe` has yet to give their number.
+            let is_due = |&one: &Function| {
+                one == Function::Sample || functions::of(one).is_due(&case.recipe, abilities)
+            };
+            let due: Vec<_> = functions::ALL.into_iter().filter(is_due).collect();
+            self.admits(&case.name, &due, case.needs_min_p)
+        });
         experiments.retain(|one| self.admits(&one.name, &[Function::Sample], one.params.min_p > 0.0));
         cases.iter_mut().enumerate().for_each(|(index, case)| self.complete_recipe(case, index));
         (self.cases, self.experiments) = (cases, experiments);

@@ -3,28 +3,36 @@
 use std::borrow::Cow;
 
 use anyhow::Result;
-use evidence::{FaultKind, Function, Hazard, HazardKind, Options, Recipe, Variation};
+use evidence::{Conventions, FaultKind, Function, Hazard, HazardKind, Options, Recipe, Variation};
+use samplegate_reference::Edited;
 
-use crate::call::{Batch, Call, Fault, Output, Trace};
+use crate::call::{Answer, Batch, Call, Fault, Output, Trace};
 use crate::digest::Hasher;
 use crate::functions;
 use crate::sampler::Sampler;
 
 /// The rows of a batch that is over every common threshold for a small one.
 const CROWD: usize = 67;
+/// Under `Stepwise`, this many draws get a call each, and the rest share one.
+const SINGLE_STEPS: usize = 4;
 
 pub struct Observed<'b> {
     /// One for each function that was called.
     pub functions: Vec<OfFunction<'b>>,
     pub trace: Trace,
     pub outputs_sha256: String,
+    /// Whether the batch has optional inputs.
+    pub has_features: bool,
 }
 
 pub struct OfFunction<'b> {
     pub function: Function,
     pub takes_temperature: bool,
+    pub conventions: Conventions,
     /// The batch as the sampler got it.
     pub sent: Cow<'b, Batch>,
+    /// Each of its rows after the penalties and constraints, where it has any.
+    pub edited: Vec<Option<Edited>>,
     /// The plain call comes first.
     pub observations: Vec<Observation>,
 }
@@ -51,15 +59,6 @@ impl Observed<'_> {
     }
 }
 
-/// Divides by the temperature for a sampler that does not.
-pub fn prepared(batch: &Batch, takes_temperature: bool) -> Cow<'_, Batch> {
-    let mut sent = Cow::Borrowed(batch);
-    if !takes_temperature && batch.params.iter().any(|params| params.temperature != 1.0) {
-        sent.to_mut().apply_temperature();
-    }
-    sent
-}
-
 pub fn observe<'b>(
     sampler: &mut dyn Sampler,
     batch: &'b Batch,
@@ -76,11 +75,15 @@ pub fn observe<'b>(
         {
             break;
         }
-        let draws = if functions::of(function).takes_draws() { recipe.draws } else { 0 };
-        let takes_temperature =
-            sampler.profile().abilities_on(recipe.options.route.as_deref()).takes_temperature(function);
-        let (sent, mut observations) = (prepared(batch, takes_temperature), Vec::new());
-        let variations = std::iter::once(None).chain(recipe.variations.iter().copied().map(Some));
+        let draws = functions::of(function).count(recipe, batch.vocab);
+        let abilities = sampler.profile().abilities_on(recipe.options.route.as_deref());
+        let (sent, mut observations) = (batch.fitted(abilities, function), Vec::new());
+        let is_open = |way: &Variation| {
+            way.needs().is_none_or(|feature| abilities.takes(function).has(feature))
+                && (*way != Variation::Stepwise || function == Function::Sample)
+        };
+        let variations =
+            std::iter::once(None).chain(recipe.variations.iter().copied().filter(is_open).map(Some));
         let each_call = |way| slots(way, batch.rows()).into_iter().map(move |rows| (way, rows));
         for (variation, rows) in variations.flat_map(each_call) {
             let varied = if rows.iter().copied().eq(0..batch.rows()) {
@@ -97,19 +100,26 @@ pub fn observe<'b>(
             match variation {
                 Some(Variation::Threads(order)) => options.thread_order = order,
                 Some(Variation::Queued(count)) => options.queued = count,
+                Some(Variation::InSlots | Variation::PaddingRows) => options.manner = variation,
                 Some(Variation::AfterAnotherCall) => {
                     _ = sampler.call(Call { function, batch: &decoy(&sent), draws, options: &options })?
                 }
                 _ => {}
             }
             let call = Call { function, batch: &varied, draws, options: &options };
-            let is_afresh = variation == Some(Variation::InNewWorker);
-            let answer = if is_afresh { sampler.call_in_new_worker(call) } else { sampler.call(call) }?;
+            let answer = match variation {
+                Some(Variation::InNewWorker) => sampler.call_in_new_worker(call),
+                Some(Variation::Stepwise) => stepwise(sampler, call),
+                _ => sampler.call(call),
+            }?;
             let explains = |hazard: &&Hazard| is_hostile && hazard.kind != HazardKind::Stray;
             let hazards = answer.trace.hazards.iter().filter(explains).cloned().collect();
             trace.absorb(answer.trace);
-            if variation.is_none() {
-                hasher.update(answer.output.as_ref().map_or(&[][..], Output::bytes));
+            if let (None, Ok(output)) = (variation, &answer.output) {
+                // A row with no seed would make the hash differ from run to run.
+                for row in (0..sent.rows()).filter(|&row| !sent.state(row).unseeded) {
+                    hasher.update(output.row(row, sent.rows()));
+                }
             }
             if observations
                 .push_mut(Observation { variation, rows, output: answer.output, hazards })
@@ -119,9 +129,37 @@ pub fn observe<'b>(
                 break;
             }
         }
-        all.push(OfFunction { function, takes_temperature, sent, observations });
+        let (takes_temperature, conventions) = (abilities.takes_temperature(function), abilities.conventions);
+        let edited = (0..sent.rows()).map(|row| sent.edited(row, conventions)).collect();
+        all.push(OfFunction { function, takes_temperature, conventions, sent, edited, observations });
     }
-    Ok(Observed { functions: all, trace, outputs_sha256: hasher.hex() })
+    Ok(Observed {
+        functions: all,
+        trace,
+        outputs_sha256: hasher.hex(),
+        has_features: !batch.features().is_empty(),
+    })
+}
+
+/// The draws of one call, made in several as a server decodes: each starts at the position where the last ended.
+fn stepwise(sampler: &mut dyn Sampler, call: Call) -> Result<Answer> {
+    let (mut batch, mut trace, mut made) = (call.batch.clone(), Trace::default(), 0);
+    let mut streams = vec![Vec::new(); batch.rows()];
+    while made < call.draws {
+        let draws = if made < SINGLE_STEPS { 1 } else { call.draws - made };
+        let answer = sampler.call(Call { batch: &batch, draws, ..call })?;
+        trace.absorb(answer.trace);
+        let ids = match answer.output {
+            Ok(output) => output.into_ids(),
+            fault => return Ok(Answer { output: fault, trace }),
+        };
+        for (row, ids) in ids.chunks(draws).enumerate() {
+            streams[row].extend_from_slice(ids);
+            batch.state_mut(row).position += draws as u64;
+        }
+        made += draws;
+    }
+    Ok(Answer { output: Ok(Output::Ids(streams.concat())), trace })
 }
 
 /// The rows of each call.
@@ -143,5 +181,6 @@ fn decoy(batch: &Batch) -> Batch {
         row[..batch.vocab].iter_mut().for_each(|logit| *logit = 0.5 * *logit + 40.0);
         *seed = !*seed;
     }
+    decoy.set_dtype(batch.dtype);
     decoy
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use evidence::verdict::contract::ACCEPTABLE;
+use evidence::verdict::contract::{ACCEPTABLE, optional_names};
 use evidence::{PLAN_SCHEMA, Plan, PlannedCase, PlannedDraws, Rules, matches};
 
 use super::leg::Leg;
@@ -190,7 +190,8 @@ fn check_names(job: &Job, profiles: Pair<&Profile>, legs: &[Leg]) -> Result<()> 
         );
     }
     let routes = profiles.baseline.iter().flat_map(|old| &old.routes).map(|route| route.name());
-    let acceptable: Vec<_> = ACCEPTABLE.into_iter().chain(routes).collect();
+    let acceptable: Vec<_> =
+        ACCEPTABLE.into_iter().chain(optional_names().map(|name| -> &str { name })).chain(routes).collect();
     for name in &job.policy.accept {
         ensure!(
             acceptable.contains(&name.as_str()),

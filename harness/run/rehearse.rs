@@ -6,7 +6,6 @@ use anyhow::Result;
 use evidence::{Options, Variation};
 
 use super::examine::due_functions;
-use super::observe::prepared;
 use crate::call::{Call, NotRun};
 use crate::cases::Case;
 use crate::functions;
@@ -30,8 +29,8 @@ fn rehearse(worker: &mut Worker, case: &Case, seed: u64) -> Result<()> {
     let abilities = worker.profile().abilities_on(recipe.options.route.as_deref());
     let options = &Options { receipts: false, checkers: false, ..recipe.options.clone() };
     for function in due_functions(worker, recipe, &batch) {
-        let draws = if functions::of(function).takes_draws() { recipe.draws } else { 0 };
-        let batch = &prepared(&batch, abilities.takes_temperature(function));
+        let draws = functions::of(function).count(recipe, batch.vocab);
+        let batch = &batch.fitted(abilities, function);
         worker.rehearse(Call { function, batch, draws, options })?;
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! A defect of the baseline that only the last bit of x / T keeps from showing.
 
 use anyhow::Result;
-use evidence::{Recipe, Rules};
+use evidence::{Features, Function, Recipe, Rules};
 
 use super::judge::{self, Judgement, Shared};
 use super::observe::{Observed, observe};
@@ -28,12 +28,17 @@ pub fn share_old_defects(
             && baseline.as_ref().is_some_and(|old| old.outcome.failures.is_empty())
     };
     let suspects: Vec<_> = (0..batch.rows()).filter(is_suspect).collect();
-    let due: Vec<_> =
-        old.functions.iter().filter(|one| one.takes_temperature).map(|one| one.function).collect();
+    let due: Vec<_> = old
+        .functions
+        .iter()
+        .filter(|one| one.takes_temperature && one.function != Function::Logprobs)
+        .map(|one| one.function)
+        .collect();
     if suspects.is_empty() || due.is_empty() {
         return Ok(());
     }
     let mut scaled = batch.clone();
+    scaled.reduce_to(Features::NONE, old.functions[0].conventions);
     for &slot in &suspects {
         let reciprocal = 1.0 / std::mem::replace(&mut scaled.params[slot].temperature, 1.0);
         scaled.logits[slot * batch.width()..][..batch.vocab]

@@ -53,6 +53,7 @@ pub fn add_examples<S: Sampler>(
             _ if job.suite == Suite::Quick || group.check == Check::Crash => 24,
             _ => 64,
         };
+        let conventions = sampler.profile().abilities_on(case.recipe.options.route.as_deref()).conventions;
         let saved = Saved {
             batch: case.batch(job.seed)?,
             row: group.worst_row,
@@ -69,7 +70,7 @@ pub fn add_examples<S: Sampler>(
                 format!("examples/{:02}-{}.safetensors", index + 1, group.check.name().replace(' ', "-"));
             files.insert(file.clone(), bytes);
             let (batch, row) = (&saved.batch, saved.row);
-            let tokens = tokens_around_cut(&saved, observed.as_deref());
+            let tokens = tokens_around_cut(&saved, conventions, observed.as_deref());
             group.example = Some(Example {
                 file,
                 batch: batch.rows(),
@@ -115,7 +116,8 @@ impl Shrinker<'_> {
         if ids.len() < FEWEST_TOKENS || ids.len() == old.vocab {
             return Ok(false);
         }
-        let mut batch = Batch::new(ids.len(), old.padding);
+        let states = old.states.iter().map(|(&row, state)| (row, state.on_tokens(&ids))).collect();
+        let mut batch = Batch { dtype: old.dtype, states, ..Batch::new(ids.len(), old.padding) };
         for row in 0..old.rows() {
             batch.push(
                 &ids.iter().map(|&id| old.row(row)[id]).collect::<Vec<_>>(),

@@ -218,7 +218,7 @@ impl Input {
             receipts: way.has_receipts,
             ..Options::default()
         };
-        case.recipe = Recipe { options, variations: Vec::new(), draws: self.draws(way) };
+        case.recipe = Recipe { options, variations: Vec::new(), draws: self.draws(way), logprobs: None };
         case
     }
 

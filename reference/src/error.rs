@@ -40,6 +40,29 @@ pub enum Error {
     /// Min-p is outside [0, 1].
     #[error("min-p must be from 0 to 1, not {0}")]
     MinP(f32),
+    /// A history, a bias or a constraint names a token that the row does not have.
+    #[error("there is no token {id} in a row of {vocab}")]
+    UnknownId {
+        /// The first such id.
+        id: u32,
+        /// The length of the row.
+        vocab: usize,
+    },
+    /// The repetition penalty is not a finite number above 0.
+    #[error("the repetition penalty must be finite and above 0, not {0}")]
+    Repetition(f32),
+    /// A bias, or the frequency or presence penalty, is infinite or NaN.
+    #[error("a bias or a penalty must be finite, not {0}")]
+    Penalty(f32),
+    /// A token has two biases.
+    #[error("token {id} has more than one bias")]
+    BiasedTwice {
+        /// The lowest such id.
+        id: u32,
+    },
+    /// A bad word has no token.
+    #[error("a bad word must have at least one token")]
+    EmptyBadWord,
 }
 
 impl Error {

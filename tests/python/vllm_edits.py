@@ -15,6 +15,10 @@ DISPATCH = "vllm/v1/sample/ops/topk_topp_sampler.py"
 GUMBEL, MIN_P, SAMPLER, STATES = (
     f"vllm/v1/worker/gpu/sample/{name}.py" for name in ("gumbel", "min_p", "sampler", "states")
 )
+PENALTIES, BIAS, BAD_WORDS, LOGPROB = (
+    f"vllm/v1/worker/gpu/sample/{name}.py" for name in ("penalties", "logit_bias", "bad_words", "logprob")
+)
+GRAMMAR = "vllm/v1/worker/gpu/structured_outputs.py"
 
 # The file, the words, their harmful form, and their harmless one.
 STAGES = {
@@ -69,6 +73,54 @@ STAGES = {
     ),
 }
 
+# The same for the optional stages, whose harmless forms are in harmless-optional.patch.
+OPTIONAL_STAGES = {
+    "repetition": (
+        PENALTIES,
+        "tl.where(logits > 0, 1.0 / scale, scale)",
+        "1.0 / scale",
+        "tl.where(logits <= 0, scale, 1.0 / scale)",
+    ),
+    "presence": (
+        PENALTIES,
+        "pres_penalty * output_bin_mask",
+        "pres_penalty * output_bin_counts",
+        "output_bin_mask * pres_penalty",
+    ),
+    "stale-counts": (
+        PENALTIES,
+        "output_bin_counts.index_fill_(0, idx_long, 0)",
+        "pass",
+        "output_bin_counts[idx_long] = 0",
+    ),
+    "min-tokens": (BIAS, "pos + 1 < min_len", "pos < min_len", "pos < min_len - 1"),
+    "bad-words": (
+        BAD_WORDS,
+        "prefix_len > effective_len",
+        "prefix_len >= effective_len",
+        "effective_len < prefix_len",
+    ),
+    "grammar": (
+        GRAMMAR,
+        "(block_id * BLOCK_SIZE) // 32",
+        "(block_id * BLOCK_SIZE) // 64",
+        "block_id * (BLOCK_SIZE // 32)",
+    ),
+    "logprob": (
+        LOGPROB,
+        "tl.where(block < vocab_size, e, 0.0)",
+        "e",
+        "tl.where(block >= vocab_size, 0.0, e)",
+    ),
+    "rank": (LOGPROB, "(logits >= x)", "(logits > x)", "(x <= logits)"),
+    "half": (
+        SAMPLER,
+        "torch.empty_like(logits, dtype=torch.float32).copy_(logits)",
+        "logits.clone()",
+        "logits.to(torch.float32, memory_format=torch.contiguous_format, copy=True)",
+    ),
+}
+
 
 def write(name, changes):
     """Each change is a file, a pattern and what takes its place."""
@@ -83,8 +135,9 @@ def write(name, changes):
             patch.writelines(difflib.unified_diff(*lines, f"a/{path}", f"b/{path}"))
 
 
-for stage, (path, words, harmful, _) in STAGES.items():
+for stage, (path, words, harmful, _) in (STAGES | OPTIONAL_STAGES).items():
     write(stage, [(path, re.escape(words), harmful)])
-write("harmless", [(path, re.escape(words), harmless) for path, words, _, harmless in STAGES.values()])
+for name, stages in (("harmless", STAGES), ("harmless-optional", OPTIONAL_STAGES)):
+    write(name, [(path, re.escape(words), harmless) for path, words, _, harmless in stages.values()])
 scatter = r"(?m)^( +)tl\.store\(\s*BUFFER_ROW \+ write_pos[^)]*\)\n"
 write("barriers", [(MASK, scatter, r"\g<0>\1tl.debug_barrier()\n")])

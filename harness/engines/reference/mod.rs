@@ -65,6 +65,7 @@ impl Sampler for Exact {
         Ok(Answer::untraced(Ok(match function {
             Function::Mask => Output::Floats(self.mask(batch)?),
             Function::Probs => anyhow::bail!("the reference is not called for probabilities"),
+            Function::Logprobs => anyhow::bail!("the reference is not called for logprobs"),
             Function::Sample => Output::Ids(self.sample(batch, draws)?),
         })))
     }

@@ -17,6 +17,7 @@ use crate::source::Source;
 const WORKER: python::Files = python::embedded!("samplegate_vllm":
     "__init__.py",
     "decode.py",
+    "grammar.py",
     "host_torch.py",
     "machine.py",
     "mask_alone.py",

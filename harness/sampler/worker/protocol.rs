@@ -6,24 +6,26 @@
 //! | Request  | Its arrays | Reply | Its arrays |
 //! |---|---|---|---|
 //! | `open`   | | `ready` | |
-//! | `call`   | the batch | `done` | the function's output: f32 `rows × (vocab + padding)`, or i64 `rows × draws` |
+//! | `call`   | the batch | `done` | the function's output: f32 `rows × (vocab + padding)`, i64 `rows × draws`, or f64 `rows × (3 + 2 draws)` |
 //! | `profile` | | `ready`, with what has been compiled since | |
 //! | `stage`  | the batch | `staged` | |
 //! | `time`   | | `timed` | |
 //! | `timed_output` | | `done` | as for `call`, with one draw |
 //!
 //! The batch is f32 logits `rows × (vocab + padding)`, then one value a row of each of: i32 k, f32 p,
-//! f32 temperature, f32 min-p, u64 seed. Any request may instead get `fault` or `error`, with no arrays.
+//! f32 temperature, f32 min-p, u64 seed. The header has its dtype and its rows' states.
+//! Any request may instead get `fault` or `error`, with no arrays.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
 use bytemuck::Pod;
-use evidence::{Cache, Function, Options};
+use evidence::{Cache, Dtype, Function, Options};
 use samplegate_reference::Params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Batch, Fault, Trace};
+use crate::call::{Batch, Fault, RowState, Trace};
 use crate::limits;
 use crate::sampler::{Device, Profile, Staged};
 
@@ -54,17 +56,28 @@ pub struct Open {
     pub python: std::path::PathBuf,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
     pub rows: usize,
     pub vocab: usize,
     pub padding: usize,
     pub stride: usize,
+    pub dtype: Dtype,
+    /// By row. A list, since a tagged enum cannot read a map whose keys are numbers.
+    pub states: Vec<(usize, RowState)>,
 }
 
 impl From<&Batch> for Layout {
     fn from(batch: &Batch) -> Self {
-        Self { rows: batch.rows(), vocab: batch.vocab, padding: batch.padding, stride: batch.stride }
+        let Batch { vocab, padding, stride, dtype, .. } = *batch;
+        Self {
+            rows: batch.rows(),
+            vocab,
+            padding,
+            stride,
+            dtype,
+            states: batch.states.clone().into_iter().collect(),
+        }
     }
 }
 
@@ -134,7 +147,7 @@ pub fn write_batch(to: &mut impl Write, batch: &Batch) -> io::Result<()> {
 }
 
 pub fn read_batch(from: &mut impl Read, layout: Layout) -> io::Result<Batch> {
-    let Layout { rows, vocab, padding, stride } = layout;
+    let Layout { rows, vocab, padding, stride, dtype, states } = layout;
     let logits = read_array(from, rows * (vocab + padding))?;
     let top_k = read_array::<u32>(from, rows)?;
     let floats = read_array::<f32>(from, 3 * rows)?;
@@ -144,5 +157,6 @@ pub fn read_batch(from: &mut impl Read, layout: Layout) -> io::Result<Batch> {
         temperature: floats[rows + row],
         min_p: floats[2 * rows + row],
     });
-    Ok(Batch { vocab, padding, stride, logits, params: params.collect(), seeds: read_array(from, rows)? })
+    let (seeds, states) = (read_array(from, rows)?, BTreeMap::from_iter(states));
+    Ok(Batch { vocab, padding, stride, logits, params: params.collect(), seeds, dtype, states })
 }

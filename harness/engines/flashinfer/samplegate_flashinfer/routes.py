@@ -59,7 +59,12 @@ ROUTES = (
         "sample",
         (calls.top_k_first_from_logits,),
         ("k", "p"),
-        Share(skip=ONE_FILTER, battery=("top-k-top-p", "filters/k+p", "first-draws", "k"), draws=4096),
+        Share(
+            skip=ONE_FILTER,
+            battery=("top-k-top-p", "filters/k+p", "first-draws", "k"),
+            draws=4096,
+            half=("ties", "range"),
+        ),
     ),
     Route(
         "top-k-top-p-probs",
@@ -112,6 +117,7 @@ ROUTES = (
             skip=WITH_TOP_K,
             battery=("masked", "far-tail", "filters/off", "flat", "streams", "strays"),
             draws=16384,
+            half=("noise", "range"),
         ),
     ),
     Route(
@@ -128,7 +134,7 @@ ROUTES = (
         "mask",
         (calls.top_k_mask,),
         ("k",),
-        Share("whole", skip=WITH_TOP_P),
+        Share("whole", skip=WITH_TOP_P, half=("ties", "range", "real", "temperature")),
         semantics=BY_LOGIT,
     ),
     Route(
@@ -148,7 +154,11 @@ ROUTES = (
         "probs",
         (calls.softmax,),
         ("temperature",),
-        Share("whole", skip=(*WITH_TOP_K, "top-p", "*-long", "vocab/*/top-p", "batch/*/top-p")),
+        Share(
+            "whole",
+            skip=(*WITH_TOP_K, "top-p", "*-long", "vocab/*/top-p", "batch/*/top-p"),
+            half=("temperature", "range", "sums"),
+        ),
     ),
     Route(
         "top-k-renorm-deterministic",

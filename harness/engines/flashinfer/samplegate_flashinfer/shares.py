@@ -47,6 +47,8 @@ class Share:
     # Rows of the battery, and the draws for each in the standard suite.
     battery: tuple[str, ...] = ()
     draws: int = 0
+    # Patterns of the cases in half precision. A route with none is given float32 alone.
+    half: tuple[str, ...] = ()
 
     def on_executor(self) -> dict[str, Any]:
         return {

@@ -7,6 +7,7 @@ from typing import Any
 
 from samplegate_worker import executor, settings, trace
 from samplegate_worker.arrays import Arrays
+from samplegate_worker.features import DTYPES
 from samplegate_worker.target import Target
 from samplegate_worker.wire import Message, SetupError
 
@@ -85,7 +86,6 @@ class FlashInferTarget(Target):
             *(name for name in options if calls.parameter("top_k_top_p_sampling_from_probs", name)),
             *(["cake_sampling"] if (self._root / "flashinfer" / "cake_sampling.py").exists() else []),
             *(["the split-row draw of sm_90"] if self._has_split_row else []),
-            "half-precision input",
         ]
 
     def files(self) -> set[str]:
@@ -125,12 +125,14 @@ def _kernels_off() -> tuple[str, ...]:
 
 
 def _described(route: Any, semantics: Message) -> Message:
-    abilities = {route.function: True} | {
+    abilities: Message = {route.function: True} | {
         f"{route.function}_takes_{name}": True for name in ("temperature", "min_p") if name in route.takes
     }
+    abilities[f"{route.function}_takes"] = list(DTYPES) if route.share.half else []
     share: Message = route.share.on_gpu() if settings.current.gpu else route.share.on_executor()
     return share | {
         "skip": [*share["skip"], *([] if "min_p" in route.takes else ["*min-p*"])],
+        "optional": [f"half/*/{case}" for case in route.share.half],
         "name": route.name,
         "summary": route.summary,
         "semantics": semantics | route.semantics,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from samplegate_worker.features import DTYPES, EDITS
 from samplegate_worker.wire import Message
 
 ORDER = ["temperature", "min_p", "top_k", "top_p"]
@@ -22,6 +23,23 @@ INSIDE_FLASHINFER = [
 ]
 # What a batch that mixes requests can get wrong.
 MIXING = ["min-p", "mixed/filters", "mixed/off-*", "sharp/staircase", "temperature"]
+# Each route's optional cases. The stages before the filters are judged where no mask runs, which is cheap.
+OPTIONAL = {
+    "seeded": [
+        *("penalties/order/filters", "penalties/batchmates", "constraints/allowed", "constraints/batchmates"),
+        *("half/*/ties", "half/bfloat16/sums*", "half/bfloat16/real"),
+        *("logprobs/filters", "logprobs/penalised", "server/slots", "server/padding-rows/b5"),
+    ],
+    "flashinfer": ["penalties/order/duels", "half/bfloat16/ties", "logprobs/filters"],
+    "gumbel": [
+        *("penalties/*/filters", "penalties/long-history", "penalties/*16", "constraints"),
+        *("half/*/temperature", "half/*/range", "half/*/noise", "logprobs"),
+        *("server/unseeded/off", "server/positions", "server/padding-rows/b5"),
+    ],
+    "greedy": ["penalties/order/duels", "half/*/range", "logprobs/greedy", "logprobs/long", "logprobs/*16"],
+    "beside-unseeded": ["server/unseeded/top-k"],
+    "small-batch": ["logprobs/filters", "logprobs/penalised"],
+}
 
 
 @dataclass(frozen=True)
@@ -38,22 +56,35 @@ class Route:
     # No step has more requests than this.
     most: int | None = None
     shows_logits: bool = True
+    logprobs_of: Literal["raw", "processed"] = "raw"
+    # Allowed ids come as a grammar's bitmask, and not as a list.
+    has_grammars: bool = False
     # What the harness is told, beside the above.
     plan: Message = field(default_factory=dict)
 
     def declaration(self) -> Message:
-        functions = ["mask", "sample"] if self.shows_logits else ["sample"]
+        functions = ["mask", "sample", "logprobs"] if self.shows_logits else ["sample", "logprobs"]
         takes = [f"{function}_takes_{extra}" for function in functions for extra in ("temperature", "min_p")]
+        features = [
+            *DTYPES,
+            *EDITS,
+            "slots",
+            "padding_rows",
+            *(["unseeded", "positions"] if self.seeded else []),
+        ]
+        optional: Message = {f"{function}_takes": features for function in functions}
+        optional["conventions"] = {"logprobs_of": self.logprobs_of}
         usual = {"top_k": "optional", "top_p": "optional", "greedy": "optional", "needs_filter": False}
         return {
             "name": self.name,
             "summary": self.summary,
             "semantics": self.semantics,
-            "abilities": dict.fromkeys(functions + takes, True),
+            "abilities": dict.fromkeys(functions + takes, True) | optional,
             **usual,
             "scale": "reduced",
             "only": [],
             "skip": MASK_ONLY,
+            "optional": OPTIONAL.get(self.name, []),
             "battery_draws": 0,
             **self.plan,
         }
@@ -95,6 +126,8 @@ def routes(sorts_small_batches: bool) -> list[Route]:
             TRITON_MASK,
             seeded=True,
             width=512,
+            logprobs_of="processed",
+            has_grammars=True,
             plan={**unfiltered, "draws_per_row": 32, "battery_draws": 2_000_000},
         ),
         Route(
@@ -127,6 +160,7 @@ def routes(sorts_small_batches: bool) -> list[Route]:
             seeded=True,
             width=4,
             most=4,
+            logprobs_of="processed",
             plan={"only": small, "skip": [*MASK_ONLY, "batch", "invariant/queued-*"], "draws_per_row": 1},
         ),
     ]

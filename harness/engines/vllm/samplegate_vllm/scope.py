@@ -7,18 +7,15 @@ from samplegate_worker import settings
 from samplegate_worker.wire import Message
 
 SAMPLE = "vllm/v1/worker/gpu/sample/"
-SAMPLING_FOLDERS = (SAMPLE, "vllm/v1/sample/")
+SAMPLING_FOLDERS = (SAMPLE, "vllm/v1/sample/", "vllm/v1/worker/gpu/structured_outputs.py")
 
 # Each feature that no request of ours turns on, with the files that hold only its code.
 FEATURES_OFF = {
     "speculative decoding": ("vllm/v1/worker/gpu/spec_decode/", f"{SAMPLE}greedy_argmax.py"),
-    "penalties": (f"{SAMPLE}penalties.py",),
-    "logprobs": (f"{SAMPLE}logprob.py", f"{SAMPLE}prompt_logprob.py"),
-    "logit bias and allowed tokens": (f"{SAMPLE}logit_bias.py",),
-    "bad words": (f"{SAMPLE}bad_words.py",),
+    "prompt logprobs": (f"{SAMPLE}prompt_logprob.py",),
+    "logits in place of logprobs": (),
     "thinking budgets": (f"{SAMPLE}thinking_budget.py",),
     "custom logits processors": (f"{SAMPLE}logits_processor/loader.py",),
-    "structured output": ("vllm/v1/worker/gpu/structured_outputs.py",),
     "sampling masks": (f"{SAMPLE}output.py",),
     "fp64 Gumbel noise": (),
     "watermarks": (f"{SAMPLE}watermark.py",),
@@ -38,10 +35,9 @@ WORDS_OFF = {
         "logits_cache",
         "skip_top_k_top_p",
     ),
-    "penalties": ("penalty", "penalties"),
-    "logprobs": ("logprob", "logprobs"),
-    "logit bias and allowed tokens": ("logit_bias", "allowed_token_ids"),
-    "bad words": ("bad_words",),
+    "prompt logprobs": ("prompt_logprob", "prompt_logprobs"),
+    "logits in place of logprobs": ("logits_mode",),
+    "diffusion models": ("stash", "stashes"),
     "thinking budgets": ("thinking",),
     "sampling masks": ("sampling_mask",),
     "fp64 Gumbel noise": ("fp64",),

@@ -136,6 +136,7 @@ class VllmTarget(Target):
         is_mask_only = (
             function == "mask" and (columns["temperature"] == 1).all() and not columns["min_p"].any()
         )
+        is_mask_only &= arrays.batch.dtype == "float32" and not arrays.batch.requests
         # The draw that `Sampler` always makes would hide a change in the mask's speed.
         if self._whole is None or options.get("timed") and is_mask_only:
             return self._mask.bind(arrays, options)

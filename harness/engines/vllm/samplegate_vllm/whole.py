@@ -10,16 +10,18 @@ import torch
 from samplegate_worker.arrays import Arrays
 from samplegate_worker.wire import Message, SetupError
 
-from . import seen
+from . import grammar, seen
 from .decode import Decode
 from .machine import Machine
 from .mask_alone import FUNCTION
 from .routes import routes
-from .runner import SAMPLER, Runner, provide_device_views
+from .runner import MODEL_LENGTH, SAMPLER, Runner, provide_device_views
 
 DISPATCHER = "vllm.v1.sample.ops.topk_topp_sampler"
 # Each holds several numbers for every token of every request.
 KEPT_RUNNERS = 12
+# Room for the catalogue's longest history.
+HISTORY_LENGTH = 4096
 
 
 class WholeSampler:
@@ -27,6 +29,7 @@ class WholeSampler:
         self._machine = machine
         provide_device_views()
         sampler = importlib.import_module(SAMPLER)
+        importlib.import_module(grammar.MODULE)
         self._runner = functools.lru_cache(KEPT_RUNNERS)(Runner)
         # A release that cannot be driven should say so now, and not in the middle of a run.
         Runner(8, 8, shows_logits=True)
@@ -46,14 +49,21 @@ class WholeSampler:
         decode = Decode(
             route,
             arrays,
-            1 if shows_logits else draws,
+            draws if function == "sample" else 1,
             shows_logits,
             least=self._least if is_for_triton else 1,
             claim=lambda rows: self._machine.claim(options, rows, vocab),
+            top=draws if function == "logprobs" else None,
+            manner=options.get("manner"),
         )
-        capacity = max(16, 1 << (len(decode.requests()) - 1).bit_length())
-        decode.admit(self._runner(vocab, capacity, shows_logits))
-        return decode.mask if shows_logits else decode.sample
+        requests = decode.requests()
+        capacity, length = max(16, 1 << (len(requests) - 1).bit_length()), MODEL_LENGTH
+        if arrays.batch.requests or options.get("manner"):
+            longest = max(len(params.prompt) + len(params.output) for params in requests)
+            length = max(HISTORY_LENGTH, 1 << longest.bit_length())
+        mode = f"{route.logprobs_of if function == 'logprobs' else 'raw'}_logprobs"
+        decode.admit(self._runner(vocab, capacity, shows_logits, mode, length))
+        return {"mask": decode.mask, "sample": decode.sample, "logprobs": decode.logprobs}[function]
 
 
 def _smallest_triton_batch(dispatcher: Any) -> int:

@@ -19,10 +19,12 @@ pub enum Check {
     Count,
     Cut,
     Ties,
+    Rank,
     Range,
     Support,
     Frequency,
     Repeatable,
+    Stream,
     Isolation,
     ThreadOrder,
 }

@@ -163,6 +163,7 @@ impl CountedCall {
             Function::Mask => "mask",
             Function::Probs => "probs",
             Function::Sample => "sample",
+            Function::Logprobs => "logprobs",
         };
         format!("{route}{function}/{}/{}/b{}-v{}", self.filter, self.rows, self.batch, self.vocab)
     }

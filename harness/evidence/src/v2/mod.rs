@@ -4,6 +4,7 @@ mod case;
 mod check;
 mod cost;
 mod draws;
+mod features;
 mod hazard;
 mod lines;
 mod plan;
@@ -18,6 +19,7 @@ pub use case::*;
 pub use check::*;
 pub use cost::*;
 pub use draws::*;
+pub use features::*;
 pub use hazard::*;
 pub use lines::*;
 pub use plan::*;
@@ -28,6 +30,6 @@ pub use speed::*;
 
 pub use crate::v1::{
     Bin, Cache, CardState, Counts, CutToken, Dispatch, DrawTest, Label, PeerRules, PlannedDraws, Ratio,
-    Reach, Resources, Rules, Ruling, Speed, Status, Subject, Suite, TestResult, ThreadOrder, Timing,
-    Variation, Verdict, Workload, build, identity, kernel, manifest, matches, review, seal, statistics,
+    Reach, Resources, Rules, Ruling, Speed, Status, Subject, Suite, TestResult, ThreadOrder, Timing, Verdict,
+    Workload, build, identity, kernel, manifest, matches, review, seal, statistics,
 };

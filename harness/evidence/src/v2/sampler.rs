@@ -7,7 +7,7 @@ use samplegate_reference::Semantics;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Dispatch;
+use super::{Conventions, Dispatch, Features};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SamplerSummary {
@@ -47,6 +47,8 @@ pub enum Function {
     /// The distribution after the filters.
     Probs,
     Sample,
+    /// One draw, with its log-probability and rank, and those of the likeliest tokens.
+    Logprobs,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +65,23 @@ pub struct Abilities {
     pub probs_takes_min_p: bool,
     /// It can write dispatch receipts.
     pub receipts: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub logprobs: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub logprobs_takes_temperature: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub logprobs_takes_min_p: bool,
+    /// The optional inputs of each function.
+    #[serde(skip_serializing_if = "Features::is_empty")]
+    pub mask_takes: Features,
+    #[serde(skip_serializing_if = "Features::is_empty")]
+    pub probs_takes: Features,
+    #[serde(skip_serializing_if = "Features::is_empty")]
+    pub sample_takes: Features,
+    #[serde(skip_serializing_if = "Features::is_empty")]
+    pub logprobs_takes: Features,
+    #[serde(skip_serializing_if = "Conventions::is_default")]
+    pub conventions: Conventions,
 }
 
 impl Abilities {
@@ -72,6 +91,16 @@ impl Abilities {
             Function::Mask => [self.mask, self.mask_takes_temperature, self.mask_takes_min_p],
             Function::Probs => [self.probs, self.probs_takes_temperature, self.probs_takes_min_p],
             Function::Sample => [self.sample, self.sample_takes_temperature, self.sample_takes_min_p],
+            Function::Logprobs => [self.logprobs, self.logprobs_takes_temperature, self.logprobs_takes_min_p],
+        }
+    }
+
+    pub fn takes(self, function: Function) -> Features {
+        match function {
+            Function::Mask => self.mask_takes,
+            Function::Probs => self.probs_takes,
+            Function::Sample => self.sample_takes,
+            Function::Logprobs => self.logprobs_takes,
         }
     }
 

@@ -126,9 +126,20 @@ def _nothing(*_: Any, **__: Any) -> Iterator[None]:
     yield
 
 
+class _Stream:
+    """Every launch ends before the next begins, so all streams are one."""
+
+    cuda_stream, device, device_index = 0, CUDA, 0
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    synchronize = wait_stream = __init__
+
+
 def _describe_card() -> None:
     card = executor.shared().card
-    stream = SimpleNamespace(cuda_stream=0, device=CUDA, device_index=0, synchronize=lambda: None)
+    stream = _Stream()
 
     def properties(device: Any = None) -> Any:
         return SimpleNamespace(
@@ -157,6 +168,8 @@ def _describe_card() -> None:
         get_device_properties=properties,
         current_stream=always(stream),
         default_stream=always(stream),
+        Stream=_Stream,
+        stream=_nothing,
         is_current_stream_capturing=always(False),
         synchronize=always(None),
         empty_cache=always(None),

@@ -1,4 +1,4 @@
-"""A user's module that defines `mask`, `sample` or both."""
+"""A user's module that defines `mask`, `sample` or both, and whatever its `FEATURES` adds."""
 
 import functools
 import importlib.util
@@ -10,12 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import kernels, settings, triton_setup
+from . import features, kernels, settings, triton_setup
 from .arrays import Arrays
 from .target import Target
 from .wire import Message, SetupError
 
-ARGUMENTS = {"mask": ("logits", "k", "p"), "sample": ("logits", "k", "p", "seeds", "n")}
+FILTERING, DRAWING = ("logits", "k", "p"), ("logits", "k", "p", "seeds", "n")
+ARGUMENTS = {"mask": FILTERING, "probs": FILTERING, "sample": DRAWING, "logprobs": DRAWING}
 OPTIONAL = ("temperature", "min_p")
 
 
@@ -23,13 +24,19 @@ class ModuleTarget(Target):
     def __init__(self, root: Path, entry: str) -> None:
         has_card = settings.current.gpu is not None or _stand_in_for_card(root)
         module = self.load(root, entry)
-        self._functions = {
-            name: getattr(module, name) for name in ARGUMENTS if callable(getattr(module, name, None))
-        }
+        self._features = features.declared(module)
+        self._hooks = features.hooks(module, self._features)
+        defined = [name for name in ARGUMENTS if callable(getattr(module, name, None))]
+        # A helper of the module's own may have such a name, so these count only where they are declared.
+        self._undeclared = [
+            name for name in features.FUNCTIONS if name in defined and name not in self._features
+        ]
+        self._functions = {name: getattr(module, name) for name in defined if name not in self._undeclared}
         if not self._functions:
             raise SetupError("it defines neither `mask(logits, k, p)` nor `sample(logits, k, p, seeds, n)`")
+        optional = (*OPTIONAL, "requests") if set(self._features) & set(features.IN_REQUESTS) else OPTIONAL
         self._optional = {
-            name: _optional_arguments(name, function) for name, function in self._functions.items()
+            name: _optional_arguments(name, function, optional) for name, function in self._functions.items()
         }
         self._semantics = getattr(module, "SEMANTICS", None) or {}
         arrays = getattr(module, "ARRAYS", "numpy")
@@ -45,16 +52,35 @@ class ModuleTarget(Target):
             semantics = json.loads(json.dumps(self._semantics))
         except (TypeError, ValueError) as error:
             raise SetupError(f"SEMANTICS must be a dict of plain values: {error}") from None
-        takes = {f"{name}_takes_{extra}": True for name, extras in self._optional.items() for extra in extras}
-        profile = {"semantics": semantics, "abilities": dict.fromkeys(self._functions, True) | takes}
+        abilities: Message = dict.fromkeys(self._functions, True)
+        for name, extras in self._optional.items():
+            abilities |= {f"{name}_takes_{extra}": True for extra in extras if extra in OPTIONAL}
+        takes_requests = {name: "requests" in extras for name, extras in self._optional.items()}
+        abilities |= features.abilities(self._features, takes_requests)
+        if isinstance(semantics, dict):
+            abilities["conventions"] = {
+                key: semantics.pop(key) for key in features.CONVENTIONS if key in semantics
+            }
+        left_out = [f"`{name}` was not called, since FEATURES does not list it." for name in self._undeclared]
+        profile = {"semantics": semantics, "abilities": abilities, "left_out": left_out}
         if not kernels.hashes(settings.current.root):
             return profile
         # On a card too, each vocabulary size may cost a compilation.
-        return profile | ({"pace": "specialised"} if settings.current.gpu else triton_setup.describe())
+        triton: Message = {"pace": "specialised"} if settings.current.gpu else triton_setup.describe()
+        return profile | triton | {"left_out": left_out + triton.get("left_out", [])}
 
     def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
-        values = {"logits": arrays.logits, "n": draws, **arrays.columns}
         name, call = function, self._functions[function]
+        takes_requests = "requests" in self._optional[name]
+        step = features.Step(
+            arrays,
+            self._features if takes_requests else (),
+            self._semantics.get("k_off"),
+            options.get("manner"),
+        )
+        if self._hooks and takes_requests:
+            step.admit(self._hooks)
+        values = step.values | {"n": draws}
         named = {extra: values[extra] for extra in self._optional[name]}
         # Where an optional argument stands among the others, all after it must go by name too.
         leading = list(inspect.signature(call).parameters)[: len(ARGUMENTS[name])]
@@ -63,7 +89,8 @@ class ModuleTarget(Target):
         named |= {
             parameter: values[given] for parameter, given in zip(rest, ARGUMENTS[name][cut:], strict=False)
         }
-        return functools.partial(call, *(values[given] for given in ARGUMENTS[name][:cut]), **named)
+        given = (values[argument] for argument in ARGUMENTS[name][:cut])
+        return step.without_padding(functools.partial(call, *given, **named))
 
 
 def _stand_in_for_card(root: Path) -> bool:
@@ -91,11 +118,11 @@ def _load(root: Path, entry: str) -> Any:
     return module
 
 
-def _optional_arguments(name: str, function: Callable[..., Any]) -> list[str]:
+def _optional_arguments(name: str, function: Callable[..., Any], optional: tuple[str, ...]) -> list[str]:
     signature = inspect.signature(function)
-    others = [parameter for parameter in signature.parameters.values() if parameter.name not in OPTIONAL]
+    others = [parameter for parameter in signature.parameters.values() if parameter.name not in optional]
     try:
         signature.replace(parameters=others).bind(*ARGUMENTS[name])
     except TypeError as error:
         raise SetupError(f"`{name}` must take ({', '.join(ARGUMENTS[name])}): {error}") from None
-    return [extra for extra in OPTIONAL if extra in signature.parameters]
+    return [extra for extra in optional if extra in signature.parameters]

@@ -4,9 +4,9 @@ use samplegate_reference::Semantics;
 use serde_json::Value;
 
 use super::Objections;
-use crate::v2::{Abilities, Findings, Function, SamplerSummary};
+use crate::v2::{Abilities, Conventions, Feature, Findings, Function, SamplerSummary};
 
-/// The names that a gate file can accept, besides those of routes.
+/// The names that a gate file can accept, besides those of routes and of [`optional_names`].
 pub const ACCEPTABLE: [&str; 11] = [
     "mask",
     "sample",
@@ -20,6 +20,11 @@ pub const ACCEPTABLE: [&str; 11] = [
     "order",
     "batch_invariant",
 ];
+
+/// The same, for the optional parts of the contract.
+pub fn optional_names() -> impl Iterator<Item = &'static str> {
+    ["logprobs"].into_iter().chain(Feature::ALL.map(|(_, name, _)| name)).chain(Conventions::KEYS)
+}
 
 pub struct Change {
     /// The name to list under `accept` in a gate file.
@@ -65,13 +70,14 @@ fn between((old, declared): (Abilities, Semantics), (new, now): (Abilities, Sema
         (Function::Mask, "mask", "masks"),
         (Function::Probs, "probs", "gives probabilities"),
         (Function::Sample, "sample", "draws"),
+        (Function::Logprobs, "logprobs", "gives logprobs"),
     ];
-    let drops = |takes: fn(Abilities, Function) -> bool| {
+    let drops = |takes: &dyn Fn(Abilities, Function) -> bool| {
         functions.iter().any(|&(one, ..)| old.has(one) && new.has(one) && takes(old, one) && !takes(new, one))
     };
     let parameters = [
-        (drops(Abilities::takes_temperature), "temperature", "takes the temperature"),
-        (drops(Abilities::takes_min_p), "min_p", "takes min-p"),
+        (drops(&Abilities::takes_temperature), "temperature", "takes the temperature"),
+        (drops(&Abilities::takes_min_p), "min_p", "takes min-p"),
     ];
     let dropped = functions
         .iter()
@@ -85,17 +91,43 @@ fn between((old, declared): (Abilities, Semantics), (new, now): (Abilities, Sema
             is_stricter: false,
         })
         .collect();
-    let [declared, now] =
-        [declared, now].map(|semantics| serde_json::to_value(semantics).unwrap_or_default());
-    for (key, value) in declared.as_object().into_iter().flatten().filter(|(key, value)| now[key] != **value)
-    {
-        changes.push(Change {
+    for (feature, name, words) in Feature::ALL {
+        if drops(&|abilities, function| abilities.takes(function).has(feature)) {
+            changes.push(Change {
+                name: name.into(),
+                what: format!("no longer takes {words}"),
+                is_stricter: false,
+            });
+        }
+    }
+    changes.extend(redeclared(declared, now));
+    // A convention that comes with a new ability replaces no promise.
+    let took = |features: &[Feature]| {
+        features.iter().any(|&feature| functions.iter().any(|&(one, ..)| old.takes(one).has(feature)))
+    };
+    changes.extend(redeclared(old.conventions, new.conventions).into_iter().filter(|change| {
+        match change.name.as_str() {
+            "penalty_order" | "repetition_over" => took(&[Feature::Repetition]),
+            "frequency_over" => took(&[Feature::Frequency, Feature::Presence]),
+            "bad_words_over" => took(&[Feature::BadWords]),
+            "logprobs_of" | "logprobs_as" => old.logprobs,
+            _ => true,
+        }
+    }));
+    changes
+}
+
+/// Each key whose value differs.
+fn redeclared<T: serde::Serialize>(declared: T, now: T) -> Vec<Change> {
+    let [declared, now] = [declared, now].map(|keys| serde_json::to_value(keys).unwrap_or_default());
+    let changed = declared.as_object().into_iter().flatten().filter(|(key, value)| now[key] != **value);
+    changed
+        .map(|(key, value)| Change {
             name: key.clone(),
             what: format!("declares {key} = {} in place of {value}", now[key]),
             is_stricter: is_stricter(value, &now[key]),
-        });
-    }
-    changes
+        })
+        .collect()
 }
 
 /// Whether every answer that is right under `new` is right under `old`. Both are values of one semantics key.
