@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evidence::Policy;
+use evidence::{Policy, ServingProfile};
 
 use crate::draws;
 use crate::gate_file::SemanticsOverrides;
@@ -24,6 +24,7 @@ pub struct Job {
     pub seed: u64,
     pub selection: Vec<String>,
     pub logits: Vec<Arc<Logits>>,
+    pub serving: Option<ServingProfile>,
     pub policy: Policy,
     pub semantics: SemanticsOverrides,
     pub draws: draws::Settings,
@@ -55,6 +56,7 @@ impl Job {
             seed: 0,
             selection: Vec::new(),
             logits: Vec::new(),
+            serving: None,
             policy: Policy::default(),
             semantics: SemanticsOverrides::default(),
             draws: draws::Settings::default(),

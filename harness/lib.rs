@@ -34,6 +34,7 @@ mod pair;
 mod patch;
 mod progress;
 mod report;
+mod reproducer;
 mod review;
 mod route;
 mod run;

@@ -45,6 +45,13 @@ pub const DRAWS: usize = 1 << 26;
 /// Batches that a gate makes of one logits file.
 pub const BATCHES: usize = 1 << 15;
 
+/// Requests in one step of a serving profile.
+pub const SERVING_BATCH: usize = 1 << 16;
+/// Its draft tokens for each step.
+pub const SERVING_DRAFTS: usize = 32;
+/// The combinations of its lists.
+pub const SERVING_SETTINGS: usize = 256;
+
 /// Rows in one timed or counted batch.
 pub const BENCH_ROWS: usize = 4096;
 /// Logits in one such batch: a gibibyte.

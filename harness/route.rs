@@ -1,6 +1,6 @@
 //! One way through an engine, as its adapter declares it: what it takes, and how much of the suite it can afford.
 
-use evidence::{RouteSummary, matches};
+use evidence::{RouteSummary, ServingProfile, matches};
 use samplegate_reference::Params;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,8 @@ pub struct Route {
     /// The engine takes it only for a batch in which some row has top-k or top-p.
     #[serde(default)]
     pub needs_filter: bool,
+    #[serde(default)]
+    pub served: Served,
     #[serde(default)]
     pub scale: Scale,
     /// Its kernels serve every vocabulary size, though another route's are compiled for each.
@@ -50,6 +52,19 @@ pub enum Use {
     #[default]
     Optional,
     Always,
+}
+
+/// Which servers have requests that can take a route.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Served {
+    /// All whose settings the route takes. A request's batchmates are not its own choice.
+    #[default]
+    Always,
+    /// Those with requests that give a seed.
+    Seeded,
+    Speculative,
+    Never,
 }
 
 /// The size of its catalogue, against the suite's.
@@ -98,6 +113,22 @@ impl Route {
             _ => params.temperature,
         };
         params
+    }
+
+    /// A server's setting as this route gets it. None if its requests with that setting never take the route.
+    pub fn serving(&self, profile: &ServingProfile, params: Params) -> Option<Params> {
+        let is_served = match self.served {
+            Served::Always => true,
+            Served::Seeded => profile.seeded,
+            Served::Speculative => profile.speculative_tokens > 0,
+            Served::Never => false,
+        };
+        let vocab = profile.vocab;
+        let own = self.restricted(params, vocab);
+        let own = if own.top_k as usize >= vocab { own.with_top_k(Params::OFF.top_k) } else { own };
+        // No filter changes a greedy request's token.
+        let is_same = own == params || (own.temperature, params.temperature) == (0.0, 0.0);
+        (is_served && is_same && (!self.needs_filter || is_filtered(&own, vocab))).then_some(own)
     }
 
     /// Changes the batch's parameters so that the engine takes this route.

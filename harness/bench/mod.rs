@@ -10,8 +10,11 @@ mod tests;
 mod workloads;
 
 use anyhow::{Context, Result};
-use evidence::{BENCH_SCHEMA, Benchmark, Cache, CountScope, Execution, Function, Rules, Timing, Workload};
+use evidence::{
+    BENCH_SCHEMA, Benchmark, Cache, CountScope, Execution, Function, Rules, ServingProfile, Timing, Workload,
+};
 use monitor::Nvml;
+pub use workloads::served_batches;
 
 use crate::call::{Batch, Output};
 use crate::checks::Truth;
@@ -20,7 +23,7 @@ use crate::functions;
 use crate::job::Job;
 use crate::progress::Progress;
 use crate::sampler::worker::Worker;
-use crate::sampler::{Host, Timer};
+use crate::sampler::{Host, Profile, Timer};
 use crate::source::Source;
 use crate::suite::Suite;
 
@@ -36,6 +39,10 @@ pub struct Setup {
     pub architecture: String,
     /// False where only counts are wanted.
     pub is_timed: bool,
+    /// Its shapes are timed too.
+    pub serving: Option<ServingProfile>,
+    /// Whether a profile's shapes replace the suite's. A gate keeps both, since its limits hold for every server.
+    pub prefers_served: bool,
 }
 
 impl Setup {
@@ -50,7 +57,14 @@ impl Setup {
             vocabs,
             architecture,
             is_timed: true,
+            serving: job.serving.clone(),
+            prefers_served: false,
         }
+    }
+
+    /// The profile, if its shapes are the only ones.
+    pub fn only_served(&self) -> Option<&ServingProfile> {
+        self.serving.as_ref().filter(|_| self.prefers_served)
     }
 }
 
@@ -95,8 +109,14 @@ fn run<T: Timer>(
     let mut monitor = if on_device { Nvml::open(on_gpu, &mut warnings) } else { None };
     let caches = if on_device { &[Some(Cache::Cold), Some(Cache::Hot)][..] } else { &[None] };
     let count = if on_gpu > 0 { options.suite.pick(15, 31, 101) } else { options.suite.pick(7, 11, 31) };
+    let takes_min_p = profiles.iter().all(|profile| profile.abilities.takes_min_p(function));
+    let has_min_p = options.serving.iter().flat_map(|profile| &profile.min_p).any(|&min_p| min_p > 0.0);
+    warnings.extend(
+        (has_min_p && !takes_min_p)
+            .then(|| "The profile's min-p is left off, since a sampler takes none.".into()),
+    );
     let shapes = if options.is_timed && runs.contains(&true) {
-        workloads::shapes(options, on_gpu > 0)
+        workloads::shapes(options, on_gpu > 0, takes_min_p)
     } else {
         Vec::new()
     };
@@ -104,7 +124,9 @@ fn run<T: Timer>(
     let (mut workloads, mut rng) = (Vec::new(), seeded_rng(options.seed, "bench"));
     for (index, shape) in shapes.iter().enumerate() {
         progress(index, shapes.len(), &format!("timing {}", shape.workload(None).name()));
-        let batch = shape.batch(options.seed);
+        // Both samplers get the same batch, so the harness does what either leaves to its caller.
+        let fit = |batch: Batch, profile: &Profile| batch.fitted(profile.abilities, function).into_owned();
+        let batch = profiles.iter().fold(shape.batch(options.seed), fit);
         let mut timers: Vec<&mut T> = contenders
             .iter_mut()
             .zip(runs)

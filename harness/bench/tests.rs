@@ -65,6 +65,8 @@ fn benchmark(mut baseline: Fake, mut candidate: Fake) -> Benchmark {
         vocabs: vec![500],
         architecture: String::new(),
         is_timed: true,
+        serving: None,
+        prefers_served: false,
     };
     super::run([(&source, &mut baseline), (&source, &mut candidate)], &options, &|_, _, _| {}).unwrap()
 }

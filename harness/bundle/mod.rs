@@ -94,7 +94,9 @@ pub fn assemble(job: &Job, provenance: &Provenance, plan: &Plan, run: &Run) -> R
     files.insert(evidence::identity::FILE.into(), pretty(&identity)?);
 
     let changes = report::changes(&job.series.patches, sources.as_ref(), &identity);
-    files.extend(report::all(&report::Contents { results: &run.results, identity: &identity, changes })?);
+    let contents =
+        report::Contents { results: &run.results, identity: &identity, changes, examples: &run.examples };
+    files.extend(report::all(&contents)?);
     ensure!(
         files.keys().all(|path| seal::can_list(path)),
         "the name of a source or a patch holds a line break"

@@ -14,6 +14,7 @@ mod parameters;
 pub mod real;
 mod route;
 pub mod rows;
+pub mod serving;
 pub mod shapes;
 mod sharp;
 mod signs;

@@ -5,6 +5,7 @@ use safetensors::{Dtype, SafeTensors};
 
 use super::Catalogue;
 use super::aim::Filtering;
+use super::rows::Dice;
 
 const MODELS: [(&str, &[u8]); 2] = [
     ("smollm2", include_bytes!("real/smollm2.safetensors")),
@@ -25,6 +26,13 @@ pub fn models() -> [(&'static str, Vec<Vec<f32>>); 2] {
         };
         (name, logits.chunks(tensor.shape()[1]).map(<[f32]>::to_vec).collect())
     })
+}
+
+/// A real row is cut short, or lengthened with copies of its own unlikely half.
+pub fn lengthened(dice: &mut Dice, row: &[f32]) -> Vec<f32> {
+    let mut sorted = row.to_vec();
+    let unlikely = sorted.select_nth_unstable_by(row.len() / 2, f32::total_cmp).0;
+    dice.row(|dice, id| row.get(id).copied().unwrap_or_else(|| unlikely[dice.below(unlikely.len())]))
 }
 
 pub fn add(cases: &mut Catalogue) {

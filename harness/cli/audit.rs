@@ -11,6 +11,7 @@ use crate::exit::Exit;
 Examples:
   samplegate audit my_sampler.py
   samplegate audit vllm:vllm-0.35.0.whl --suite quick
+  samplegate audit vllm==0.35.0 --serving serving.toml
   samplegate audit sampler.cu --patch split-topp.patch --strict")]
 pub struct Args {
     #[arg(help = crate::engines::forms())]

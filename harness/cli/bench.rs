@@ -18,6 +18,7 @@ pub(super) const NOT_WHILE_TRACING: &str = "nothing is timed with tracing on, si
 #[command(after_help = "\
 Examples:
   samplegate bench patches/exact.toml
+  samplegate bench gate.toml --serving serving.toml
   samplegate bench --baseline old.py --candidate new.py --batch 1,64 --vocab 131072")]
 pub struct Args {
     #[command(flatten)]
@@ -61,10 +62,14 @@ pub fn run(args: &Args) -> Result<Exit> {
         batches: sizes(&args.batch),
         vocabs: sizes(&args.vocab),
         architecture: args.arch.clone(),
+        prefers_served: true,
         ..bench::Setup::of(&job)
     };
-    let largest =
-        options.batches.iter().max().unwrap_or(&256) * options.vocabs.iter().max().unwrap_or(&262_144);
+    let (usual_batch, usual_vocab) = options.serving.as_ref().map_or((256, 262_144), |profile| {
+        (bench::served_batches(profile, job.suite).into_iter().max().unwrap_or(1), profile.vocab)
+    });
+    let largest = options.batches.iter().max().unwrap_or(&usual_batch)
+        * options.vocabs.iter().max().unwrap_or(&usual_vocab);
     ensure!(largest <= BENCH_LOGITS, "a batch of {largest} logits is over the limit of {BENCH_LOGITS}");
     let out = args.out.as_deref().map(crate::bundle::out::OutDir::reserve).transpose()?;
 
@@ -82,7 +87,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     if let Some(scope) = &scope {
         bench::counts::check_scope(
             scope,
-            job.suite,
+            &options,
             [(baseline, old.profile()), (&job.candidate, new.profile())],
         )?;
     }

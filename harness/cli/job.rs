@@ -10,6 +10,7 @@ use evidence::Policy;
 use super::output::warn;
 use crate::bundle::Provenance;
 use crate::digest::sha256_file;
+use crate::gate_file::serving::{self, ServingKeys};
 use crate::gate_file::{self, CountSettings, GateFile};
 use crate::job::Job;
 use crate::logits::Logits;
@@ -96,6 +97,9 @@ pub struct Settings {
     /// Hold the top-p cut to the tolerance of a tree sum, about 4e-6 of the mass
     #[arg(long)]
     strict: bool,
+    /// A TOML file of your server's settings, in place of a gate file's [serving]
+    #[arg(long, value_name = "FILE")]
+    serving: Option<PathBuf>,
     /// Record each row's path through the kernels, from a sampler that writes dispatch receipts
     #[arg(long)]
     trace: bool,
@@ -281,6 +285,8 @@ fn finish(
         "{}",
         super::bench::NOT_WHILE_TRACING
     );
+    let (given, profile_file) = settings.serving.as_deref().map(serving::read).transpose()?.unzip();
+    job.serving = given.or(gate.serving.as_ref().map(ServingKeys::profile).transpose()?);
     for path in gate.logits.iter().map(|path| gate.folder.join(path)).chain(selection.logits.iter().cloned())
     {
         job.logits
@@ -305,7 +311,7 @@ fn finish(
         provenance.repository_is_dirty =
             git::changes(folder, false).map(|changes| is_untracked || !changes.is_empty());
     }
-    let mut helpers: Vec<_> = gate.file.iter().cloned().collect();
+    let mut helpers: Vec<_> = gate.file.iter().cloned().chain(profile_file).collect();
     helpers.extend(
         earlier.steps.iter().chain(&job.series.steps).map(|step| (step.path.clone(), step.sha256.clone())),
     );

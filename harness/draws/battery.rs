@@ -68,11 +68,11 @@ pub(super) struct Battery {
     /// The most draws that one experiment can afford.
     pub most_draws: usize,
     alpha: f64,
-    experiments: Vec<Experiment>,
+    pub experiments: Vec<Experiment>,
 }
 
 impl Battery {
-    fn new(scope @ Scope { suite, pace, settings, budget, .. }: Scope) -> Self {
+    pub(super) fn new(scope @ Scope { suite, pace, settings, budget, .. }: Scope) -> Self {
         let is_cheap = pace == Pace::Fast && budget.is_none();
         let level = if is_cheap { suite } else { suite.pick(Suite::Quick, Suite::Quick, Suite::Standard) };
         let alpha = settings.alpha / (MOST_TESTS * scope.shares) as f64;

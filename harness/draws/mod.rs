@@ -9,6 +9,7 @@ mod fit;
 mod independence;
 mod long;
 mod routes;
+mod serving;
 pub mod statistics;
 mod streams;
 
@@ -18,6 +19,7 @@ use evidence::{Status, Subject, TestResult};
 pub use experiment::Experiment;
 pub use fit::Fit;
 use serde::Deserialize;
+pub use serving::for_serving;
 
 use crate::limits;
 

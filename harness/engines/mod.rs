@@ -13,6 +13,7 @@ pub use spec::{Location, forms};
 use crate::limits;
 use crate::patch::layout::{Layout, Target};
 use crate::patch::{Patch, Section, Series};
+use crate::reproducer::Subject;
 use crate::sampler::worker::Worker;
 use crate::sampler::worker::protocol::Open;
 use crate::sampler::{Host, Timer};
@@ -96,6 +97,11 @@ pub trait Engine: Sync {
         _host: &Host,
     ) -> Result<Option<BTreeMap<String, Resources>>> {
         Ok(None)
+    }
+
+    /// The Python that imports the engine and defines a reproducer's `call`. None if it cannot make this call.
+    fn reproducer(&self, _source: &Source, _subject: Subject) -> Option<String> {
+        None
     }
 
     /// What `samplegate init` writes.

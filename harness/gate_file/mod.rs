@@ -1,7 +1,8 @@
 //! The gate file. docs/gate-file.md describes each key.
 
 mod counts;
-
+pub mod model;
+pub mod serving;
 mod waive;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 pub use counts::CountSettings;
 use samplegate_reference::{RanksBy, Semantics, StageOrder, Ties, TopPMass};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
+use serving::ServingKeys;
 pub use waive::Waive;
 
 use crate::digest::sha256;
@@ -61,6 +64,7 @@ pub struct GateFile {
     pub draws: draws::Settings,
     pub speed: SpeedLimits,
     pub counts: Option<CountSettings>,
+    pub serving: Option<ServingKeys>,
     pub identity: Declared,
     pub donor: Option<Donor>,
 
@@ -190,14 +194,7 @@ impl GateFile {
         version.iter().try_for_each(|version| {
             evidence::ensure_known("it", &format!("samplegate.gate/v{version}")).map(drop)
         })?;
-        let gate: Self = toml::from_str(&text).map_err(|error| {
-            let line = 1 + text
-                .bytes()
-                .take(error.span().map_or(0, |span| span.start))
-                .filter(|&byte| byte == b'\n')
-                .count();
-            anyhow!("line {line}: {}", explain(error.message()))
-        })?;
+        let gate: Self = from_toml(&text)?;
         ensure!(gate.baseline.is_some(), "it names no `baseline`");
         gate.waive.iter().try_for_each(|waive| waive.waivers().map(drop))?;
         gate.draws.validate().context("[draws]")?;
@@ -207,8 +204,17 @@ impl GateFile {
             "[speed]: a limit must be above 0"
         );
         gate.counts.as_ref().map(CountSettings::limits).transpose().context("[counts]")?;
+        gate.serving.as_ref().map(ServingKeys::profile).transpose().context("[serving]")?;
         Ok(Self { file: Some((name.to_owned(), sha256(bytes))), ..gate })
     }
+}
+
+/// An error names its line.
+fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        anyhow!("line {}: {}", 1 + before.filter(|&byte| byte == b'\n').count(), explain(error.message()))
+    })
 }
 
 /// serde says "unknown field `x`, expected one of `a`, `b`".

@@ -6,10 +6,12 @@ use anyhow::Result;
 use askama::Template;
 use evidence::{Benchmark, Findings, Label, LineStatus, Results};
 
+use super::overview::{Overview, overview};
 use super::problems::{self, Problem};
 use super::table::Table;
 use super::{Change, Contents, counts, lines, plots, speed, summary};
 use crate::text::{plural, printable, thousands};
+use crate::tree::Tree;
 
 /// Lines of a patch that are shown. The whole of it is in the bundle.
 const DIFF_LINES: usize = 1500;
@@ -22,6 +24,7 @@ struct Page<'p> {
     results: &'p Results,
     findings: &'p Findings,
     subject: String,
+    overview: Overview,
     tiles: Vec<Tile>,
     diffs: Vec<Diff<'p>>,
     /// Each family, and the class and caption of each of its cases.
@@ -63,8 +66,9 @@ struct Line<'l> {
 struct Card<'c> {
     problem: Problem<'c>,
     name: &'static str,
-    /// What the shrunk example is, its plot and its table.
-    example: Option<(String, String, Table)>,
+    /// The shrunk example's plot and its table.
+    example: Option<(String, Table)>,
+    script: Option<String>,
 }
 
 fn class(findings: &Findings, label: Label) -> String {
@@ -124,20 +128,16 @@ fn grid(findings: &Findings) -> Vec<(String, Vec<(String, String)>)> {
     families.into_iter().collect()
 }
 
-fn card<'c>(findings: &Findings, problem: Problem<'c>) -> Result<Card<'c>> {
-    let example =
-        problem.group.and_then(|group| group.example.as_ref()).filter(|example| !example.tokens.is_empty());
-    let example = example.map(|example| -> Result<_> {
-        let setting = summary::params(&example.params, example.vocab);
-        let caption = format!(
-            "Shrunk to {} with {setting}: expected {}; observed {}.",
-            plural(example.vocab, "token"),
-            example.failure.expected,
-            example.failure.observed.lines().last().unwrap_or_default()
-        );
-        Ok((caption, plots::cut(&example.tokens)?, summary::token_table(&example.tokens)))
-    });
-    Ok(Card { name: summary::name(findings, problem.label), example: example.transpose()?, problem })
+fn card<'c>(findings: &Findings, problem: Problem<'c>, files: &Tree) -> Result<Card<'c>> {
+    let tokens = problem.example.map(|example| &example.tokens).filter(|tokens| !tokens.is_empty());
+    let example = tokens.map(|tokens| anyhow::Ok((plots::cut(tokens)?, summary::token_table(tokens))));
+    let script = problem.reproducer.and_then(|file| files.get(file));
+    Ok(Card {
+        name: summary::name(findings, problem.label),
+        example: example.transpose()?,
+        script: script.map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
+        problem,
+    })
 }
 
 fn latencies(benchmark: &Benchmark) -> Result<Vec<(String, String)>> {
@@ -151,7 +151,7 @@ fn latencies(benchmark: &Benchmark) -> Result<Vec<(String, String)>> {
     curves.into_iter().map(|(name, workloads)| Ok((name, plots::latency(&workloads)?))).collect()
 }
 
-pub fn render(Contents { results, identity, changes }: &Contents) -> Result<String> {
+pub fn render(Contents { results, identity, changes, examples }: &Contents) -> Result<String> {
     let findings = &results.findings;
     let tile = |(label, name, count, cases)| Tile {
         class: if count > 0 { class(findings, label) } else { "none".into() },
@@ -168,16 +168,18 @@ pub fn render(Contents { results, identity, changes }: &Contents) -> Result<Stri
     ];
     let with_bins =
         || findings.draws.iter().filter(|case| case.margin.is_some() && !case.candidate.bins.is_empty());
+    let problems = problems::problems(findings);
     let page = Page {
         results,
         findings,
         subject: summary::subject(findings),
+        overview: overview(results, &problems),
         tiles: summary::counts(results).into_iter().map(tile).collect(),
         diffs: changes.iter().map(|change| diff(findings, change)).collect(),
         grid: grid(findings),
-        cards: problems::problems(findings)
+        cards: problems
             .into_iter()
-            .map(|problem| card(findings, problem))
+            .map(|problem| card(findings, problem, examples))
             .collect::<Result<_>>()?,
         bounds: with_bins().next().map(|_| plots::bounds(&findings.draws)).transpose()?,
         frequencies: with_bins()

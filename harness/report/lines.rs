@@ -34,16 +34,29 @@ fn place(file: &str, span: &Span) -> String {
     format!("{file}:{}{}", span.first, if span.is_place_of_deletion { " (beside deleted lines)" } else { "" })
 }
 
+/// As in `sampler.cu:12-15`, without the file's folders.
+fn range(file: &str, span: &Span) -> String {
+    let last = if span.last > span.first { format!("-{}", span.last) } else { String::new() };
+    format!("{}:{}{last}", file.rsplit('/').next().unwrap_or(file), span.first)
+}
+
+/// How many lines have each status. Of a diff, also which ran and which were not reached.
+pub fn tally(account: &Account) -> String {
+    let of_status = |status: LineStatus| {
+        let places: Vec<_> = account.with(status).map(|(file, span)| range(file, span)).collect();
+        let is_placed = account.is_of_diff && matches!(status, LineStatus::Run | LineStatus::Unreached);
+        let places = if is_placed { format!(" ({})", some_of(&places)) } else { String::new() };
+        let count = account.count(status);
+        (count > 0).then(|| format!("{} {}{places}", thousands(count), status.name()))
+    };
+    let counts: Vec<_> = LineStatus::ALL.into_iter().filter_map(of_status).collect();
+    if counts.is_empty() { "none is in the sampler's code".into() } else { counts.join(", ") }
+}
+
 pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
     let Some(account) = &findings.lines else { return Vec::new() };
-    let counts = LineStatus::ALL
-        .map(|status| (account.count(status), status))
-        .into_iter()
-        .filter(|(count, _)| *count > 0);
-    let counts: Vec<_> =
-        counts.map(|(count, status)| format!("{} {}", thousands(count), status.name())).collect();
-    let tally = if counts.is_empty() { "none is in the sampler's code".into() } else { counts.join(", ") };
-    let mut facts = vec![(if account.is_of_diff { "Changed lines" } else { "Lines" }, tally)];
+    // The overview has the tally of a diff.
+    let mut facts = Vec::from_iter((!account.is_of_diff).then(|| ("Lines", tally(account))));
     let switch = |(_, span): (_, &Span)| span.note.split(": `").next().unwrap_or_default().to_owned();
     let switches: BTreeSet<_> = account.with(LineStatus::SwitchedOff).map(switch).collect();
     facts.extend((!switches.is_empty()).then(|| ("Lines left off", Vec::from_iter(switches).join(", "))));

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
+use super::overview::{Overview, overview};
 use super::table::Table;
 use super::{Contents, counts, lines, problems, speed, summary};
 use crate::text::{printable, thousands};
@@ -50,14 +51,24 @@ pub fn render(Contents { results, identity, .. }: &Contents) -> Result<String> {
         results.ruling.verdict.name().to_uppercase(),
         text(&summary::subject(findings))
     )?;
-    results.ruling.reasons.iter().try_for_each(|reason| writeln!(out, "- {}", text(reason)))?;
+    let problems = problems::problems(findings);
+    let Overview { server, answers } = overview(results, &problems);
+    let list = |items: &[(String, String)]| {
+        items.iter().map(|(heading, words)| format!("- **{heading}:** {}\n", text(words))).collect::<String>()
+    };
+    if let Some(server) = &server {
+        writeln!(out, "**{}**{}\n\n{}", server.status, text(&server.grounds), list(&server.details))?;
+    }
+    let reasons: Vec<_> = results.ruling.reasons.iter().map(|reason| text(reason)).collect();
+    writeln!(out, "{}\n\n{}", reasons.join("\n"), list(&answers))?;
+
     let counts = summary::counts(results)
         .into_iter()
         .map(|(_, name, rows, cases)| vec![name.into(), thousands(rows), thousands(cases)]);
-    writeln!(out, "\n{}", table(&Table::new(&["", "rows and draw tests", "cases"], counts)))?;
-    summary::facts(findings)
-        .iter()
-        .try_for_each(|(heading, fact)| writeln!(out, "- **{heading}:** {}", text(fact)))?;
+    let counts = table(&Table::new(&["", "rows and draw tests", "cases"], counts));
+    let facts: Vec<_> =
+        summary::facts(findings).into_iter().map(|(heading, fact)| (heading.into(), fact)).collect();
+    writeln!(out, "<details><summary>What ran</summary>\n\n{counts}\n{}\n</details>", list(&facts))?;
 
     let gaps = lines::gaps(findings);
     for gap in gaps.iter().take(SHOWN) {
@@ -70,21 +81,21 @@ pub fn render(Contents { results, identity, .. }: &Contents) -> Result<String> {
     if gaps.len() > SHOWN || gaps.iter().any(|gap| gap.lines.len() > SHOWN) {
         writeln!(out, "\nMore unreached lines are in report.html.")?;
     }
-    let problems = problems::problems(findings);
-    for problem in problems.iter().take(SHOWN) {
-        writeln!(
-            out,
-            "\n**{}** · {} ({})\n",
-            summary::name(findings, problem.label),
-            text(&problem.title),
-            text(&problem.extent)
-        )?;
+    if !problems.is_empty() {
+        writeln!(out, "\n<details><summary>Failures, by cause</summary>")?;
+    }
+    for (problem, number) in problems.iter().take(SHOWN).zip(1..) {
+        let (standing, title) = (problem.standing(findings), text(&problem.title));
+        writeln!(out, "\n**{number}. {standing}** · {title} ({})\n", text(&problem.extent))?;
         problem.details.iter().try_for_each(|(heading, detail)| {
             writeln!(out, "- {heading}: {}", text(&detail.chars().take(500).collect::<String>()))
         })?;
     }
     if problems.len() > SHOWN {
         writeln!(out, "\n{} more are in report.html.", problems.len() - SHOWN)?;
+    }
+    if !problems.is_empty() {
+        writeln!(out, "\n</details>")?;
     }
     let draws = Some(summary::draw_table(findings)).filter(|draws| !draws.rows.is_empty());
     let costs = findings.speed.as_ref().and_then(|speed| speed.costs.as_ref());

@@ -5,8 +5,10 @@ mod html;
 mod junit;
 mod lines;
 mod markdown;
+mod overview;
 mod plots;
 mod problems;
+mod server;
 pub mod speed;
 pub mod summary;
 pub mod table;
@@ -25,6 +27,8 @@ pub struct Contents<'e> {
     pub results: &'e Results,
     pub identity: &'e Identity,
     pub changes: Vec<Change>,
+    /// Files of the bundle, among them the reproducers.
+    pub examples: &'e Tree,
 }
 
 /// How one of the candidate's files differs from the baseline's, or a patch as it was given.

@@ -2,7 +2,6 @@
 
 use evidence::{
     CaseRun, CutToken, DrawCase, Execution, Findings, Label, PeerRules, Results, RouteSummary, Status,
-    matches,
 };
 use samplegate_reference::Params;
 
@@ -36,19 +35,21 @@ pub fn name(findings: &Findings, label: Label) -> &'static str {
     if label == Label::StillFailing && findings.baseline.is_none() { "failing" } else { label.name() }
 }
 
-/// Headings, and a sentence for each.
-pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
+pub fn suite(findings: &Findings) -> String {
     let rows = findings.cases.iter().map(|case| case.batch).sum();
-    let suite = format!(
+    format!(
         "{}, seed {}: {} of {}, and {}",
         findings.suite.name(),
         findings.seed,
         plural(findings.cases.len(), "case"),
         plural(rows, "row"),
         plural(findings.draws.iter().map(|case| case.tests.len()).sum(), "draw test")
-    );
-    let mut facts = vec![("Ran on", findings.where_it_ran()), ("Suite", suite)];
-    facts.extend(routes(findings).map(|sentence| ("Routes", sentence)));
+    )
+}
+
+/// What the overview leaves out: headings, and a sentence for each.
+pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::from_iter(routes(findings).map(|sentence| ("Routes", sentence)));
     let off = &findings.candidate.features_off;
     facts.extend((!off.is_empty()).then(|| ("Switched off", off.join(", "))));
     facts.extend(findings.scaled_down.iter().map(|sentence| ("Scaled down", sentence.clone())));
@@ -91,10 +92,9 @@ pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
 
 /// Each route that had a case, and how many.
 fn routes(findings: &Findings) -> Option<String> {
-    let (first, others) = findings.candidate.routes.split_first()?;
-    let route_of = |case: &str| others.iter().find(|route| matches(&route.name, case)).unwrap_or(first);
+    findings.candidate.routes.first()?;
     let describe = |route: &RouteSummary| {
-        let cases = findings.case_labels().filter(|(case, _)| route_of(case).name == route.name).count();
+        let cases = findings.case_labels().filter(|(case, _)| findings.route_of(case) == Some(route)).count();
         format!("{} ({})", route.name, if cases == 0 { "did not run".into() } else { plural(cases, "case") })
     };
     Some(findings.candidate.routes.iter().map(describe).collect::<Vec<_>>().join(", "))
@@ -180,6 +180,9 @@ pub fn limits(findings: &Findings) -> Vec<&'static str> {
         true => "That draws match token by token: each bound is on total variation over at most 64 bins.",
         false => "Anything about draws: this sampler only masks, and what draws from its output was not run.",
     });
+    limits.extend(findings.serving.as_ref().map(|_| {
+        "How often the server's own traffic meets a failure: the profile's rows come from two small models, unless you gave your own."
+    }));
     limits.push("That the server calls the sampler correctly, or that the declared images and model are those deployed.");
     limits
 }

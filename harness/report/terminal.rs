@@ -1,10 +1,13 @@
-//! The verdict at a glance. It comes last, where the eye is when a run ends.
+//! The report as text. It opens with the effect on the server, and ends with the overview, where the eye is when a
+//! run ends.
 
 use std::fmt::Write;
 
 use console::Style;
 use evidence::{Label, Results, Verdict};
 
+use super::overview::{Overview, overview};
+use super::server::Server;
 use super::{lines, problems, speed, summary};
 use crate::text::{plural, printable, thousands};
 
@@ -22,11 +25,16 @@ fn style(label: Label) -> Style {
 
 pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
     let (findings, mut out) = (&results.findings, String::new());
-    writeln!(out, "{}\n", Style::new().bold().apply_to(printable(&summary::subject(findings))))?;
     let problems = problems::problems(findings);
-    for problem in problems.iter().take(SHOWN) {
-        let label = style(problem.label).bold().apply_to(summary::name(findings, problem.label));
-        writeln!(out, "{label}  {} ({})", printable(&problem.title), printable(&problem.extent))?;
+    let Overview { server, answers } = overview(results, &problems);
+    let subject = Style::new().bold().apply_to(printable(&summary::subject(findings)));
+    let headline = |server: &Server| {
+        format!("{}{}\n", style(server.tone).bold().apply_to(server.status), printable(&server.grounds))
+    };
+    writeln!(out, "{subject}\n{}", server.as_ref().map(headline).unwrap_or_default())?;
+    for (problem, number) in problems.iter().take(SHOWN).zip(1..) {
+        let label = style(problem.label).bold().apply_to(problem.standing(findings));
+        writeln!(out, "{number}. {label}  {} ({})", printable(&problem.title), printable(&problem.extent))?;
         for (heading, text) in &problem.details {
             writeln!(out, "    {heading:9} {}", printable(text).replace('\n', "\n              "))?;
         }
@@ -77,6 +85,16 @@ pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
         "Rows and tests",
         summary::counts(results).into_iter().map(count).collect::<Vec<_>>().join(", ")
     )?;
+    writeln!(out, "{}\n{subject}\n", "─".repeat(80))?;
+    if let Some(server) = &server {
+        out += &headline(server);
+        server
+            .details
+            .iter()
+            .try_for_each(|(heading, text)| writeln!(out, "{heading:16} {}", printable(text)))?;
+        writeln!(out)?;
+    }
+    answers.iter().try_for_each(|(heading, text)| writeln!(out, "{heading:16} {}", printable(text)))?;
     let verdict = results.ruling.verdict;
     let colour = style(match verdict {
         Verdict::Pass => Label::Fixed,
@@ -85,6 +103,6 @@ pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
     });
     let reasons = printable(&results.ruling.reasons.join("\n"))
         .replace('\n', &format!("\n  {}", " ".repeat(verdict.name().len())));
-    write!(out, "{}  {reasons}", colour.bold().apply_to(verdict.name().to_uppercase()))?;
+    write!(out, "\n{}  {reasons}", colour.bold().apply_to(verdict.name().to_uppercase()))?;
     Ok(out)
 }

@@ -148,6 +148,7 @@ pub fn case<S: Sampler + Send>(
         batch: batch.rows(),
         vocab: batch.vocab,
         inputs_sha256: whole.sha256(),
+        inside_profile: None,
         baseline: runs.baseline,
         candidate: runs.candidate,
         refused: defined.get().is_some(),

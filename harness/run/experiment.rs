@@ -134,6 +134,7 @@ pub fn run<S: Sampler + Send>(
         DrawTest { name: test.name(), subject: test.subject(), label: None, baseline: old, candidate: result }
     };
     let mut case = DrawCase {
+        inside_profile: None,
         name: experiment.name.clone(),
         vocab: experiment.row.len(),
         draws: experiment.draws(),

@@ -23,6 +23,7 @@ pub struct Leg<'l> {
     /// None for the first or only route, whose cases have no prefix.
     pub route: Option<&'l str>,
     pub rules: Rules,
+    pub scope: draws::Scope,
     pub cases: Vec<Case>,
     pub experiments: Vec<Experiment>,
     /// Cases that are required, and that the selection leaves out or the candidate cannot take.
@@ -115,6 +116,7 @@ impl<'l> Leg<'l> {
             pace,
             route,
             rules,
+            scope,
             cases,
             experiments,
             cannot_run: Vec::new(),
@@ -141,7 +143,9 @@ impl<'l> Leg<'l> {
     }
 
     /// Keeps the cases that are asked for and that the candidate can take, and completes their recipes.
-    pub fn select(&mut self) {
+    ///
+    /// With `keeps_profile`, a serving profile's cases count as asked for.
+    pub fn select(&mut self, keeps_profile: bool) {
         let (mut cases, mut experiments) =
             (std::mem::take(&mut self.cases), std::mem::take(&mut self.experiments));
         let abilities = self.profiles.candidate.abilities_on(self.route);
@@ -151,17 +155,20 @@ impl<'l> Leg<'l> {
                 one == Function::Sample || functions::of(one).is_due(&case.recipe, abilities)
             };
             let due: Vec<_> = functions::ALL.into_iter().filter(is_due).collect();
-            self.admits(&case.name, &due, case.needs_min_p)
+            self.admits(&case.name, &due, case.needs_min_p, keeps_profile)
         });
-        experiments.retain(|one| self.admits(&one.name, &[Function::Sample], one.params.min_p > 0.0));
+        experiments
+            .retain(|one| self.admits(&one.name, &[Function::Sample], one.params.min_p > 0.0, keeps_profile));
         cases.iter_mut().enumerate().for_each(|(index, case)| self.complete_recipe(case, index));
         (self.cases, self.experiments) = (cases, experiments);
     }
 
-    fn admits(&mut self, name: &str, functions: &[Function], needs_min_p: bool) -> bool {
+    fn admits(&mut self, name: &str, functions: &[Function], needs_min_p: bool, keeps_profile: bool) -> bool {
         let (job, abilities) = (self.job, self.profiles.candidate.abilities_on(self.route));
         let any = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, name));
-        let selected = job.selection.is_empty() || any(&job.selection);
+        let selected = job.selection.is_empty()
+            || any(&job.selection)
+            || keeps_profile && matches(cases::serving::FAMILY, name);
         let runs = selected && functions.iter().any(|&function| can_call(abilities, function, needs_min_p));
         // Only the first route must take all of the user's rows. Another may lack min-p, which they can have.
         let required =
@@ -187,7 +194,10 @@ impl<'l> Leg<'l> {
             }
         };
         let most = profile.route(self.route).and_then(|route| route.draws_per_row).unwrap_or(usize::MAX);
-        case.recipe.draws = case.recipe.draws.max(usual).min(most);
+        // An engine filters a row again for each draw, which on the executor is too costly at a server's vocabulary.
+        let is_served = matches(cases::serving::FAMILY, &case.name);
+        let draws_once = is_served && masks && !profile.routes.is_empty() && !self.scope.is_on_card;
+        case.recipe.draws = case.recipe.draws.max(usual).min(if draws_once { 1 } else { most });
         case.recipe.options.receipts = job.trace;
 
         let is_executed = |profile: &Profile| matches!(profile.execution, Execution::Executor { .. });

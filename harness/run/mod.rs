@@ -13,8 +13,10 @@ pub mod plan;
 mod reach;
 mod record;
 mod rehearse;
+mod reproduce;
 mod rounding;
 pub mod search;
+mod serving;
 mod shrink;
 
 use std::collections::BTreeSet;
@@ -22,7 +24,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use evidence::{
     Check, Execution, Failure, FaultKind, Findings, Label, Plan, RESULTS_SCHEMA, Results, RowFinding,
-    SamplerSummary, verdict,
+    SamplerSummary, Serving, verdict,
 };
 use plan::{Task, Work};
 use record::Record;
@@ -71,7 +73,7 @@ impl<'j> Session<'j> {
             (&job.policy.counts, &job.baseline, &workers.baseline)
         {
             let samplers = [(baseline, old.profile()), (&job.candidate, workers.candidate.profile())];
-            bench::counts::check_scope(&limits.scope, job.suite, samplers)?;
+            bench::counts::check_scope(&limits.scope, &bench::Setup::of(job), samplers)?;
         }
         let (work, plan) = plan::make(job, workers.as_ref().map(Worker::profile))?;
         Ok(Self { job, workers, work, plan })
@@ -106,6 +108,10 @@ impl<'j> Session<'j> {
         progress(count, count, "examples");
         findings.groups = groups::of(&findings);
         shrink::add_examples(&mut findings.groups, &mut examples, self.workers.as_mut(), &self.work, job)?;
+        if job.wants_examples {
+            let profiles = self.workers.as_ref().map(Worker::profile);
+            reproduce::add_for_draws(&mut findings, &mut examples, &self.work, job, profiles)?;
+        }
         let wants_speed = is_complete && (job.policy.needs_times() || job.policy.counts.is_some());
         if let Some(baseline) =
             job.baseline.as_ref().zip(self.workers.baseline.as_mut()).filter(|_| wants_speed)
@@ -195,6 +201,7 @@ impl<'j> Session<'j> {
             semantics: self.plan.rules.semantics,
             baseline: samplers.baseline,
             candidate: samplers.candidate,
+            serving: self.plan.serving.clone().map(Serving::planned),
             reach: Default::default(),
             lines: None,
             scaled_down: self.plan.scaled_down.clone(),
@@ -203,6 +210,7 @@ impl<'j> Session<'j> {
             hazards: Vec::new(),
             groups: Vec::new(),
             draws: Vec::new(),
+            draw_reproducers: Default::default(),
             speed: None,
             cases: Vec::new(),
         })

@@ -11,8 +11,6 @@ use crate::digest::Hasher;
 use crate::functions;
 use crate::sampler::Sampler;
 
-/// The rows of a batch that is over every common threshold for a small one.
-const CROWD: usize = 67;
 /// Under `Stepwise`, this many draws get a call each, and the rest share one.
 const SINGLE_STEPS: usize = 4;
 
@@ -168,7 +166,7 @@ fn slots(variation: Option<Variation>, rows: usize) -> Vec<Vec<usize>> {
         Some(Variation::RowsReversed) => vec![(0..rows).rev().collect()],
         Some(Variation::LastAlone) => vec![vec![rows - 1]],
         Some(Variation::InTurn) => (0..rows).map(|row| vec![row]).collect(),
-        Some(Variation::Crowded) => vec![(0..rows).cycle().take(CROWD.max(rows)).collect()],
+        Some(Variation::Crowded) => vec![(0..rows).cycle().take(Variation::CROWD.max(rows)).collect()],
         _ => vec![(0..rows).collect()],
     }
 }

@@ -73,6 +73,7 @@ fn same_by_luck<'r>(
 pub fn matched(sources: Pair<&Source>, records: Pair<&Record>) -> Vec<HazardFinding> {
     let finding = |baseline: Option<&Sighting>, candidate: Option<&Sighting>| HazardFinding {
         label: Label::Passing,
+        inside_profile: None,
         baseline: baseline.cloned(),
         candidate: candidate.cloned(),
     };

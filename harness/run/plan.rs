@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use evidence::verdict::contract::{ACCEPTABLE, optional_names};
-use evidence::{PLAN_SCHEMA, Plan, PlannedCase, PlannedDraws, Rules, matches};
+use evidence::{PLAN_SCHEMA, Plan, PlannedCase, PlannedDraws, Rules, ServedCase, matches};
 
 use super::leg::Leg;
+use super::serving;
 use crate::cases::Case;
 use crate::checks::tolerance;
 use crate::draws::Experiment;
@@ -27,7 +28,7 @@ pub struct Work {
     route_rules: BTreeMap<String, Rules>,
     pub cases: Vec<Case>,
     is_cheapest_first: bool,
-    experiments: Vec<Experiment>,
+    pub experiments: Vec<Experiment>,
 }
 
 pub enum Task<'w> {
@@ -92,8 +93,12 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         .chain(further)
         .map(|route| Leg::new(job, profiles, pace, route))
         .collect::<Result<_>>()?;
+    let serving = serving::add(job, profiles.candidate, &mut legs);
     check_names(job, profiles, &legs)?;
-    legs.iter_mut().for_each(Leg::select);
+    // A selection that names none of the profile's cases leaves them all in.
+    let is_picked = |case: &ServedCase| job.selection.iter().any(|pattern| matches(pattern, &case.name));
+    let keeps_profile = serving.as_ref().is_some_and(|plan| !plan.cases.iter().any(is_picked));
+    legs.iter_mut().for_each(|leg| leg.select(keeps_profile));
 
     let no_min_p = legs.iter().map(|leg| leg.needing_min_p).next().unwrap_or(0);
     let mut scaled_down: Vec<String> = slowness(pace).into_iter().map(String::from).collect();
@@ -162,6 +167,7 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         tolerances: tolerance::table(),
         alpha: job.draws.alpha,
         logits,
+        serving,
         scaled_down,
         cannot_run,
         cases: work.cases.iter().map(planned_case).collect(),

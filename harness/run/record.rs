@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use evidence::{Failure, Hazard, Sighting};
+use evidence::{Failure, Hazard, Sighting, matches};
 
 use crate::call::{Trace, add_places};
+use crate::cases::serving::FAMILY;
 
 #[derive(Default)]
 pub struct Record {
@@ -19,8 +20,15 @@ impl Record {
         self.files.extend(trace.files.iter().cloned());
         add_places(&mut self.even_hazards, trace.even_hazards.iter().cloned());
         for hazard in &trace.hazards {
-            if !self.sightings.iter().any(|seen| seen.hazard.is_at_place_of(hazard)) {
-                self.sightings.push(Sighting { hazard: hazard.clone(), case: case.into(), effect: None });
+            match self.sightings.iter_mut().find(|seen| seen.hazard.is_at_place_of(hazard)) {
+                // The case that is stored decides whether the hazard lies inside the serving profile.
+                Some(seen) if matches(FAMILY, case) && !matches(FAMILY, &seen.case) => {
+                    (seen.hazard, seen.case) = (hazard.clone(), case.into());
+                }
+                Some(_) => {}
+                None => {
+                    self.sightings.push(Sighting { hazard: hazard.clone(), case: case.into(), effect: None })
+                }
             }
         }
     }

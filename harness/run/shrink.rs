@@ -1,11 +1,12 @@
 //! Makes one failure of each group as small as it will go while it still fails the same check.
 
 use anyhow::Result;
-use evidence::{Check, Example, Failure, Group, Label};
+use evidence::{Check, Example, Failure, Features, Group, Label};
 
 use super::examine;
 use super::example::{Saved, tokens_around_cut};
 use super::plan::Work;
+use super::reproduce::Culprit;
 use crate::call::{Batch, NotRun};
 use crate::cases::specialised::SHARED_SIZES;
 use crate::job::Job;
@@ -63,16 +64,24 @@ pub fn add_examples<S: Sampler>(
         let mut shrinker =
             Shrinker { sampler, saved, failure: group.failure.clone(), observed: None, tries_left };
         // What has been shrunk so far stands if the machine fails a call.
-        shrinker.shrink().or_else(|error| error.downcast::<NotRun>().map(drop))?;
-        let Shrinker { saved, failure, observed, .. } = shrinker;
+        let stands = |error: anyhow::Error| error.downcast::<NotRun>().map(drop);
+        shrinker.shrink().and_then(|()| shrinker.simplify()).or_else(stands)?;
+        let saved = shrinker.saved.with(shrinker.saved.batch.clone(), shrinker.saved.row);
+        let (failure, observed) = (shrinker.failure.clone(), shrinker.observed.clone());
         if let Some(bytes) = saved.to_bytes(LARGEST_STORED)? {
-            let file =
-                format!("examples/{:02}-{}.safetensors", index + 1, group.check.name().replace(' ', "-"));
+            // The example keeps the temperature that the reader knows, and the script needs one kernel fewer.
+            shrinker.apply_temperature().or_else(stands)?;
+            let Shrinker { saved: plainest, failure: its_failure, .. } = shrinker;
+            let stem = format!("examples/{:02}-{}", index + 1, group.check.name().replace(' ', "-"));
+            let culprit = Culprit::of(group.label, job, samplers.as_ref().map(|sampler| sampler.profile()));
+            let reproducer = culprit.of_example(&stem, &plainest, &its_failure, files)?;
+            let file = format!("{stem}.safetensors");
             files.insert(file.clone(), bytes);
             let (batch, row) = (&saved.batch, saved.row);
             let tokens = tokens_around_cut(&saved, conventions, observed.as_deref());
             group.example = Some(Example {
                 file,
+                reproducer,
                 batch: batch.rows(),
                 vocab: batch.vocab,
                 row,
@@ -126,6 +135,33 @@ impl Shrinker<'_> {
             );
         }
         self.accepts(self.saved.with(batch, self.saved.row))
+    }
+
+    /// Drops the padding and the optional inputs, so that a reproducer needs neither. It has a try of its own.
+    fn simplify(&mut self) -> Result<()> {
+        let old = &self.saved.batch;
+        if old.stride == old.vocab && old.features().is_empty() || self.failure.check == Check::Hang {
+            return Ok(());
+        }
+        let mut batch = Batch { dtype: old.dtype, states: old.states.clone(), ..Batch::new(old.vocab, 0) };
+        (0..old.rows()).for_each(|row| batch.push(old.row(row), old.params[row], old.seeds[row]));
+        let abilities = self.sampler.profile().abilities_on(self.saved.recipe.options.route.as_deref());
+        batch.reduce_to(Features::NONE, abilities.conventions);
+        self.tries_left += 1;
+        self.accepts(self.saved.with(batch, self.saved.row)).map(drop)
+    }
+
+    /// Divides the logits by their temperature. It has a try of its own.
+    fn apply_temperature(&mut self) -> Result<()> {
+        let old = &self.saved.batch;
+        let is_scaled = old.params.iter().any(|params| ![0.0, 1.0].contains(&params.temperature));
+        if !is_scaled || !old.features().is_empty() || self.failure.check == Check::Hang {
+            return Ok(());
+        }
+        let mut batch = old.clone();
+        batch.apply_temperature();
+        self.tries_left += 1;
+        self.accepts(self.saved.with(batch, self.saved.row)).map(drop)
     }
 
     fn shrink(&mut self) -> Result<()> {

@@ -187,7 +187,11 @@ fn reports(sealed: &Sealed, run: &Rederived, checklist: &mut Checklist) -> Resul
     let sources =
         Pair { baseline: results.findings.baseline.as_ref().map(|_| &baseline), candidate: &candidate };
     let changes = report::changes(&patches, sources, &identity);
-    let again = hashes(&report::all(&report::Contents { results: &results, identity: &identity, changes })?);
+    let scripts =
+        sealed.seal.files.keys().filter(|path| path.starts_with("examples/") && path.ends_with(".py"));
+    let examples = scripts.map(|path| Ok((path.clone(), sealed.bytes(path)?))).collect::<Result<_>>()?;
+    let contents = report::Contents { results: &results, identity: &identity, changes, examples: &examples };
+    let again = hashes(&report::all(&contents)?);
     checklist.unsupported_reports = again
         .into_iter()
         .filter(|(name, hash)| sealed.seal.files.get(name) != Some(hash))

@@ -21,6 +21,7 @@ mod own_package;
 mod planted;
 mod python;
 mod report;
+mod serving;
 mod setup;
 mod signer_times;
 mod signing;

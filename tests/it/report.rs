@@ -37,11 +37,12 @@ fn it_renders_in_light_and_dark_and_narrow_and_prints() {
     let dark = inspect(&desk, "b", "--window-size=500,900 --blink-settings=preferredColorScheme=0");
     assert_eq!(light["verdict"], "PASS");
     let headings = [
+        "This run",
+        "Failures, by cause",
+        "The change",
         "What ran",
         "What this does not prove",
-        "The change",
         "Cases",
-        "Failures, by cause",
         "Draws",
         "Latency by batch",
         "Hashes",

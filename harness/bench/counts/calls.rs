@@ -1,12 +1,12 @@
 //! The calls that are counted: each route and function that both samplers have, under each filter that it takes.
 
-use evidence::{Abilities, CountScope, Function};
+use evidence::{Abilities, CountScope, Function, ServingProfile};
 use samplegate_reference::{Params, Semantics};
 
-use crate::bench::workloads::lengthened;
+use crate::bench::workloads::{served_batches, served_settings};
 use crate::call::Batch;
 use crate::cases::aim::Filtering;
-use crate::cases::real;
+use crate::cases::real::{self, lengthened};
 use crate::cases::rows::Dice;
 use crate::digest::seeded_rng;
 use crate::functions;
@@ -30,12 +30,20 @@ pub struct Rows {
 pub struct Way {
     pub route: Option<String>,
     pub function: Function,
-    pub filter: &'static str,
+    pub filter: String,
     pub params: Params,
 }
 
 /// Peaked and tied rows are there to show contention, which one batch size does.
-pub fn rows(scope: &CountScope, suite: Suite) -> Vec<Rows> {
+///
+/// A profile's shapes replace all of these.
+pub fn rows(scope: &CountScope, suite: Suite, served: Option<&ServingProfile>) -> Vec<Rows> {
+    if let Some(profile) = served {
+        let batches = if scope.batches.is_empty() { &served_batches(profile, suite) } else { &scope.batches };
+        let vocabs = if scope.vocabs.is_empty() { &[profile.vocab] } else { &scope.vocabs[..] };
+        let of_vocab = |&vocab: &usize| batches.iter().map(move |&batch| Rows { kind: "real", batch, vocab });
+        return vocabs.iter().flat_map(of_vocab).collect();
+    }
     // Engines change kernels above 64 rows. Shorter rows keep that batch affordable.
     let usual: &[(usize, usize)] = suite.pick(
         &[(1, USUAL_VOCAB)],
@@ -82,7 +90,7 @@ impl Rows {
 }
 
 /// Two samplers of one engine meet route by route. Otherwise each route meets the other sampler's first.
-pub fn ways(profiles: [&Profile; 2], is_one_engine: bool) -> Vec<Way> {
+pub fn ways(profiles: [&Profile; 2], is_one_engine: bool, served: Option<&ServingProfile>) -> Vec<Way> {
     let mut names: Vec<_> = Vec::new();
     for name in profiles.iter().flat_map(|profile| &profile.routes).map(|route| Some(route.name())) {
         let is_shared = profiles.iter().all(|profile| profile.route(name).is_some());
@@ -105,7 +113,12 @@ pub fn ways(profiles: [&Profile; 2], is_one_engine: bool) -> Vec<Way> {
         };
         for function in functions::ALL.into_iter().filter(is_due) {
             let way = |(filter, params)| Way { route: name.map(String::from), function, filter, params };
-            ways.extend(filters(function, abilities, &routes).map(way));
+            match served {
+                None => ways.extend(
+                    filters(function, abilities, &routes).map(|(name, params)| way((name.into(), params))),
+                ),
+                Some(profile) => ways.extend(served_filters(profile, function, abilities, &routes).map(way)),
+            }
         }
     }
     ways
@@ -130,6 +143,21 @@ fn filters(
     all.extend(min_p.then_some(("min-p", Params::OFF.with_min_p(USUAL_MIN_P))));
     all.into_iter().filter_map(move |(name, params)| {
         routes.iter().try_fold(params, |params, route| on_route(route, params)).map(|params| (name, params))
+    })
+}
+
+fn served_filters(
+    profile: &ServingProfile,
+    function: Function,
+    abilities: [Abilities; 2],
+    routes: &[&Route],
+) -> impl Iterator<Item = (String, Params)> {
+    let settings = served_settings(profile, abilities.iter().all(|one| one.takes_min_p(function)));
+    settings.into_iter().filter_map(move |(name, params)| {
+        routes
+            .iter()
+            .try_fold(params, |params, route| route.serving(profile, params))
+            .map(|params| (name, params))
     })
 }
 

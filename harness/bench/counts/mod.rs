@@ -17,7 +17,6 @@ use crate::progress::Progress;
 use crate::sampler::worker::Worker;
 use crate::sampler::{Device, Host, Profile, Sampler};
 use crate::source::Source;
-use crate::suite::Suite;
 use crate::text::some_of;
 
 /// Adds the costs, where either sampler can run on the executor. The baseline comes first.
@@ -44,11 +43,12 @@ pub fn add(
         return Ok(());
     }
 
-    let ways = calls::ways(sides.each_ref().map(|side| side.worker.profile()), is_one_engine);
+    let ways =
+        calls::ways(sides.each_ref().map(|side| side.worker.profile()), is_one_engine, setup.only_served());
     let is_picked = |rows: Rows, way: &Way| {
         scope.calls.is_empty() || scope.calls.iter().any(|pattern| matches(pattern, &name(rows, way)))
     };
-    let picked: Vec<(Rows, Vec<&Way>)> = calls::rows(scope, setup.suite)
+    let picked: Vec<(Rows, Vec<&Way>)> = calls::rows(scope, setup.suite, setup.only_served())
         .into_iter()
         .map(|rows| (rows, ways.iter().filter(|way| is_picked(rows, way)).collect()))
         .collect();
@@ -80,10 +80,12 @@ pub fn add(
 }
 
 /// Refuses a pattern that picks no call, before anything has run. The baseline comes first.
-pub fn check_scope(scope: &CountScope, suite: Suite, samplers: [(&Source, &Profile); 2]) -> Result<()> {
+pub fn check_scope(scope: &CountScope, setup: &Setup, samplers: [(&Source, &Profile); 2]) -> Result<()> {
     let [(old_source, old), (new_source, new)] = samplers;
-    let (ways, rows) =
-        (calls::ways([old, new], old_source.engine == new_source.engine), calls::rows(scope, suite));
+    let (ways, rows) = (
+        calls::ways([old, new], old_source.engine == new_source.engine, setup.only_served()),
+        calls::rows(scope, setup.suite, setup.only_served()),
+    );
     let names: Vec<_> = ways.iter().flat_map(|way| rows.iter().map(move |&rows| name(rows, way))).collect();
     for pattern in &scope.calls {
         ensure!(
@@ -104,7 +106,7 @@ fn described(
     way: &Way,
     [baseline, candidate]: [Counted; 2],
 ) -> CountedCall {
-    let (route, filter, rows) = (way.route.clone(), way.filter.into(), kind.into());
+    let (route, filter, rows) = (way.route.clone(), way.filter.clone(), kind.into());
     CountedCall { route, function: way.function, filter, rows, batch, vocab, baseline, candidate }
 }
 

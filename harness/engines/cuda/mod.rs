@@ -10,6 +10,7 @@ mod gpu;
 pub(super) mod kernels;
 pub mod nvrtc;
 mod program;
+mod reproducer;
 mod sampler;
 mod staging;
 
@@ -20,6 +21,7 @@ use evidence::Resources;
 use program::Program;
 
 use super::{Engine, Location, Starter};
+use crate::reproducer::Subject;
 use crate::sampler::{Host, Timer};
 use crate::source::Source;
 use crate::tree::{file_name, read_limited};
@@ -70,6 +72,10 @@ impl Engine for Cuda {
         let mut kernels = nvrtc.cubin(&program, architecture)?.0.resources;
         kernels.remove("plan");
         Ok(Some(kernels))
+    }
+
+    fn reproducer(&self, source: &Source, subject: Subject) -> Option<String> {
+        reproducer::driver(source, subject)
     }
 
     fn starter(&self) -> Option<Starter> {

@@ -3,6 +3,7 @@
 mod files;
 mod kernels;
 pub mod layout;
+mod reproducer;
 
 use anyhow::Result;
 pub use files::{tree, version};
@@ -11,6 +12,7 @@ use super::package::Package;
 use super::{Engine, Location, Starter};
 use crate::patch::Section;
 use crate::patch::layout::Target;
+use crate::reproducer::Subject;
 use crate::sampler::worker::Worker;
 use crate::sampler::{Host, python};
 use crate::setup;
@@ -79,6 +81,10 @@ impl Engine for FlashInfer {
 
     fn backend(&self) -> &'static str {
         "cuda"
+    }
+
+    fn reproducer(&self, _: &Source, subject: Subject) -> Option<String> {
+        reproducer::driver(subject)
     }
 
     fn starter(&self) -> Option<Starter> {

@@ -2,6 +2,7 @@
 
 mod files;
 mod layout;
+pub(super) mod reproducer;
 
 use anyhow::Result;
 
@@ -9,6 +10,7 @@ use super::{Engine, Location, Starter};
 use crate::imports;
 use crate::patch::layout::Target;
 use crate::patch::{Patch, Section};
+use crate::reproducer::Subject;
 use crate::sampler::worker::Worker;
 use crate::sampler::{Host, python};
 use crate::setup;
@@ -55,6 +57,10 @@ impl Engine for Python {
 
     fn import_path(&self, source: &Source, file: &str) -> Option<String> {
         files::import_path(source.home.as_ref()?, file)
+    }
+
+    fn reproducer(&self, source: &Source, subject: Subject) -> Option<String> {
+        reproducer::driver(source, subject)
     }
 
     fn starter(&self) -> Option<Starter> {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::{Engine, Location};
+use crate::reproducer::Subject;
 use crate::sampler::worker::Worker;
 use crate::sampler::{Host, python};
 use crate::source::Source;
@@ -24,6 +25,10 @@ impl Engine for Transformers {
         let warpers =
             Source::single_file(NAME, "transformers_warpers.py", include_str!("transformers_warpers.py"));
         Ok(Source { name: NAME.into(), ..warpers })
+    }
+
+    fn reproducer(&self, source: &Source, subject: Subject) -> Option<String> {
+        super::python::reproducer::driver(source, subject)
     }
 
     fn open(&self, source: &Source, host: &Host) -> Result<Worker> {

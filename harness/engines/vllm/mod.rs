@@ -3,12 +3,14 @@
 mod files;
 mod flashinfer;
 mod layout;
+mod reproducer;
 
 use anyhow::Result;
 
 use super::{Engine, Location, Starter};
 use crate::patch::Section;
 use crate::patch::layout::Target;
+use crate::reproducer::Subject;
 use crate::sampler::worker::Worker;
 use crate::sampler::{Host, python};
 use crate::setup;
@@ -75,6 +77,10 @@ impl Engine for Vllm {
 
     fn can_claim_multiprocessors(&self) -> bool {
         true
+    }
+
+    fn reproducer(&self, _: &Source, subject: Subject) -> Option<String> {
+        reproducer::driver(subject)
     }
 
     fn starter(&self) -> Option<Starter> {

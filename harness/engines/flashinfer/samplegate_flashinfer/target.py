@@ -140,4 +140,5 @@ def _described(route: Any, semantics: Message) -> Message:
         "top_k": "optional" if "k" in route.takes else "never",
         "top_p": "optional" if "p" in route.takes else "never",
         "greedy": "never",
+        "served": "seeded" if route.semantics.get("batch_invariant") else "always",
     }

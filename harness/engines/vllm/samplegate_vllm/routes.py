@@ -102,7 +102,7 @@ def routes(sorts_small_batches: bool) -> list[Route]:
             "Requests with seeds: the temperature, min-p, the Triton mask and the Gumbel draw.",
             TRITON_MASK,
             seeded=True,
-            plan={"scale": "whole", "skip": [], "draws_per_row": 1, **after_mask},
+            plan={"served": "seeded", "scale": "whole", "skip": [], "draws_per_row": 1, **after_mask},
         ),
         Route(
             "flashinfer",
@@ -151,7 +151,11 @@ def routes(sorts_small_batches: bool) -> list[Route]:
             TRITON_MASK,
             seeded=True,
             batchmate="unseeded",
-            plan={"only": ["invariant/top-*", "sharp/staircase", "temperature/mixed"], "draws_per_row": 8},
+            plan={
+                "served": "seeded",
+                "only": ["invariant/top-*", "sharp/staircase", "temperature/mixed"],
+                "draws_per_row": 8,
+            },
         ),
         Route(
             "small-batch",
@@ -161,6 +165,11 @@ def routes(sorts_small_batches: bool) -> list[Route]:
             width=4,
             most=4,
             logprobs_of="processed",
-            plan={"only": small, "skip": [*MASK_ONLY, "batch", "invariant/queued-*"], "draws_per_row": 1},
+            plan={
+                "served": "seeded",
+                "only": small,
+                "skip": [*MASK_ONLY, "batch", "invariant/queued-*"],
+                "draws_per_row": 1,
+            },
         ),
     ]

@@ -11,6 +11,9 @@ pub struct CaseFinding {
     pub batch: usize,
     pub vocab: usize,
     pub inputs_sha256: String,
+    /// Whether it lies inside the serving profile. None without a profile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inside_profile: Option<bool>,
     pub baseline: Option<CaseRun>,
     pub candidate: CaseRun,
     /// Both samplers refused a batch with undefined rows by raising an error, and were judged without those rows.
@@ -76,7 +79,15 @@ pub struct Group {
     pub symptom: String,
     pub rows: usize,
     pub cases: Vec<String>,
-    /// The member that does the most harm.
+    /// Those of its cases. Empty for a sampler with no routes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<String>,
+    /// Whether some of its rows lie inside the serving profile. None without a profile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inside_profile: Option<bool>,
+    #[serde(default)]
+    pub rows_inside: usize,
+    /// The member that does the most harm, of those inside the profile if there are any.
     pub worst_case: String,
     pub worst_row: usize,
     pub failure: Failure,
@@ -89,6 +100,9 @@ pub struct Group {
 pub struct Example {
     /// The file in the bundle that `replay` takes.
     pub file: String,
+    /// A Python script in the bundle that shows the failure with the engine alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reproducer: Option<String>,
     pub batch: usize,
     pub vocab: usize,
     pub row: usize,

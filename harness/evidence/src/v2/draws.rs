@@ -9,6 +9,9 @@ pub struct DrawCase {
     pub name: String,
     pub vocab: usize,
     pub draws: usize,
+    /// Whether it lies inside the serving profile. None without a profile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inside_profile: Option<bool>,
     /// What the bound on total variation must stay under. None where the case makes no such claim.
     pub margin: Option<f64>,
     /// The level of each test: its share of the run's α.

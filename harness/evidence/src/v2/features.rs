@@ -70,6 +70,7 @@ pub struct Features(u16);
 
 impl Features {
     pub const NONE: Self = Self(0);
+    pub const PENALTIES: Self = Self::of(&[Feature::Repetition, Feature::Frequency, Feature::Presence]);
     /// The penalties and constraints.
     pub const EDITS: Self = {
         use Feature::*;

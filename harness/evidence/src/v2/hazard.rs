@@ -59,6 +59,15 @@ impl Hazard {
             && (!self.lines.is_empty() || self.kernel == other.kernel)
     }
 
+    /// As [`Self::place`], without the files' folders.
+    pub fn short_place(&self) -> String {
+        let short = |at: &SourceLine| SourceLine {
+            file: at.file.rsplit('/').next().unwrap_or_default().into(),
+            ..*at
+        };
+        Self { lines: self.lines.iter().map(short).collect(), ..self.clone() }.place()
+    }
+
     pub fn place(&self) -> String {
         match &self.lines[..] {
             [] => format!("the kernel {}", self.kernel),
@@ -72,7 +81,7 @@ impl Hazard {
 pub struct Sighting {
     #[serde(flatten)]
     pub hazard: Hazard,
-    /// The first case that showed it.
+    /// The first case that showed it, of those inside the serving profile if any did.
     pub case: String,
     /// The wrong output that an adversarial schedule produced, in a call that had this hazard.
     pub effect: Option<String>,
@@ -82,6 +91,9 @@ pub struct Sighting {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HazardFinding {
     pub label: Label,
+    /// Whether a case inside the serving profile showed it. None without a profile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inside_profile: Option<bool>,
     pub baseline: Option<Sighting>,
     pub candidate: Option<Sighting>,
 }

@@ -10,8 +10,10 @@ mod lines;
 mod plan;
 mod recipe;
 pub(crate) mod rederive;
+mod rejections;
 mod results;
 mod sampler;
+mod serving;
 mod speed;
 pub mod verdict;
 
@@ -24,8 +26,10 @@ pub use hazard::*;
 pub use lines::*;
 pub use plan::*;
 pub use recipe::*;
+pub use rejections::*;
 pub use results::*;
 pub use sampler::*;
+pub use serving::*;
 pub use speed::*;
 
 pub use crate::v1::{

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CountLimits, PlannedDraws, Recipe, Rules, Suite, Waiver};
+use super::{CountLimits, PlannedDraws, Recipe, Rules, ServingPlan, Suite, Waiver};
 
 pub const PLAN_SCHEMA: &str = "samplegate.plan/v2";
 
@@ -26,6 +26,8 @@ pub struct Plan {
     pub alpha: f64,
     /// The user's logits files: name to SHA-256.
     pub logits: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serving: Option<ServingPlan>,
     pub scaled_down: Vec<String>,
     /// Cases that are required, and that this run leaves out or the candidate cannot take.
     pub cannot_run: Vec<String>,

@@ -42,6 +42,9 @@ pub enum Variation {
 }
 
 impl Variation {
+    /// The rows of a crowded batch: over every common threshold for a small one.
+    pub const CROWD: usize = 67;
+
     /// What a function must take to be called in this way.
     pub fn needs(self) -> Option<Feature> {
         match self {

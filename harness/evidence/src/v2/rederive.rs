@@ -39,6 +39,7 @@ pub fn rederive(stored_results: &[u8], stored_plan: &[u8]) -> Result<Rederived, 
                 == (ruling.verdict, ruling.counts, ruling.case_counts),
         is_of_plan: findings.plan_sha256 == sha256(stored_plan)
             && findings.policy == plan.policy
+            && findings.serving.as_ref().map(|serving| &serving.plan) == plan.serving.as_ref()
             && findings.semantics == plan.rules.semantics,
         covers_plan: plan
             .names()

@@ -1,13 +1,15 @@
 //! What a run found: the contents of results.json. Nothing here depends on the clock or the machine's load,
 //! except the benchmark.
 
+use std::collections::BTreeMap;
+
 use samplegate_reference::Semantics;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Account, Activity, Benchmark, CaseFinding, DrawCase, Group, HazardFinding, Label, PeerRules, Policy,
-    Reach, Ruling, SamplerSummary, Suite,
+    Reach, RouteSummary, Ruling, SamplerSummary, Serving, Suite, matches,
 };
 
 pub const RESULTS_SCHEMA: &str = "samplegate.results/v2";
@@ -36,6 +38,9 @@ pub struct Findings {
     /// None in an audit.
     pub baseline: Option<SamplerSummary>,
     pub candidate: SamplerSummary,
+    /// Present where the run had a serving profile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serving: Option<Serving>,
     pub reach: Reach,
     /// None where the candidate has no source to trace, and in a run that stopped early.
     pub lines: Option<Account>,
@@ -50,6 +55,9 @@ pub struct Findings {
     pub groups: Vec<Group>,
     /// Empty where the candidate only masks, since its distribution is then known exactly.
     pub draws: Vec<DrawCase>,
+    /// For some rejected cases of draws, a Python script in the bundle that shows it with the engine alone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub draw_reproducers: BTreeMap<String, String>,
     /// Present where the gate file sets limits on speed, memory or counts.
     pub speed: Option<Benchmark>,
     pub cases: Vec<CaseFinding>,
@@ -70,6 +78,16 @@ impl Findings {
         let of_tests =
             self.draws.iter().map(|case| (&case.name, case.tests.iter().filter_map(|test| test.label).max()));
         of_rows.chain(of_tests).map(|(name, label)| (name.as_str(), label.unwrap_or(Label::Passing)))
+    }
+
+    /// None for a sampler with no routes.
+    pub fn route_of(&self, case: &str) -> Option<&RouteSummary> {
+        let (routes, served) =
+            (&self.candidate.routes, self.serving.as_ref().and_then(|own| own.plan.case(case)));
+        match served {
+            Some(served) => routes.iter().find(|route| Some(&route.name) == served.route.as_ref()),
+            None => routes.iter().skip(1).find(|route| matches(&route.name, case)).or(routes.first()),
+        }
     }
 
     /// What ran in the candidate, case by case.

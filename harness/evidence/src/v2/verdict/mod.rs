@@ -6,6 +6,7 @@ mod costs;
 mod gaps;
 mod labels;
 mod lines;
+mod serving;
 #[cfg(test)]
 mod tests;
 
@@ -17,13 +18,15 @@ use crate::v1::verdict::{Objections, speed};
 use crate::v2::{CaseFinding, Counts, Findings, HazardFinding, Label, Ruling, Verdict, matches};
 use crate::words::{figure, plural, some_of, thousands};
 
-/// Labels every row, test and hazard. A label can depend on findings elsewhere in the run.
+/// Labels every row, test and hazard, and marks it against the serving profile. A label can depend on findings
+/// elsewhere in the run.
 pub fn label(findings: &mut Findings) {
     let (defects, is_gate) = (OldDefects::of(&findings.cases), findings.baseline.is_some());
     findings.cases.iter_mut().for_each(|case| label_rows(&mut case.rows, &defects));
     label_tests(&mut findings.draws, is_gate);
     findings.hazards.iter_mut().for_each(|hazard| label_hazard(hazard, is_gate));
     findings.lines.iter_mut().for_each(|account| lines::label(account, &findings.policy.waivers));
+    serving::mark(findings);
 }
 
 pub fn label_hazard(hazard: &mut HazardFinding, is_gate: bool) {
@@ -105,7 +108,7 @@ fn wrong_answers(findings: &Findings, counts: Counts, objections: &mut Objection
 fn hazards_labelled(findings: &Findings, label: Label) -> Vec<String> {
     let sightings =
         findings.hazards.iter().filter(|hazard| hazard.label == label).filter_map(HazardFinding::sighting);
-    sightings.map(|seen| format!("{} ({})", seen.hazard.what(), seen.hazard.place())).collect()
+    sightings.map(|seen| format!("{} ({})", seen.hazard.what(), seen.hazard.short_place())).collect()
 }
 
 fn hazards(findings: &Findings, objections: &mut Objections) {

@@ -51,6 +51,7 @@ fn labelled(rows: Vec<RowFinding>) -> RowFinding {
         baseline: None,
         candidate: CaseRun::default(),
         refused: false,
+        inside_profile: None,
         rows,
     }];
     let defects = OldDefects::of(&cases);
@@ -144,6 +145,7 @@ const ALPHA: f64 = 2e-6;
 fn draws(subject: Subject, old: f64, new: f64) -> DrawCase {
     let result = |p_value| TestResult::of_p_value(p_value, ALPHA, 0.002, String::new());
     DrawCase {
+        inside_profile: None,
         name: String::new(),
         vocab: 3,
         draws: 600_000,
