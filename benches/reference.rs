@@ -14,15 +14,21 @@ const VOCAB: usize = 154_856;
 const FILTERS: [(&str, Params); 2] =
     [("top-p", Params::OFF.with_top_p(0.95)), ("top-k-top-p", Params::OFF.with_top_k(50).with_top_p(0.95))];
 
-fn rows() -> [(&'static str, Vec<f32>); 4] {
+fn rows() -> Vec<(String, Vec<f32>)> {
     let dice = |vocab| Dice::new(seeded_rng(0, "bench"), vocab, Semantics::default());
-    let [(_, mut real), _] = models();
-    [
+    let bf16 = |row: &[f32]| row.iter().map(|&logit| half::bf16::from_f32(logit).to_f32()).collect();
+    let made = [
         ("normal", dice(VOCAB).normal(0.0, 1.0)),
-        ("real", real.remove(0)),
+        ("bf16", bf16(&dice(VOCAB).normal(0.0, 1.0))),
         ("ties", dice(VOCAB).levels()),
+        ("equal", vec![0.5; VOCAB]),
         ("normal-x10", dice(10 * VOCAB).normal(0.0, 1.0)),
-    ]
+    ];
+    let mut rows = Vec::from(made.map(|(name, row)| (name.to_owned(), row)));
+    for (model, own) in models() {
+        rows.extend(own.iter().enumerate().map(|(at, row)| (format!("{model}-bf16-{at}"), bf16(row))));
+    }
+    rows
 }
 
 fn measure(criterion: &mut Criterion) {
@@ -69,7 +75,7 @@ fn print_ratios(folder: &Path) {
         serde_json::from_slice::<serde_json::Value>(&stored).ok()?["median"]["point_estimate"].as_f64()
     };
     println!(
-        "{:24}{:>14}{:>14}{:>14}{:>14}",
+        "{:28}{:>14}{:>14}{:>14}{:>14}",
         "", "reference µs", "candle / it", "it / exp-sum", "judge / it"
     );
     for group in rows().iter().flat_map(|(name, _)| FILTERS.map(|(filter, _)| format!("{name}-{filter}"))) {
@@ -77,7 +83,7 @@ fn print_ratios(folder: &Path) {
         let over = |function| median(&group, function).map(|time| time / own);
         let cells = [Some(own / 1e3), over("candle"), over("exp-sum").map(f64::recip), over("judge")];
         println!(
-            "{group:24}{}",
+            "{group:28}{}",
             cells.map(|cell| cell.map_or(format!("{:>14}", "-"), |cell| format!("{cell:14.1}"))).concat()
         );
     }
@@ -87,8 +93,8 @@ fn main() {
     // A folder of its own, so that every ratio is of times from this run.
     let folder = tempfile::tempdir().unwrap();
     let criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(300))
-        .measurement_time(Duration::from_secs(2));
+        .warm_up_time(Duration::from_millis(200))
+        .measurement_time(Duration::from_secs(1));
     measure(&mut criterion.sample_size(30).output_directory(folder.path()).configure_from_args());
     print_ratios(folder.path());
 }

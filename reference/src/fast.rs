@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::exact::min_p_floor;
-use crate::row::{Row, Token, count_where, each_where};
+use crate::row::{Row, Token, count_where, tokens_between};
 use crate::{Cut, Error, Params, Semantics, Ties, TopPMass, cut_by_sorting, top_k, top_p};
 
 /// Finds the tokens of a row that survive the filters.
@@ -36,7 +36,7 @@ fn certified_cut(row: &Row, semantics: &Semantics) -> Option<Cut> {
     let by_k = ((top_k as usize) < row.logits.len()).then(|| top_k::survivors(row, semantics.ties_k));
     let survivors = match &by_k {
         Some(tokens) => Some(tokens.iter().copied().filter(|token| token.logit() >= floor).collect()),
-        None if min_p > 0.0 => Some(tokens_where(&row.logits, |logit| logit >= floor)),
+        None if min_p > 0.0 => Some(tokens_between(&row.logits, floor, row.max)),
         None => None,
     };
 
@@ -66,12 +66,6 @@ fn certified_cut(row: &Row, semantics: &Semantics) -> Option<Cut> {
         None => prefix_of_row(&row.logits, by_p)?,
     };
     Some(Cut { kept, divisor: row.divisor, floor: last.logit(), last_id: last.id() })
-}
-
-fn tokens_where(logits: &[f32], test: impl Fn(f32) -> bool) -> Vec<Token> {
-    let mut tokens = Vec::new();
-    each_where(logits, test, |id| tokens.push(Token::new(logits[id], id as u32)));
-    tokens
 }
 
 /// How many tokens rank at or before `limit`, and the last of them.

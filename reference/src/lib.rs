@@ -1,7 +1,7 @@
 //! Exact temperature, top-k, top-p and min-p sampling on the CPU.
 //!
 //! The answer is that of real arithmetic, and so is the same on every machine. [`cut`] finds it without a sort,
-//! in f64 with an error bound; where the bound does not settle it, [`cut_by_sorting`] does, at any precision.
+//! in float32 or f64 with an error bound; where that does not settle it, [`cut_by_sorting`] does, at any precision.
 //!
 //! ```
 //! use samplegate_reference::{Distribution, Params, Semantics, cut};
@@ -21,9 +21,11 @@ mod definition;
 mod distribution;
 mod edits;
 mod error;
+mod estimate;
 mod exact;
 mod fast;
 mod logprobs;
+mod masses;
 mod params;
 mod row;
 mod semantics;

@@ -104,27 +104,44 @@ fn why_undefined(logits: &[f32]) -> Error {
     }
 }
 
-/// Calls `found` with the index of each logit that passes `test`, in order.
+/// Calls `found` with the index of each logit from `floor` to `ceiling`, in order.
 #[inline(always)]
-pub fn each_where(logits: &[f32], test: impl Fn(f32) -> bool, mut found: impl FnMut(usize)) {
-    const LANES: usize = 32;
-    let (groups, rest) = logits.as_chunks::<LANES>();
-    vectorised(
-        #[inline(always)]
-        || {
-            for (index, group) in groups.iter().enumerate() {
-                let mut hits = 0_u32;
-                for (lane, &logit) in group.iter().enumerate() {
-                    hits |= u32::from(test(logit)) << lane;
+pub fn each_between(logits: &[f32], floor: f32, ceiling: f32, mut found: impl FnMut(usize)) {
+    let mut visit = |start: usize, mut hits: u64| {
+        while hits != 0 {
+            found(start + hits.trailing_zeros() as usize);
+            hits &= hits - 1;
+        }
+    };
+    let portable = |group: &[f32]| {
+        group
+            .iter()
+            .enumerate()
+            .fold(0, |hits, (lane, &logit)| hits | u64::from((logit >= floor) & (logit <= ceiling)) << lane)
+    };
+    // The compiler does not find the one instruction that packs a comparison's lanes into bits.
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = pulp::x86::V3::try_new() {
+        let (groups, rest) = logits.as_chunks::<64>();
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let (floor, ceiling) = (simd.splat_f32x8(floor), simd.splat_f32x8(ceiling));
+                for (index, group) in groups.iter().enumerate() {
+                    let mut hits = 0;
+                    for (at, &eight) in group.as_chunks::<8>().0.iter().enumerate() {
+                        let eight = pulp::cast(eight);
+                        let inside = simd
+                            .and_m32x8(simd.cmp_ge_f32x8(eight, floor), simd.cmp_le_f32x8(eight, ceiling));
+                        hits |= (simd.avx._mm256_movemask_ps(pulp::cast(inside)) as u64) << (8 * at);
+                    }
+                    visit(64 * index, hits);
                 }
-                while hits != 0 {
-                    found(index * LANES + hits.trailing_zeros() as usize);
-                    hits &= hits - 1;
-                }
-            }
-        },
-    );
-    (logits.len() - rest.len()..logits.len()).filter(|&index| test(logits[index])).for_each(found);
+            },
+        );
+        return visit(logits.len() - rest.len(), portable(rest));
+    }
+    logits.chunks(64).enumerate().for_each(|(index, group)| visit(64 * index, portable(group)));
 }
 
 #[inline(always)]
@@ -141,10 +158,35 @@ pub fn count_where(logits: &[f32], test: impl Fn(f32) -> bool) -> usize {
     )
 }
 
+/// The tokens whose logit is from `floor` to `ceiling`, by ascending id.
+pub fn tokens_between(logits: &[f32], floor: f32, ceiling: f32) -> Vec<Token> {
+    let mut tokens = Vec::with_capacity(logits.len().min(4 * CHUNK));
+    each_between(logits, floor, ceiling, |id| tokens.push(Token::new(logits[id], id as u32)));
+    tokens
+}
+
+/// The index of the logit that passes `test` after `skipped` others have.
+#[inline(always)]
+pub fn nth_where(logits: &[f32], test: impl Fn(f32) -> bool + Copy, mut skipped: usize) -> Option<usize> {
+    const BLOCK: usize = 4 * CHUNK;
+    for (index, block) in logits.chunks(BLOCK).enumerate() {
+        match skipped.checked_sub(count_where(block, test)) {
+            Some(left) => skipped = left,
+            None => {
+                return (0..block.len())
+                    .filter(|&at| test(block[at]))
+                    .nth(skipped)
+                    .map(|at| index * BLOCK + at);
+            }
+        }
+    }
+    None
+}
+
 /// The ids whose logit is at least `floor`, ascending.
 #[must_use]
 pub fn ids_at_least(logits: &[f32], floor: f32) -> Vec<u32> {
     let mut ids = Vec::new();
-    each_where(logits, |logit| logit >= floor, |id| ids.push(id as u32));
+    each_between(logits, floor, f32::INFINITY, |id| ids.push(id as u32));
     ids
 }

@@ -1,17 +1,19 @@
 //! The k best tokens, without a sort.
 
 use crate::Ties;
-use crate::row::{CHUNK, Row, Token, each_where, unordered};
+use crate::row::{CHUNK, Row, Token, each_between, unordered};
 
 /// The finite tokens that top-k leaves, by ascending id.
 pub fn survivors(row: &Row, ties: Ties) -> Vec<Token> {
     let k = row.params.top_k as usize;
-    let floor = lower_bound(row, k).max(f32::MIN);
+    let bound = lower_bound(row, k).max(f32::MIN);
     let mut tokens = Vec::with_capacity(2 * k);
     for (index, chunk) in row.logits.chunks(CHUNK).enumerate() {
+        // Once there are k tokens, a later one that only equals the bound ranks behind them all.
+        let floor = if tokens.len() >= k && ties != Ties::All { bound.next_up() } else { bound };
         if unordered(row.peaks[index]) >= floor {
             let keep = |at: usize| tokens.push(Token::new(chunk[at], (index * CHUNK + at) as u32));
-            each_where(chunk, |logit| logit >= floor, keep);
+            each_between(chunk, floor, row.max, keep);
         }
     }
     if tokens.len() > k {

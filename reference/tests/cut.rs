@@ -1,5 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use rand::SeedableRng;
 use samplegate_reference::{
     Distribution, Error, Params, Semantics, StageOrder, Ties, TopPMass, cut, cut_by_sorting, cut_rows,
 };
@@ -62,6 +63,52 @@ proptest! {
         if let Ok(fast) = fast {
             prop_assert_eq!(fast.kept(), fast.kept_ids(&row).len());
         }
+    }
+}
+
+/// Rows long enough for the sampled estimate: smooth, tied, peaked and masked, or built to mislead the sample.
+fn long_rows() -> impl Strategy<Value = Vec<f32>> {
+    let step = prop::sample::select(vec![0.0_f32, 0.004, 0.1, 0.5, 1.0, 8.0]);
+    let offset = prop::sample::select(vec![0.0_f32, 20.0, -100.0, 255.0, -3000.0]);
+    (any::<u64>(), 1025_usize..30_000, 0.1_f32..12.0, step, offset, 0_u8..6).prop_map(
+        |(seed, length, spread, step, offset, shape)| {
+            let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+            let mut uniform = || rng.next_u32() as f32 / u32::MAX as f32;
+            let logit = |id: usize| {
+                let (smooth, chance) = (spread * (uniform() + uniform() + uniform() - 1.5), uniform());
+                let logit = match shape {
+                    0 if chance < 0.001 => smooth + 12.0,
+                    1 if chance < 0.97 => f32::NEG_INFINITY,
+                    2 if id % 151 == 75 => -smooth.abs() - 9.0,
+                    3 if id % 151 == 75 => 3.0 * spread,
+                    _ => smooth,
+                };
+                offset + if step > 0.0 { (logit / step).round() * step } else { logit }
+            };
+            (0..length).map(logit).collect()
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 1200, max_shrink_iters: 50, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn so_it_is_on_long_rows(row in long_rows(), params in params(), semantics in semantics(), has_k: bool) {
+        let params = if has_k { params } else { Params { top_k: u32::MAX, min_p: 0.0, ..params } };
+        prop_assert_eq!(cut(&row, &params, &semantics), cut_by_sorting(&row, &params, &semantics));
+    }
+
+    /// A p that float32 sums cannot tell from the mass of a prefix.
+    #[test]
+    fn so_it_is_with_p_at_a_boundary(row in long_rows(), place in 0.0_f64..1.0, ulps in -2_i32..3) {
+        let mut ranked: Vec<_> = row.iter().copied().filter(|logit| logit.is_finite()).map(f64::from).collect();
+        ranked.sort_by(|a, b| b.total_cmp(a));
+        let mass = |logits: &[f64]| logits.iter().map(|logit| (logit - ranked[0]).exp()).sum::<f64>();
+        let p = (mass(&ranked[..=(place.powi(3) * ranked.len() as f64) as usize]) / mass(&ranked)) as f32;
+        let params = OFF.with_top_p(f32::from_bits(p.to_bits().wrapping_add_signed(ulps)).min(1.0));
+        let semantics = Semantics::default();
+        prop_assert_eq!(cut(&row, &params, &semantics), cut_by_sorting(&row, &params, &semantics));
     }
 }
 
