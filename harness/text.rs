@@ -1,15 +1,35 @@
 //! Text as people save it, and as reports show it.
 
 use std::borrow::Cow;
+use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use anyhow::{Result, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 pub use evidence::words::{figure, plural, some_of, thousands};
 
-/// UTF-8 or UTF-16 with a byte-order mark; else UTF-8; else what a Western Windows editor writes.
+/// UTF-8, or UTF-16 with a byte-order mark. Any other byte becomes U+FFFD, which is harmless in a comment.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let guess = if std::str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-    Encoding::for_bom(bytes).map_or(guess, |(encoding, _)| encoding).decode(bytes).0
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// As [`decode`] for a stream, but bytes that are not UTF-8 stay as they are.
+pub fn reader(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// As [`decode`] for a TOML file, in which only a comment may hold bytes that are not text.
+pub fn decode_toml(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    const ADVICE: &str = "save the file as UTF-8";
+    let text = decode(bytes);
+    if text.contains('\0') {
+        bail!("it is not UTF-8, nor UTF-16 with a byte-order mark; {ADVICE}");
+    }
+    let values = text.parse::<toml::Table>().map(|table| table.to_string()).unwrap_or_default();
+    match values.lines().find(|line| line.contains(char::REPLACEMENT_CHARACTER)) {
+        Some(line) => bail!("`{line}` is not UTF-8; {ADVICE}"),
+        None => Ok(text),
+    }
 }
 
 /// Cuts each absolute path in a message down to what says nothing of this machine: its place below `root` or in
@@ -59,6 +79,15 @@ pub fn printable(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_comment_of_a_toml_file_may_be_in_another_encoding() {
+        assert!(decode_toml(b"a = 1 # caf\xe9").is_ok());
+        let error = decode_toml(b"a = 1\n[b]\nreason = 'caf\xe9'").unwrap_err().to_string();
+        assert!(error.contains("reason") && error.contains("UTF-8"), "{error}");
+        assert_eq!(decode_toml(b"\xff\xfea\0=\0'\0\xe9\0'\0").unwrap(), "a='é'");
+        assert!(decode_toml(b"a\0=\0'\0b\0'\0").is_err());
+    }
 
     #[test]
     fn no_message_makes_it_panic() {

@@ -137,7 +137,7 @@ pub struct Prepared {
 
 pub fn open_logits(path: &Path, tensor: Option<&str>) -> Result<Logits> {
     let logits = Logits::open(path, tensor)?;
-    logits.looks_like_probabilities()?.into_iter().for_each(warn);
+    logits.warnings()?.into_iter().for_each(warn);
     Ok(logits)
 }
 

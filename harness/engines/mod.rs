@@ -58,8 +58,8 @@ pub trait Engine: Sync {
         bail!("a {} sampler does not run in a native worker", self.name())
     }
 
-    /// Adds the files that a patch would make part of the sampler.
-    fn widen_for(&self, _source: &mut Source, _patch: &Patch) -> Result<()> {
+    /// Adds the files that the patches would make part of the sampler.
+    fn widen_for(&self, _source: &mut Source, _patches: &[Patch]) -> Result<()> {
         Ok(())
     }
 
@@ -134,7 +134,7 @@ pub fn load(sampler: &str, folder: &Path, host: &Host) -> Result<Source> {
 /// `base` gains the files that the patches bring in, so that both sides have them.
 pub fn patched(base: &mut Source, patches: Vec<Patch>) -> Result<(Source, Series)> {
     let engine = of(base);
-    patches.iter().try_for_each(|patch| engine.widen_for(base, patch))?;
+    engine.widen_for(base, &patches)?;
     let (mut source, series) =
         Series::apply(base, patches, |sections, source| engine.targets(sections, source))?;
     if let Some(home) = &mut source.home {

@@ -20,7 +20,7 @@ use crate::digest::sha256;
 use crate::patch::list::Donor;
 use crate::sampler::{CardName, Device};
 use crate::suite::Suite;
-use crate::text::{decode, suggestion};
+use crate::text::{decode_toml, suggestion};
 use crate::tree::{file_name, read_limited};
 use crate::{draws, limits};
 
@@ -188,7 +188,7 @@ impl GateFile {
     }
 
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
-        let text = decode(bytes);
+        let text = decode_toml(bytes)?;
         // Before the keys, since a later version has keys that this one does not know.
         let version = text.parse::<toml::Table>().ok().and_then(|keys| keys.get("version")?.as_integer());
         version.iter().try_for_each(|version| {

@@ -10,7 +10,7 @@ use toml::{Table, Value};
 use super::{GateFile, from_toml};
 use crate::digest::sha256;
 use crate::limits;
-use crate::text::{decode, thousands};
+use crate::text::{decode_toml, thousands};
 use crate::tree::{file_name, read_limited};
 
 /// That of the smaller model whose rows are built in.
@@ -51,7 +51,7 @@ pub fn read(path: &Path) -> Result<(ServingProfile, (String, String))> {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<ServingProfile> {
-    let text = decode(bytes);
+    let text = decode_toml(bytes)?;
     ensure!(
         !text.trim_start().starts_with('{'),
         "it is JSON, and a profile is TOML. `samplegate init serving --model FOLDER` writes one from a model's files"

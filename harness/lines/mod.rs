@@ -25,3 +25,4 @@ pub use seen::Seen;
 pub use standing::{Standing, Standings};
 pub use survey::{Goal, Purpose, Survey};
 pub use switches::{Scope, Switch};
+pub use syntax::parse_cpp;

@@ -99,20 +99,28 @@ pub fn children(node: Node) -> Vec<Node> {
     node.named_children(&mut node.walk()).filter(|child| !child.is_extra() || child.is_error()).collect()
 }
 
+fn parse(language: Language, text: &str, only: Option<tree_sitter::Range>) -> Option<Tree> {
+    let (mut parser, mut text) = (Parser::new(), text.as_bytes().to_vec());
+    let grammar = match language {
+        Language::Python => tree_sitter_python::LANGUAGE,
+        Language::Cpp => {
+            cpp::hide_from_grammar(&mut text);
+            tree_sitter_cuda::LANGUAGE
+        }
+    };
+    parser.set_language(&grammar.into()).ok()?;
+    parser.set_included_ranges(only.as_slice()).ok()?;
+    parser.parse(&text, None)
+}
+
+pub fn parse_cpp(text: &str) -> Tree {
+    parse(Language::Cpp, text, None).expect("a parser with a grammar and no time limit gives a tree")
+}
+
 impl<'w> Walker<'w> {
     /// The whole file, or one range of it.
     pub fn parse(&self, only: Option<tree_sitter::Range>) -> Option<Tree> {
-        let (mut parser, mut text) = (Parser::new(), self.text.as_bytes().to_vec());
-        let grammar = match self.language {
-            Language::Python => tree_sitter_python::LANGUAGE,
-            Language::Cpp => {
-                cpp::hide_from_grammar(&mut text);
-                tree_sitter_cuda::LANGUAGE
-            }
-        };
-        parser.set_language(&grammar.into()).ok()?;
-        parser.set_included_ranges(only.as_slice()).ok()?;
-        parser.parse(&text, None)
+        parse(self.language, self.text, only)
     }
 
     fn note_comments(&mut self, root: Node) {

@@ -1,7 +1,10 @@
 //! Zip files: NumPy's `.npz`, and the container of `torch.save`.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -12,16 +15,20 @@ use super::{Entry, npy, spool, torch};
 use crate::limits;
 
 #[derive(Clone)]
-pub struct Archive(Arc<File>);
+pub struct Archive {
+    file: Arc<File>,
+    zip: Rc<RefCell<ZipArchive<BufReader<Arc<File>>>>>,
+    /// Many tensors may be views of one member.
+    checked: Rc<RefCell<HashMap<String, Extent>>>,
+}
 
 impl Archive {
-    fn open(&self) -> Result<ZipArchive<BufReader<&File>>> {
-        ZipArchive::new(BufReader::new(&*self.0)).context("its zip archive is damaged or cut short")
-    }
-
     /// A member's bytes, checked against its checksum. One that is compressed is unpacked to a temporary file.
     pub fn member(&self, name: &str) -> Result<Extent> {
-        let mut archive = self.open()?;
+        if let Some(extent) = self.checked.borrow().get(name) {
+            return Ok(extent.clone());
+        }
+        let mut archive = self.zip.borrow_mut();
         let member = archive.by_name(name).with_context(|| format!("cannot read its member `{name}`"))?;
         let bytes = member.size();
         let start = member.data_start().filter(|_| member.compression() == CompressionMethod::Stored);
@@ -32,18 +39,19 @@ impl Archive {
         let mut member = member.take(bytes.saturating_add(1));
         let extent = match start {
             Some(start) => io::copy(&mut member, &mut io::sink())
-                .map(|bytes| Extent { file: self.0.clone(), start, bytes })
+                .map(|bytes| Extent { file: self.file.clone(), start, bytes })
                 .map_err(Into::into),
             None => spool::copy(member).and_then(|file| Extent::whole(Arc::new(file))),
         };
         let extent = extent.with_context(|| format!("cannot unpack `{name}`"))?;
         ensure!(extent.bytes == bytes, "`{name}` is not of its stated size");
+        self.checked.borrow_mut().insert(name.to_owned(), extent.clone());
         Ok(extent)
     }
 
     /// Reads an array's header alone, so that gigabytes are not unpacked only to be refused.
     fn screen_array(&self, name: &str) -> Result<()> {
-        let mut archive = self.open()?;
+        let mut archive = self.zip.borrow_mut();
         let member = archive.by_name(name)?;
         let bytes = member.size();
         let file = Arc::new(spool::copy(member.take(npy::HEADER_BYTES as u64))?);
@@ -65,11 +73,13 @@ impl Archive {
 }
 
 pub fn entries(file: &Arc<File>) -> Result<Vec<Entry>> {
-    let archive = Archive(file.clone());
-    let mut opened = archive.open()?;
+    let mut opened =
+        ZipArchive::new(BufReader::new(file.clone())).context("its zip archive is damaged or cut short")?;
     ensure!(opened.len() <= limits::TREE_FILES, "it has over {} members", limits::TREE_FILES);
+    let members = 0..opened.len();
     let name = |index| Ok(String::from_utf8_lossy(opened.by_index_raw(index)?.name_raw()).into_owned());
-    let names = (0..archive.open()?.len()).map(name).collect::<Result<Vec<_>>>()?;
+    let names = members.map(name).collect::<Result<Vec<_>>>()?;
+    let archive = Archive { file: file.clone(), zip: Rc::new(opened.into()), checked: Rc::default() };
     if let Some(folder) = names.iter().find_map(|name| name.strip_suffix("/data.pkl")) {
         return torch::entries(&archive, folder);
     }

@@ -1,11 +1,12 @@
 //! JSON and JSON Lines, read as a stream. serde_json refuses the `-Infinity` and `NaN` that Python writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::BufRead;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::spool::{Spools, number};
+use super::names::parameter;
+use super::spool::{MOST_KEYS, Spools, number};
 use crate::limits;
 
 const DEEPEST: usize = 16;
@@ -21,8 +22,9 @@ struct Parser<R> {
     given: BTreeMap<String, usize>,
 }
 
-pub fn read(text: impl BufRead) -> Result<Spools> {
-    let mut parser = Parser { text, line: 1, spools: Spools::default(), records: 0, given: BTreeMap::new() };
+/// `line` is the number of the first.
+pub fn read(text: impl BufRead, line: usize) -> Result<Spools> {
+    let mut parser = Parser { text, line, spools: Spools::default(), records: 0, given: BTreeMap::new() };
     while parser.skip_space()?.is_some() {
         parser.value("", 0).with_context(|| format!("line {}", parser.line))?;
     }
@@ -62,12 +64,15 @@ impl<R: BufRead> Parser<R> {
             b'[' => self.list(name, depth),
             b'{' => {
                 self.records += usize::from(name.is_empty());
+                let mut keys = BTreeSet::new();
                 self.items(b'}', |parser| {
                     ensure!(parser.skip_space()? == Some(b'"'), "a key must be in double quotes");
                     let key = parser.word()?;
+                    ensure!(keys.insert(key.clone()), "an object has the key {key:?} twice");
+                    ensure!(keys.len() <= MOST_KEYS, "it has over {MOST_KEYS} keys");
                     ensure!(parser.skip_space()? == Some(b':'), "`:` must follow a key");
                     parser.take()?;
-                    if name.is_empty() && super::parameter(&key).is_some() {
+                    if name.is_empty() && parameter(&key).is_some() {
                         *parser.given.entry(key.trim().to_owned()).or_default() += 1;
                     }
                     parser
@@ -80,7 +85,7 @@ impl<R: BufRead> Parser<R> {
                 let (word, line) = (self.word()?, self.line);
                 // JavaScript writes -Infinity as null. For a parameter, null is off.
                 let null = [-1.0, 1.0, 1.0, 0.0]
-                    .get(super::parameter(name).unwrap_or(4))
+                    .get(parameter(name).unwrap_or(4))
                     .copied()
                     .unwrap_or(f32::NEG_INFINITY);
                 let spool = self.spools.named(name)?;
@@ -111,7 +116,7 @@ impl<R: BufRead> Parser<R> {
             let spool = self.spools.named(name)?;
             match nesting {
                 1 => spool.end_row(line),
-                2 => {}
+                2 => spool.end_sequence(count),
                 3 => spool.sequences = Some(count),
                 _ => spool.spoil("its shape is not [V], [B, V] or [B, T, V]".into()),
             }

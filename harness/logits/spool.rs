@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::names::{is_nested_parameter, parameter};
 use super::tensor::{Element, Extent, Tensor};
 use super::{Entry, csv, json};
 use crate::limits;
 
 /// Enough for the first row of any real vocabulary.
 const SNIFFED_BYTES: u64 = 8 << 20;
+pub const MOST_KEYS: usize = 256;
 const NO_ROOM: &str = "cannot write to the temporary folder";
 
 pub fn copy(mut from: impl Read) -> Result<File> {
@@ -37,6 +39,9 @@ pub struct Spool {
     in_row: usize,
     /// How many items the outermost of three nested lists has.
     pub sequences: Option<usize>,
+    /// The rows in each list of rows, and whether two such lists differ.
+    steps: Option<usize>,
+    is_ragged: bool,
     /// Why this is no tensor, which only matters if it is wanted.
     flaw: Option<String>,
 }
@@ -57,6 +62,16 @@ impl Spool {
         if length != width {
             self.spoil(format!("line {line}: a row has {length} values, and the first has {width}"));
         }
+    }
+
+    pub fn push_row(&mut self, values: &[f32], line: usize) -> Result<()> {
+        values.iter().try_for_each(|&value| self.push(value))?;
+        self.end_row(line);
+        Ok(())
+    }
+
+    pub fn end_sequence(&mut self, rows: usize) {
+        self.is_ragged |= *self.steps.get_or_insert(rows) != rows;
     }
 
     /// Makes all that was read one row.
@@ -81,7 +96,9 @@ impl Spool {
         let width = self.width.unwrap_or(self.count).max(1);
         ensure!(self.count.is_multiple_of(width), "its rows differ in length");
         let shape = match (self.count / width, self.sequences) {
-            (rows, Some(sequences)) if rows.is_multiple_of(sequences) => {
+            (rows, Some(sequences))
+                if !self.is_ragged && self.steps.map(|steps| steps * sequences) == Some(rows) =>
+            {
                 vec![sequences, rows / sequences, width]
             }
             (rows, _) => vec![rows, width],
@@ -95,8 +112,7 @@ pub struct Spools(BTreeMap<String, Spool>);
 
 impl Spools {
     pub fn named(&mut self, name: &str) -> Result<&mut Spool> {
-        const MOST: usize = 256;
-        ensure!(self.0.len() < MOST || self.0.contains_key(name), "it has over {MOST} keys");
+        ensure!(self.0.len() < MOST_KEYS || self.0.contains_key(name), "it has over {MOST_KEYS} keys");
         Ok(self.0.entry(name.to_owned()).or_default())
     }
 }
@@ -109,30 +125,40 @@ pub fn number(text: &str) -> Option<f32> {
     plain.ok().map(|value| value as f32)
 }
 
-pub fn text_entries(file: &File) -> Result<Vec<Entry>> {
+pub fn text_entries(file: &File, warnings: &mut Vec<String>) -> Result<Vec<Entry>> {
     ensure!(
         file.metadata()?.len() <= limits::UNPACKED_BYTES,
         "it is over the limit of {} GiB",
         limits::UNPACKED_BYTES >> 30
     );
-    let mut decoded =
-        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut decoded = crate::text::reader(file);
     // The format is told from the first buffer, so that must be a full one.
     let mut first = Vec::new();
     decoded.by_ref().take(SNIFFED_BYTES).read_to_end(&mut first)?;
     let mut text = first.chain(BufReader::with_capacity(1 << 16, decoded));
     let start = text.fill_buf()?;
     ensure!(!start.contains(&0), "it is not safetensors, npy, npz, a torch file, JSON or CSV");
-    let spools = match start.trim_ascii_start().first() {
-        Some(b'[' | b'{') => json::read(text)?,
-        _ => csv::read(text)?,
+    let is_remark = |line: &&[u8]| {
+        line.trim_ascii().is_empty()
+            || ["#", "//", "```"].iter().any(|mark| line.trim_ascii().starts_with(mark.as_bytes()))
+    };
+    let remarks: Vec<_> =
+        start.split_inclusive(|&byte| byte == b'\n').take_while(is_remark).map(<[u8]>::len).collect();
+    let skipped = remarks.iter().sum();
+    let spools = match start[skipped..].trim_ascii_start().first() {
+        Some(b'[' | b'{') => {
+            text.consume(skipped);
+            json::read(text, 1 + remarks.len())?
+        }
+        _ => csv::read(text, warnings)?,
     };
     // A lone number or a string beside the logits is a note, and no tensor to choose from.
     let lone = spools.0.len() == 1;
     let counts = |(name, spool): &(String, Spool)| {
         lone || name == "logits"
             || spool.width.is_some() && spool.count > 0
-            || super::parameter(name).is_some()
+            || parameter(name).is_some()
+            || is_nested_parameter(name)
     };
     Ok(spools
         .0

@@ -1,7 +1,6 @@
 //! A strided array in a file.
 
 use std::fs::File;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -185,12 +184,6 @@ impl Tensor {
             }
         }
         Ok(())
-    }
-
-    pub fn read(&self, rows: Range<usize>) -> Result<Vec<f32>> {
-        let mut values = vec![0.0; rows.len() * self.shape.last().unwrap_or(&1)];
-        self.read_into(rows.start, &mut values)?;
-        Ok(values)
     }
 
     pub fn is_transposed(&self) -> bool {

@@ -3,10 +3,14 @@ use std::io::Write;
 use super::Logits;
 use crate::fuzz::survives;
 
-fn read(bytes: &[u8]) -> anyhow::Result<Vec<f32>> {
+pub fn open(bytes: &[u8]) -> anyhow::Result<Logits> {
     let mut file = tempfile::NamedTempFile::new()?;
     file.write_all(bytes)?;
-    let logits = Logits::open(file.path(), None)?;
+    Logits::open(file.path(), None)
+}
+
+fn read(bytes: &[u8]) -> anyhow::Result<Vec<f32>> {
+    let logits = open(bytes)?;
     logits.read(0..logits.rows.min(8))
 }
 
@@ -26,12 +30,14 @@ fn no_damage_makes_a_reader_panic() {
     let header = br#"{"logits":{"dtype":"F32","shape":[2,2],"data_offsets":[0,16]}}"#;
     let array = b"{'descr': '<f4', 'fortran_order': False, 'shape': (2, 2), }\n";
     let npy = [b"\x93NUMPY\x01\x00", &(array.len() as u16).to_le_bytes()[..], array, data].concat();
-    let sound: [&[u8]; 5] = [
+    let sound: [&[u8]; 7] = [
         &[&(header.len() as u64).to_le_bytes()[..], header, data].concat(),
         &npy,
         &zipped(&[("x.npy", &npy)]),
         br#"{"logits": [[[1, 2.0]], [[3e0, "4"]]], "k": [1, null], "note": {"a": "\"b"}}"#,
         b",0,1,p\r\n0,1.0,2,0.5\r\n1,\"3\",4,1\r\n",
+        b"step,token_id,logit\n0,1,2\n0,0,1\n1,0,3\n1,1,4.0\n",
+        br#"{"logits": [[2, 1], [3, 4]], "indices": [[1, 0], [0, 1]]}"#,
     ];
     for file in sound {
         assert_eq!(read(file).unwrap(), values);
@@ -45,11 +51,33 @@ fn no_damage_makes_a_reader_panic() {
 }
 
 #[test]
+fn json_is_not_misread_in_silence() {
+    let warnings = |text: &str| open(text.as_bytes()).unwrap().warnings().unwrap().concat();
+    let error = |text: &str| format!("{:#}", open(text.as_bytes()).err().unwrap());
+    assert!(
+        warnings(r#"{"logits": [1, 2], "sampling": {"top_p": 0.5}}"#)
+            .contains("`sampling.top_p` is not used")
+    );
+    assert!(warnings("[[1], [2], [3]]").contains("transpose"));
+    assert!(error(r#"{"logits": [1, 2], "logits": [3, 4]}"#).contains("twice"));
+    // Sequences of one and three steps, which are not two of two.
+    assert!(
+        error(r#"{"logits": [[[1, 2]], [[1, 2], [1, 2], [1, 2]]], "k": [1, 2]}"#)
+            .contains("2 values for 4 rows")
+    );
+    assert_eq!(read(b"// Run 7\n{\"logits\": [1, 2]}\n{\"logits\": [3, 4]}").unwrap(), [1.0, 2.0, 3.0, 4.0]);
+    // Each row's sampled token.
+    assert_eq!(read(br#"{"logits": [[1, 2], [3, 4]], "token_ids": [1, 0]}"#).unwrap(), [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!(read(br#"{"logits": [[1, 2]], "token_ids": [1, 0]}"#).unwrap(), [2.0, 1.0]);
+}
+
+#[test]
 fn a_pickle_that_multiplies_itself_is_refused() {
     let doubles = [&b"\x80\x02K\0q\0"[..], &b"h\0\x86q\0".repeat(60), b"."].concat();
     let repeats =
         [&b"\x80\x02X\0\0\x01\0"[..], &[b'x'; 1 << 16], b"q\0", &b"h\0".repeat(1 << 16), b"."].concat();
-    for bomb in [doubles, repeats] {
+    let nests = [&b"\x80\x02K\0"[..], &[0x85; 100_000], b"."].concat();
+    for bomb in [doubles, repeats, nests] {
         assert!(
             format!("{:#}", read(&zipped(&[("a/data.pkl", &bomb)])).unwrap_err())
                 .contains("too many objects")

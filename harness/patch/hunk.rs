@@ -1,8 +1,8 @@
 //! One hunk: its header, and exactly the lines that the header counts.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use diffy::{HunkRange, Line};
 
-use super::parse::Lines;
 use super::{content, quote};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,77 +27,70 @@ pub struct Hunk {
 
 /// Blank context lines that may be missing from the very end of a patch.
 const TRIMMED_LINES: usize = 3;
+/// The most blank context lines that are told apart from blank lines after the hunk.
+const BLANK_CONTEXT: usize = 16;
 
 impl Hunk {
-    /// Reads the hunk whose header is the next line. `crlf`: the patch itself was saved with CRLF.
-    pub fn parse(lines: &mut Lines, crlf: bool) -> Result<Self> {
-        let header = lines.next().unwrap_or_default();
-        let (mut hunk, mut old, mut new) =
-            Self::from_header(header).with_context(|| format!("{} is not a hunk header", quote(header)))?;
-        while old + new > 0 {
-            let line = lines.next().unwrap_or_else(|| {
-                hunk.padded = true;
-                b"\n"
-            });
-            let trimmed = || old == new && old <= TRIMMED_LINES && hunk.changes_something();
-            ensure!(!hunk.padded || trimmed(), "the patch ends in the middle of hunk {}", hunk.header);
-            let (role, text) = match line {
-                [b' ', text @ ..] if old > 0 && new > 0 => (Role::Context, text),
-                [b'-', text @ ..] if old > 0 => (Role::Removed, text),
-                [b'+', text @ ..] if new > 0 => (Role::Added, text),
-                _ if content(line).is_empty() && old > 0 && new > 0 => (Role::Context, line),
-                _ => bail!(
-                    "hunk {} does not have the lines that its header counts: {old} old and {new} new are still due at {}",
-                    hunk.header,
-                    quote(line)
-                ),
-            };
-            old -= usize::from(role != Role::Added);
-            new -= usize::from(role != Role::Removed);
-            let mut text =
-                if crlf { content(text) } else { text.strip_suffix(b"\n").unwrap_or(text) }.to_vec();
-            // diff translates the words of "\ No newline at end of file".
-            if lines.next_if(b"\\").is_none() {
-                text.push(b'\n');
-            }
-            hunk.lines.push((role, text));
-        }
-        hunk.refuse_surplus(lines)?;
-        ensure!(hunk.changes_something(), "hunk {} changes nothing", hunk.header);
+    /// `lines` are all that look like part of it. A mail's signature or blank lines may be among them, so each
+    /// possible end is tried against the header's counts. `crlf`: the patch itself was saved with CRLF.
+    pub fn parse(header: &[u8], lines: &[&[u8]], crlf: bool, ends_patch: bool) -> Result<Self> {
+        let is_signature = |&at: &usize| {
+            lines[at].trim_ascii_end() == b"--"
+                && !lines.get(at + 1).is_some_and(|next| next.starts_with(b"+"))
+        };
+        let unsigned = &lines[..(0..lines.len()).rfind(is_signature).unwrap_or(lines.len())];
+        let ends = [lines, unsigned].into_iter().flat_map(|lines| {
+            let filled = lines.iter().rposition(|line| !line.trim_ascii().is_empty()).map_or(0, |at| at + 1);
+            (filled..lines.len()).take(BLANK_CONTEXT).chain([lines.len()]).rev().map(|end| (end, 0))
+        });
+        let paddings = (1..=TRIMMED_LINES).filter(|_| ends_patch).map(|padding| (lines.len(), padding));
+        let mut readings =
+            ends.chain(paddings).map(|(end, padding)| Self::read(header, &lines[..end], crlf, padding));
+        let hunk = readings.find_map(|hunk| hunk).with_context(|| {
+            let cut_short = if ends_patch { "; the patch may be cut short" } else { "" };
+            format!("hunk {} does not have the lines that its header counts{cut_short}", quote(header))
+        })?;
+        ensure!(
+            hunk.lines.iter().any(|line| line.0 != Role::Context),
+            "hunk {} changes nothing",
+            hunk.header
+        );
         Ok(hunk)
     }
 
-    fn from_header(line: &[u8]) -> Option<(Self, usize, usize)> {
-        let range = |text: &str| {
-            let (first, count) = text.split_once(',').unwrap_or((text, "1"));
-            let (first, count) = (first.parse::<u32>().ok()? as usize, count.parse::<u32>().ok()? as usize);
-            // An empty range names the line before it.
-            Some((first.saturating_sub(usize::from(count > 0)), count))
+    fn read(header: &[u8], lines: &[&[u8]], crlf: bool, padding: usize) -> Option<Self> {
+        let mut text = [content(header), b"\n"].concat();
+        for &line in lines {
+            text.extend_from_slice(match line {
+                // diff translates these words.
+                [b'\\', ..] => b"\\ No newline at end of file",
+                _ if crlf || content(line).is_empty() => content(line),
+                _ => line.strip_suffix(b"\n").unwrap_or(line),
+            });
+            text.push(b'\n');
+        }
+        text.extend(b"\n".repeat(padding));
+        let patch = diffy::Patch::from_bytes(&text).ok()?;
+        let hunk = patch.hunks().first()?;
+        let (old, new) = (hunk.old_range(), hunk.new_range());
+        // An empty range names the line before it.
+        let before = |range: HunkRange| {
+            u32::try_from(range.start().saturating_sub(usize::from(!range.is_empty())))
+                .ok()
+                .map(|at| at as usize)
         };
-        let line = String::from_utf8_lossy(line);
-        let (old, new) = line.strip_prefix("@@ -")?.split_once(" @@")?.0.split_once(" +")?;
-        let ((old_start, old_count), (new_start, new_count)) = (range(old)?, range(new)?);
-        let header = format!("@@ -{old} +{new} @@");
-        Some((Self { header, old_start, new_start, lines: Vec::new(), padded: false }, old_count, new_count))
-    }
-
-    /// Lines beyond the header's counts would otherwise be dropped in silence, as if they were prose.
-    fn refuse_surplus(&self, lines: &mut Lines) -> Result<()> {
-        while lines.peek(0).is_some_and(|line| line.trim_ascii().is_empty()) {
-            lines.next();
-        }
-        let Some(line @ [b' ' | b'+' | b'-', ..]) = lines.peek(0) else { return Ok(()) };
-        let follows_diff = lines.peek(1).is_some_and(|next| next.starts_with(b"+"));
-        let signature = line.trim_ascii_end() == b"--" && !follows_diff;
-        if signature || lines.at_file_pair() {
-            return Ok(());
-        }
-        lines.next();
-        bail!("hunk {} has more lines than its header counts, from {}", self.header, quote(line))
-    }
-
-    fn changes_something(&self) -> bool {
-        self.lines.iter().rev().any(|(role, _)| *role != Role::Context)
+        let owned = |line: &Line<[u8]>| match *line {
+            Line::Context(text) => (Role::Context, text.to_vec()),
+            Line::Delete(text) => (Role::Removed, text.to_vec()),
+            Line::Insert(text) => (Role::Added, text.to_vec()),
+        };
+        Some(Self {
+            header: format!("@@ -{old} +{new} @@"),
+            old_start: before(old)?,
+            new_start: before(new)?,
+            lines: hunk.lines().iter().map(owned).collect(),
+            padded: padding > 0,
+        })
     }
 
     /// The lines that the file must have.

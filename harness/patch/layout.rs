@@ -1,7 +1,18 @@
 //! From the paths in a patch to the files of a tree: what `-p` tells GNU patch is inferred here.
 
+use wildmatch::WildMatch;
+
 use super::{Action, Section};
 use crate::tree::Tree;
+
+/// Folders, and patterns of file names, for what surrounds a sampler in its project: packaging, CI, docs and tests.
+const SIDE_FOLDERS: &str = "test tests doc docs benchmark benchmarks benches example examples requirements docker \
+    ci debian .github .gitlab .buildkite .circleci .devcontainer";
+const SIDE_FILES: &str = "*.md *.rst *.adoc *.pyi *.ipynb *.sh *.lock *.cff .* py.typed pyproject.toml setup.cfg \
+    manifest.in *requirements*.txt *requirements*.in constraints*.txt environment*.y*ml meta.yaml pipfile \
+    tox.ini pytest.ini mypy.ini ruff.toml uv.toml hatch.toml pixi.toml mkdocs.y*ml codecov.y*ml \
+    makefile justfile dockerfile* *.dockerfile *compose.y*ml readme* license* licence* copying* notice* \
+    changelog* changes* news* authors* codeowners version version.txt";
 
 #[derive(Clone, Copy)]
 pub enum Layout<'a> {
@@ -36,14 +47,14 @@ impl Layout<'_> {
                 Some(Target::same(entry))
             }
             Self::Sampler { entry } => Some(self.at(level, section, tree)).filter(|target| {
-                section.action == Action::Add
+                section.action == Action::Add && (section.unsupported.is_none() || !is_beside(&section.new))
                     || tree.contains_key(&target.from)
                     || sections.iter().any(|other| {
                         other.action != Action::Modify
                             && other.new == section.old
                             && !std::ptr::eq(other, section)
                     })
-                    || could_be_read(&target.from, entry)
+                    || could_be_read(&section.new, entry)
             }),
             Self::Project => Some(self.at(level, section, tree)),
         };
@@ -83,11 +94,18 @@ pub fn edits_one_file(sections: &[Section]) -> bool {
 }
 
 /// Whether a file outside a sampler's tree could matter to it, as data may to Python. Its imports are all in the tree.
-fn could_be_read(path: &str, entry: &str) -> bool {
-    entry.to_lowercase().ends_with(".py") && ![".py", ".md", ".rst"].iter().any(|kind| path.ends_with(kind))
+pub fn could_be_read(path: &str, entry: &str) -> bool {
+    entry.to_lowercase().ends_with(".py") && !path.ends_with(".py") && !is_beside(path)
+}
+
+fn is_beside(path: &str) -> bool {
+    let path = path.to_lowercase();
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", &path));
+    SIDE_FILES.split_whitespace().any(|pattern| WildMatch::new(pattern).matches(name))
+        || folders.split('/').any(|folder| SIDE_FOLDERS.split_whitespace().any(|side| side == folder))
 }
 
 /// A path with too few folders stays whole, so that `docs/x` and `y` are never taken for neighbours.
-fn strip(path: &str, level: usize) -> &str {
+pub(super) fn strip(path: &str, level: usize) -> &str {
     path.splitn(level + 1, '/').nth(level).unwrap_or(path)
 }

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
 use serde::Deserialize;
 
 use super::{Origin, Patch};
@@ -25,24 +26,52 @@ pub struct Donor {
 pub struct Listed {
     pub written: String,
     pub folder: PathBuf,
+    /// The `-p` of its line in a series file.
+    strip: Option<usize>,
 }
 
 pub fn listed(entries: &[String], folder: &Path) -> Vec<Listed> {
-    entries.iter().map(|written| Listed { written: written.clone(), folder: folder.to_owned() }).collect()
+    entries
+        .iter()
+        .map(|written| Listed { written: written.clone(), folder: folder.to_owned(), strip: None })
+        .collect()
 }
 
-/// A patch on each line, with `#` for comments.
+/// quilt's format: a patch on each line, then optionally `-pN`, with `#` for comments. A name may hold spaces.
 pub fn read_series(path: &Path) -> Result<Vec<Listed>> {
     let bytes = read_limited(path, limits::GATE_FILE_BYTES)?;
-    let text = text::decode(&bytes);
-    let lines: Vec<_> = text
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .map(String::from)
-        .collect();
-    ensure!(!lines.is_empty(), "{} lists no patch", path.display());
-    Ok(listed(&lines, path.parent().unwrap_or(Path::new(""))))
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let comment = Regex::new(r"(^|\s)#.*")?;
+    let options = Regex::new(r"(\s+(-p\s*[0-9]+|--?[A-Za-z][-=A-Za-z0-9]*))+$")?;
+    let entry = |line: &str| {
+        // What looks like a comment or an option may be part of the name of a file that exists.
+        let is_name = folder.join(line).is_file();
+        let line = if is_name { line.into() } else { comment.replace(line, "") };
+        let line = line.trim_end();
+        let (name, options) =
+            line.split_at(options.find(line).filter(|_| !is_name).map_or(line.len(), |at| at.start()));
+        let level = options.trim().strip_prefix("-p").or(options.trim().strip_prefix("--strip="));
+        let strip = level.and_then(|level| level.trim().parse().ok());
+        if strip.is_none() && !options.is_empty() {
+            bail!(
+                "`{}` is not supported: -pN is the only option. For -R, save the reversed patch",
+                options.trim()
+            );
+        }
+        Ok(Listed { written: name.to_owned(), folder: folder.to_owned(), strip })
+    };
+    let mut patches = Vec::new();
+    for (index, line) in
+        text::decode(&bytes).replace("\r\n", "\n").split(['\n', '\r']).map(str::trim).enumerate()
+    {
+        if !line.is_empty() && !line.starts_with('#') {
+            patches.push(
+                entry(line).with_context(|| format!("cannot use {}: line {}", path.display(), index + 1))?,
+            );
+        }
+    }
+    ensure!(!patches.is_empty(), "{} lists no patch", path.display());
+    Ok(patches)
 }
 
 /// The donor's full commit, once it is known to be clean and at its pin.
@@ -81,10 +110,10 @@ impl Listed {
                 "{name} is not a file of the donor's commit"
             );
             let patch = Patch::read(&donor.path.join(&name))?;
-            return Ok(Patch { name, origin: Origin::Donor, ..patch });
+            return Ok(Patch { name, origin: Origin::Donor, strip: self.strip, ..patch });
         }
         let path = self.folder.join(&self.written);
-        let mut patch = Patch::read(&path)?;
+        let mut patch = Patch { strip: self.strip, ..Patch::read(&path)? };
         let in_repository = path
             .canonicalize()
             .ok()

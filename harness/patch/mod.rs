@@ -1,19 +1,20 @@
 //! Unified diffs: read in the forms that people send them, and applied in memory with fuzz 0.
 
 mod edit;
-mod header;
 mod hunk;
 pub mod layout;
 pub mod list;
+mod names;
 mod parse;
 mod series;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
+use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use evidence::manifest::{Action, Origin};
 pub use series::Series;
 
@@ -28,13 +29,15 @@ pub struct Patch {
     pub origin: Origin,
     bytes: Vec<u8>,
     sections: Vec<Section>,
+    /// The `-p` of its line in a series file. Without one, the layout infers it.
+    strip: Option<usize>,
 }
 
 impl Patch {
     pub fn parse(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let bytes = bytes.into();
         let sections = parse::sections(&decode(&bytes)).with_context(|| format!("cannot use {name}"))?;
-        Ok(Self { name: name.to_owned(), origin: Origin::Repo, bytes, sections })
+        Ok(Self { name: name.to_owned(), origin: Origin::Repo, bytes, sections, strip: None })
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -54,17 +57,34 @@ impl Patch {
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&decode(&self.bytes)).replace("\r\n", "\n")
     }
+
+    /// The sections, with as many leading folders removed from their paths as `strip` says.
+    fn stripped(&self) -> Result<Cow<'_, [Section]>> {
+        let Some(strip) = self.strip else { return Ok(Cow::Borrowed(&self.sections)) };
+        let mut sections = self.sections.clone();
+        for section in sections.iter_mut().filter(|section| section.outside.is_none()) {
+            let left = strip.saturating_sub(usize::from(section.rooted));
+            for path in [&mut section.old, &mut section.new] {
+                ensure!(
+                    path.matches('/').count() >= left,
+                    "{}: -p{strip} leaves nothing of {path}",
+                    self.name
+                );
+                *path = layout::strip(path, left).to_owned();
+            }
+            section.rooted = true;
+        }
+        Ok(Cow::Owned(sections))
+    }
 }
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Undoes UTF-16, which PowerShell's `>` writes. Other bytes stay as they are, since sources may be in any encoding.
-fn decode(bytes: &[u8]) -> Cow<'_, [u8]> {
-    match encoding_rs::Encoding::for_bom(bytes) {
-        Some((encoding, mark)) if encoding == encoding_rs::UTF_8 => Cow::Borrowed(&bytes[mark..]),
-        Some((encoding, _)) => Cow::Owned(encoding.decode(bytes).0.into_owned().into_bytes()),
-        None => Cow::Borrowed(bytes),
-    }
+fn decode(bytes: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    crate::text::reader(bytes).read_to_end(&mut text).expect("reading from memory cannot fail");
+    text
 }
 
 /// A line without its LF or CRLF.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use evidence::manifest::{FileChange, Step};
 
-use super::layout::{Layout, Target};
+use super::layout::{Layout, Target, could_be_read};
 use super::{Action, Patch, Section, edit};
 use crate::digest::sha256;
 use crate::source::Source;
@@ -33,7 +33,8 @@ impl Series {
             if !matches!(&patch.sections[..], [section] if section.action == Action::Modify) {
                 patch.ensure_inside()?;
             }
-            let targets = targets(&patch.sections, &source);
+            let targets = targets(&patch.stripped()?, &source);
+            patch.refuse_unhashed(&targets, &source)?;
             let step = patch.apply(&mut source.tree, targets)?;
             for change in step.changes.iter().filter(|change| change.action == Action::Rename) {
                 if change.from.as_ref() == Some(&source.entry) {
@@ -53,11 +54,27 @@ impl Series {
         Ok((source, Self { patches, steps, donor_sha: None }))
     }
 
+    /// The files that the patches would add or edit, leaving out each section that does not apply to `base` yet.
+    pub fn preview(
+        base: &Source,
+        patches: &[Patch],
+        targets: impl Fn(&[Section], &Source) -> Vec<Option<Target>>,
+    ) -> Result<Tree> {
+        let mut source = base.clone();
+        for patch in patches {
+            for (section, target) in patch.sections.iter().zip(targets(&patch.stripped()?, &source)) {
+                _ = target.map(|target| section.apply(&mut source.tree, &Tree::new(), &target));
+            }
+        }
+        source.tree.retain(|path, bytes| base.tree.get(path) != Some(bytes));
+        Ok(source.tree)
+    }
+
     /// Patches a project's whole tree, in which nothing is skipped.
     pub fn apply_to_tree(tree: &mut Tree, patches: Vec<Patch>) -> Result<Self> {
         let apply = |patch: &Patch| {
             patch.ensure_inside()?;
-            let targets = Layout::Project.targets(&patch.sections, tree);
+            let targets = Layout::Project.targets(&patch.stripped()?, tree);
             patch.apply(tree, targets)
         };
         let steps = patches.iter().map(apply).collect::<Result<_>>()?;
@@ -71,6 +88,24 @@ impl Patch {
             Some(path) => bail!("{}: the path {path:?} leaves the tree", self.name),
             None => Ok(()),
         }
+    }
+
+    /// A file that the sampler may read as data is neither in its tree nor safe to skip.
+    fn refuse_unhashed(&self, targets: &[Option<Target>], source: &Source) -> Result<()> {
+        for (section, target) in self.sections.iter().zip(targets) {
+            let is_absent = target.as_ref().is_some_and(|target| !source.tree.contains_key(&target.from));
+            let is_new = |other: &Section| other.action != Action::Modify && other.new == section.new;
+            ensure!(
+                !(is_absent && could_be_read(&section.new, &source.entry))
+                    || self.sections.iter().any(is_new),
+                "{} edits {}, which {} could read as data. Only Python files are patched, so apply the patch to \
+                 a copy of the project, and give that copy's sampler as the candidate",
+                self.name,
+                section.new,
+                source.entry
+            );
+        }
+        Ok(())
     }
 
     /// Applies it to the files that `recorded` names, so that a part of the first tree is enough.

@@ -39,6 +39,8 @@ fn a_patch_applies_however_it_was_saved() {
         mail,
         format!("--- s.cu.orig\t2026-01-01 00:00:00\n+++ s.cu\t2026-01-02 00:00:00\n{HUNK}"),
         format!("--- /home/é/my s.cu\t2026-01-01\n+++ ../new.cu\t2026-01-02\n{HUNK}"),
+        format!("--- s.cu   2026-01-01 00:00:00\n+++ s.cu   2026-01-02 00:00:00\n{HUNK}\n \n\n"),
+        format!("Index: r\\s.cu\n====\n--- r.orig\\s.cu\n+++ r\\s.cu\n{HUNK}--\n\n"),
         format!("--- \"a/k\\303\\251rnels/s.cu\"\n+++ \"b/k\\303\\251rnels/s.cu\"\n{HUNK}"),
     ];
     let utf16 = format!("\u{feff}{}", plain()).encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -46,6 +48,46 @@ fn a_patch_applies_however_it_was_saved() {
         assert_eq!(apply(OLD, patch.clone()), Ok((NEW.into(), vec![0])), "{}", patch.escape_ascii());
     }
     assert_eq!(apply(&OLD.replace('\n', "\r\n"), plain()).unwrap().0, NEW.replace('\n', "\r\n"));
+}
+
+#[test]
+fn a_hunk_ends_where_its_header_says() {
+    let patched = |old: &str, hunks: &str| apply(old, format!("--- a/s.cu\n+++ b/s.cu\n{hunks}")).unwrap().0;
+    // Blank context that an editor trimmed, and blank lines between hunks.
+    assert_eq!(patched("a\nb\nc\n\n\nd\n", "@@ -1,5 +1,5 @@\n a\n b\n-c\n+C\n"), "a\nb\nC\n\n\nd\n");
+    assert_eq!(patched("a\n\nb\n", "@@ -1 +1 @@\n-a\n+A\n\n\n@@ -3 +3 @@\n-b\n+B\n"), "A\n\nB\n");
+    // Lines that look like a signature, and like a pair of names.
+    assert_eq!(patched("a\n- \n", "@@ -1,2 +1 @@\n a\n-- \n"), "a\n");
+    assert_eq!(patched("a\n- \n", "@@ -1,2 +1 @@\n a\n-- \n-- \n2.40.0\n"), "a\n");
+    assert_eq!(patched("-- a\n", "@@ -1 +1 @@\n--- a\n+++ b\n"), "++ b\n");
+    assert_eq!(patched("a", "@@ -1 +1 @@\n-a\n\\ Kein Zeilenumbruch\n+b\n\\ Kein Zeilenumbruch\n"), "b");
+}
+
+#[test]
+fn a_series_file_is_read_as_quilt_reads_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let compose = |line: &str| {
+        let patch = "--- /dev/null\n+++ r/src/new\n@@ -0,0 +1 @@\n+x\n";
+        for (name, text) in [("p.diff", patch), ("my fix #2", patch), ("series", line)] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let (listed, mut tree) = (super::list::read_series(&folder.path().join("series"))?, Tree::new());
+        Series::apply_to_tree(&mut tree, listed.iter().map(|one| one.read(None)).collect::<Result<_, _>>()?)?;
+        anyhow::Ok(tree.into_keys().collect::<String>())
+    };
+    for (line, path) in [
+        ("p.diff -p0", "r/src/new"),
+        ("# ours\r\n\r\n  p.diff\t-p1  # upstream\r\n", "src/new"),
+        ("p.diff -p 2", "new"),
+        ("p.diff # -p1", "r/src/new"),
+        ("my fix #2", "r/src/new"),
+    ] {
+        assert_eq!(compose(line).unwrap(), path, "{line}");
+    }
+    for (line, cause) in [("p.diff -p1 -R", "reversed"), ("p.diff -p3", "leaves nothing"), ("#", "no patch")]
+    {
+        assert!(format!("{:#}", compose(line).unwrap_err()).contains(cause), "{line}");
+    }
 }
 
 #[test]

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::python;
+use crate::cleanup::Scratch;
 use crate::sampler::python::ask;
 use crate::sampler::{Host, card};
-use crate::tree::Tree;
+use crate::tree::{Tree, write_tree};
 
 /// For vLLM and FlashInfer it is the set-up's. A server is the exception: there `python3` has an engine and a GPU,
 /// and its torch is the one that suits the driver.
@@ -18,20 +19,13 @@ pub fn for_engines(host: &Host) -> Host {
 
 /// A user's module may import anything that `python3` has, so it stays there unless it could not load.
 pub fn for_module(host: &Host, tree: &Tree) -> Host {
-    preferring_setup(host, || {
-        let texts: Vec<_> = tree.values().map(|bytes| String::from_utf8_lossy(bytes)).collect();
-        let needs = |module: &&str| {
-            let names_it = |line: &str| match line.split([' ', '.', ',', '"', '\'']).collect::<Vec<_>>()[..] {
-                ["import" | "from", name, ..] | ["ARRAYS", "=", "", name, ..] => name == *module,
-                _ => false,
-            };
-            *module == "numpy" || texts.iter().any(|text| text.lines().any(names_it))
-        };
-        !has_modules(
-            &host.python,
-            &["numpy", "torch", "triton"].into_iter().filter(needs).collect::<Vec<_>>(),
-        )
-    })
+    let can_load = || {
+        let scratch = Scratch::new()?;
+        write_tree(tree, scratch.path())?;
+        let folder = serde_json::to_string(&scratch.path().to_string_lossy())?;
+        ask(&host.python, &format!("{}\ncheck({folder})", include_str!("needs.py")))
+    };
+    preferring_setup(host, || can_load().is_err())
 }
 
 fn preferring_setup(host: &Host, is_better: impl FnOnce() -> bool) -> Host {

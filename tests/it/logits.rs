@@ -17,7 +17,7 @@ fn files(desk: &Desk, folder: &str) -> Vec<String> {
 fn every_form_reads_alike(desk: &Desk) {
     let sample = |file: &str| desk.run(0, &format!("sample '{file}' --top-k 20 --top-p 0.9 --json --ids")).0;
     let clean = sample("clean.npy");
-    assert_eq!((clean.lines().count(), files(desk, "good").len()), (6, 27));
+    assert_eq!((clean.lines().count(), files(desk, "good").len()), (6, 31));
     for name in files(desk, "good") {
         assert_eq!(sample(&format!("good/{name}")), clean, "{name}");
     }
@@ -33,6 +33,9 @@ fn every_form_reads_alike(desk: &Desk) {
         .map(|extension| desk.run(0, &format!("sample filters.{extension} --json")));
     assert!(filtered.iter().all(|printed| printed.0 == filtered[0].0));
     filtered[0].says("\"row\":1,\"kept\":9,").says("\"row\":3,\"kept\":1,").lacks("ids");
+    // 2,000 steps of two sequences, each with its own k.
+    desk.run(0, "sample long.pt | tail -2").says("row 3998: kept 5 ").says("row 3999: kept 9 ");
+    assert_eq!(desk.run(0, "sample good/generate.pt --tensor scores.1").0.lines().count(), 2);
 }
 
 #[test]

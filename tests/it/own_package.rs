@@ -137,6 +137,47 @@ fn a_patch_may_start_to_import_the_package() {
 }
 
 #[test]
+fn a_patch_may_edit_what_it_starts_to_import_and_import_from_a_new_file() {
+    let desk =
+        project(("r/pkg/main.py", "from pkg.core import mask\n"), "r/pkg/core.py", "r/pkg r/a r/b", "");
+    desk.write("r/a/hop.py", "# from b.core import mask\n");
+    desk.sh(0, "cp wrong.txt r/b/core.py; cp -r r new; cd new; git init -q; git add .");
+    desk.write("new/pkg/main.py", "from pkg.fresh import mask\n");
+    desk.write("new/pkg/fresh.py", "if True: from a.hop \\\n    import mask\n");
+    desk.write("new/a/hop.py", "from b.core import mask\n");
+    desk.sh(0, "cd new; git add -N .; git diff > ../pr.patch");
+    gate(&desk, 1, "PYTHONPATH=r", "r/pkg/main.py").says("keeps too many");
+}
+
+#[test]
+fn a_pull_request_may_edit_packaging_that_the_sampler_does_not_read() {
+    let desk = project(("r/src/main.py", "from core import mask\n"), "r/src/core.py", "", "");
+    let edit = |path: &str| {
+        desk.write(&format!("r/{path}"), "old\n");
+        desk.write(
+            "pr.patch",
+            desk.read("pr.patch") + &format!("--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-old\n+new\n"),
+        );
+    };
+    let beside = ["pyproject.toml", "requirements-dev.txt", ".github/workflows/ci.yml", "tests/rows.json"];
+    beside.into_iter().for_each(edit);
+    gate(&desk, 1, "", "r/src/main.py").says("keeps too many");
+    let listed = desk.json("b/results.json").to_string();
+    assert!(beside.iter().all(|path| listed.contains(path)), "{listed}");
+    // As quilt keeps it. The record of what was skipped must verify without the series file.
+    desk.sh(0, "mkdir patches; sed 's,^--- a/,--- r.orig/,; s,^+++ b/,+++ r/,' pr.patch > patches/pr.diff");
+    desk.write("patches/series", "pr.diff -p1 # From upstream\n");
+    desk.write("q.toml", "baseline = 'r/src/main.py'\nseries = 'patches/series'");
+    desk.run(1, &format!("gate q.toml {FEW} --out q")).says("keeps too many");
+    desk.run(0, "verify q");
+
+    desk.write("r/src/core.py", desk.read("sort.py") + "open(__import__('os').environ['DATA']).read()\n");
+    gate(&desk, 2, "DATA=$PWD/r/tests/rows.json", "r/src/main.py").says("a patch edits tests/rows.json");
+    edit("src/table.json");
+    gate(&desk, 2, "", "r/src/main.py").says("src/table.json, which main.py could read as data");
+}
+
+#[test]
 fn code_that_runs_from_outside_the_hashed_files_is_an_error() {
     for text in ["from library.core import mask\n".to_owned(), lazily("from library import core")] {
         let desk =

@@ -66,5 +66,10 @@ fn a_python_sampler_stays_in_python3_unless_that_cannot_load_it() {
         desk.write("sampler.py", format!("import {module}\n{}", desk.read("sort.py")));
         desk.run(0, audit);
     }
+    let stays = "import scipy\n'''\nimport torch\n'''";
+    for start in [stays, "import os, torch as t"] {
+        desk.write("sampler.py", format!("{start}\n{}", desk.read("sort.py")));
+        desk.run(0, audit);
+    }
     desk.run(2, &format!("{audit} --python python3")).says("there is no Python module `torch`");
 }

@@ -1,5 +1,6 @@
 """Saves one array in every ordinary form under good/, and broken files under bad/."""
 
+import collections
 import io
 import json
 import pickle
@@ -38,15 +39,31 @@ def npy(array):
     return stream.getvalue()
 
 
+class GenerateOutput(collections.OrderedDict):
+    """Pickled like transformers' `ModelOutput`: each field as an argument, an item and an attribute."""
+
+    __module__ = "transformers_like"
+
+    def __reduce__(self):
+        return type(self), tuple(self.values()), dict(self), None, iter(self.items())
+
+
+sys.modules["transformers_like"] = sys.modules[__name__]
+
+
 def save_like_torch(path, value):
     """With real torch if it is there, and else its format, written by hand."""
     try:
         import torch
 
-        convert = torch.from_numpy
-        return torch.save(
-            {n: convert(v) for n, v in value.items()} if isinstance(value, dict) else convert(value), path
-        )
+        def convert(value):
+            if isinstance(value, dict):
+                return type(value)({name: convert(item) for name, item in value.items()})
+            if isinstance(value, (list, tuple)):
+                return type(value)(map(convert, value))
+            return torch.from_numpy(value)
+
+        return torch.save(convert(value), path)
     except ImportError:
         pass
     storages = []
@@ -123,6 +140,13 @@ np.savez(good / "sizes.npz", logits=cube, B=2, T=3, V=50)
 np.savez_compressed(good / "packed.npz", scores=np.asfortranarray(rows))
 save_like_torch(good / "bare.pt", rows)
 save_like_torch(good / "transposed.pth", {"logits": np.asfortranarray(rows)})
+steps = tuple(rows.reshape(3, 2, 50))
+save_like_torch(good / "scores.pt", steps)
+save_like_torch(good / "prompt then steps.pt", [rows[None, :4], rows[None, 4:5], rows[None, 5:]])
+save_like_torch(good / "generate.pt", GenerateOutput(sequences=k.reshape(2, 3), scores=steps))
+order = np.argsort(-rows, axis=1).astype(np.int32)
+np.savez(good / "sorted.npz", values=np.take_along_axis(rows, order, axis=1), indices=order)
+save_like_torch("long.pt", GenerateOutput(scores=tuple(rows[:2].copy() for _ in range(2000)), top_k=k[:2]))
 
 np.savez("filters.npz", logits=rows, k=k, p=p, temperature=0.5)
 save_like_torch(
@@ -160,7 +184,7 @@ broken = {
     "line 2.csv": b"1.5,2,3\n4,5\n",
     "column 2.csv": b"1.5,2,3\n4,x,6\n",
     "not a number.csv": b"1.5,2,3\n#NAME?,5,6\n",
-    "several rows.csv": b"row,token,logit\n0,0,1.5\n",
+    "twice.csv": b"token,logit\n0,1.5\n0,2.5\n",
     "1 of 2 records.jsonl": b'{"logits": [1], "top_k": 5}\n{"logits": [2]}',
     "values.json": b"[[1, 2], [3]]",
     "top-p must.json": b'{"logits": [1, 2], "p": 7}',

@@ -1,138 +1,160 @@
 //! Which kernels a `.cu` file has, and which code each one depends on.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use tree_sitter::Node;
 
 use crate::digest::Hasher;
+use crate::lines::parse_cpp;
 
-/// Words that take parentheses without being the name of a function.
-const ATTRIBUTES: [&str; 7] = [
-    "__launch_bounds__",
-    "__cluster_dims__",
-    "__align__",
-    "alignas",
-    "__attribute__",
-    "__maxnreg__",
-    "decltype",
-];
+/// A comment, a continued line, a literal, a word or a mark. The grammar leaves the bodies of macros unsplit.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"//.*|/\*(?s:.*?)\*/|\\\n|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[0-9][[:word:]'.]*|[[:word:]]+|\S"#)
+        .unwrap()
+});
 
-/// Splits C++ into identifiers, literals and punctuation, without comments. A directive ends in a `"\n"` token.
+/// Words that take parentheses between a kernel's `void` and its name.
+const ATTRIBUTES: [&str; 4] = ["__launch_bounds__", "__cluster_dims__", "__attribute__", "__maxnreg__"];
+
+/// Without comments and spacing.
 pub fn tokens(text: &str) -> Vec<&str> {
-    let (mut tokens, mut rest, mut in_directive) = (Vec::new(), text, false);
-    while let Some(first) = rest.chars().next() {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
-        let through = |end: &str| rest[2..].find(end).map_or(rest.len(), |at| at + 2 + end.len());
-        let (length, keep) = match first {
-            '/' if rest.starts_with("//") => (rest.find('\n').unwrap_or(rest.len()), false),
-            '/' if rest.starts_with("/*") => (through("*/"), false),
-            '\\' if rest.starts_with("\\\n") => (2, false),
-            '\n' => (1, std::mem::take(&mut in_directive)),
-            '"' | '\'' => (quoted_length(rest, first), true),
-            '0'..='9' => (rest.find(|c| !is_word(c) && c != '\'' && c != '.').unwrap_or(rest.len()), true),
-            _ if is_word(first) => (rest.find(|c| !is_word(c)).unwrap_or(rest.len()), true),
-            _ => (first.len_utf8(), !first.is_whitespace()),
+    let is_code = |token: &&str| !["//", "/*", "\\\n"].iter().any(|start| token.starts_with(start));
+    TOKEN.find_iter(text).map(|token| token.as_str()).filter(is_code).collect()
+}
+
+/// What a file declares outside functions and classes.
+#[derive(Default)]
+pub struct Declarations<'t> {
+    all: Vec<Declaration<'t>>,
+    /// The names in its `#include` lines.
+    pub includes: Vec<&'t str>,
+}
+
+struct Declaration<'t> {
+    /// One with no name, such as `#if` or an operator, is a dependency of every kernel.
+    names: Vec<&'t str>,
+    tokens: Vec<&'t str>,
+}
+
+impl<'t> Declaration<'t> {
+    /// An unknown macro can make the grammar end a declaration early.
+    fn is_unfinished(&self) -> bool {
+        let count = |mark| self.tokens.iter().filter(|token| **token == mark).count();
+        self.tokens[0] != "#"
+            && (count("{") > count("}")
+                || self.tokens.contains(&"__global__") && count("{") + count(";") == 0)
+    }
+
+    /// Its name, if it defines a kernel. Macros for attributes mislead the grammar, so this goes by the tokens.
+    fn kernel(&self) -> Option<&'t str> {
+        let head = &self.tokens[..self.tokens.iter().position(|token| *token == "{")?];
+        let head = Some(head).filter(|head| head.contains(&"__global__") && head[0] != "#")?;
+        let mut pairs = head[head.iter().position(|token| *token == "void")?..].windows(2);
+        let is_name = |word: &str| {
+            word.starts_with(|c: char| c.is_alphabetic() || c == '_') && !ATTRIBUTES.contains(&word)
         };
-        in_directive |= first == '#';
-        tokens.extend(keep.then_some(&rest[..length]));
-        rest = &rest[length..];
-    }
-    tokens
-}
-
-fn quoted_length(text: &str, quote: char) -> usize {
-    let mut escaped = false;
-    let closes = |&(_, c): &(usize, char)| {
-        let is_escaped = escaped;
-        escaped = !escaped && c == '\\';
-        !is_escaped && (c == quote || c == '\n')
-    };
-    text.char_indices().skip(1).find(closes).map_or(text.len(), |(at, _)| at + 1)
-}
-
-/// The declarations at the top of the file, and those inside namespaces and `extern "C"` blocks.
-fn declarations<'t>(tokens: &'t [&'t str]) -> Vec<&'t [&'t str]> {
-    let (mut found, mut start, mut depth) = (Vec::new(), 0, 0_usize);
-    for (at, &token) in tokens.iter().enumerate() {
-        let ends = match (token, &tokens[start..at]) {
-            (_, ["#", ..]) => token == "\n",
-            ("{", ["namespace", ..] | ["extern", _]) | ("}", []) => {
-                start = at + 1;
-                false
-            }
-            ("{", _) => {
-                depth += 1;
-                false
-            }
-            ("}", _) => {
-                depth = depth.saturating_sub(1);
-                depth == 0 && !matches!(tokens.get(at + 1), Some(&(";" | ",")))
-            }
-            _ => token == ";" && depth == 0,
+        let mut depth = 0;
+        let opens_parameters = |pair: &&[&str]| {
+            depth += i32::from(pair[0] == "(") - i32::from(pair[0] == ")");
+            depth == 0 && pair[1] == "(" && is_name(pair[0])
         };
-        if ends {
-            found.push(&tokens[start..=at]);
-            start = at + 1;
-        }
+        pairs.find(opens_parameters).map(|pair| pair[0])
     }
-    found
 }
 
-/// The names that a declaration introduces. One with no name, such as `#if`, is a dependency of every kernel.
-fn names<'t>(declaration: &[&'t str]) -> Vec<&'t str> {
-    let is_name = |token: &&str| token.starts_with(|c: char| c.is_alphabetic() || c == '_');
-    match declaration {
-        ["#", "define", name, ..] => return vec![name],
-        ["#", ..] => return Vec::new(),
-        ["enum", ..] => return declaration.iter().copied().filter(is_name).collect(),
-        _ => {}
-    }
-    let (mut names, mut last, mut depth, mut in_value) = (Vec::new(), None, 0, false);
-    for (at, &token) in declaration.iter().enumerate() {
-        if depth == 0 && !in_value {
-            match token {
-                "operator" => return Vec::new(),
-                // A kernel's name follows `void`. A macro for its attributes may come first.
-                "(" if declaration.contains(&"__global__") && !declaration[..at].contains(&"void") => {}
-                "(" if last.is_some_and(|word| !ATTRIBUTES.contains(&word)) => {
-                    return last.into_iter().collect();
-                }
-                "=" | "[" | "," | ";" | "{" | ":" => names.extend(last.take()),
-                _ => last = Some(token).filter(is_name),
+impl<'t> Declarations<'t> {
+    pub fn of(text: &'t str) -> Self {
+        let (tree, mut found, mut read) = (parse_cpp(text), Self::default(), 0);
+        let mut due = vec![tree.root_node()];
+        while let Some(node) = due.pop() {
+            let kind = node.kind();
+            let is_scope = matches!(
+                kind,
+                "translation_unit"
+                    | "namespace_definition"
+                    | "linkage_specification"
+                    | "declaration_list"
+                    | "ERROR"
+            );
+            if node.child_count() > 0
+                && (is_scope || kind.starts_with("preproc_if") || kind.starts_with("preproc_el"))
+            {
+                due.extend(node.children(&mut node.walk()).collect::<Vec<_>>().into_iter().rev());
+                continue;
+            }
+            if let Some(path) = node.child_by_field_name("path") {
+                found
+                    .includes
+                    .extend(text.get(path.byte_range()).map(|path| path.trim_matches(['"', '<', '>'])));
+            }
+            // From the end of the last one, since some attributes and pragmas are hidden from the grammar.
+            let start = std::mem::replace(&mut read, node.end_byte());
+            let tokens = tokens(text.get(start..read).unwrap_or_default());
+            match found.all.last_mut().filter(|last| last.is_unfinished()) {
+                Some(last) => last.tokens.extend(tokens),
+                None if tokens.is_empty() || tokens == [";"] || is_frame(node) => {}
+                None => found.all.push(Declaration { names: names(node, text), tokens }),
             }
         }
-        match token {
-            "(" | "{" | "[" => depth += 1,
-            ")" | "}" | "]" => depth -= 1,
-            "=" if depth == 0 && declaration[0] != "template" => in_value = true,
-            "," if depth == 0 => in_value = false,
-            _ => {}
+        found
+    }
+
+    /// Each kernel's name, and a hash of its code and of every declaration that it uses, transitively.
+    pub fn kernels(&self) -> BTreeMap<String, String> {
+        let kernels: Vec<_> = self.all.iter().map(Declaration::kernel).collect();
+        let hash = |kernel: usize| {
+            let mut used = BTreeSet::from([kernel]);
+            let mut words: BTreeSet<_> = self.all[kernel].tokens.iter().collect();
+            let bears = |at: usize, words: &BTreeSet<&&str>| match (&kernels[at], &self.all[at].names) {
+                (Some(name), _) => words.contains(name),
+                (None, names) => names.is_empty() || names.iter().any(|name| words.contains(name)),
+            };
+            while let Some(next) = (0..self.all.len()).find(|&at| !used.contains(&at) && bears(at, &words)) {
+                used.insert(next);
+                words.extend(&self.all[next].tokens);
+            }
+            let mut hasher = Hasher::default();
+            used.iter().for_each(|&at| _ = hasher.update(self.all[at].tokens.join(" ")));
+            hasher.hex()
+        };
+        kernels.iter().enumerate().filter_map(|(at, name)| Some(((*name)?.to_owned(), hash(at)))).collect()
+    }
+}
+
+/// The words and braces that open and close a namespace or an `extern "C"`.
+fn is_frame(node: Node) -> bool {
+    node.parent().is_some_and(|parent| match parent.kind() {
+        "declaration_list" => !node.is_named(),
+        "namespace_definition" | "linkage_specification" => parent.child_by_field_name("body") != Some(node),
+        _ => false,
+    })
+}
+
+/// The names that a declaration introduces.
+fn names<'t>(declaration: Node, text: &'t str) -> Vec<&'t str> {
+    let (mut names, mut due) = (Vec::new(), vec![declaration]);
+    while let Some(node) = due.pop() {
+        let field = |name| node.children_by_field_name(name, &mut node.walk()).collect::<Vec<_>>();
+        let children = || node.named_children(&mut node.walk()).collect::<Vec<_>>();
+        match node.kind() {
+            "identifier" | "type_identifier" if node != declaration => {
+                names.extend(text.get(node.byte_range()))
+            }
+            "operator_name" => return Vec::new(),
+            "template_declaration" | "reference_declarator" | "parenthesized_declarator" => {
+                due.extend(children().pop())
+            }
+            "enumerator_list" => due.extend(children()),
+            kind => {
+                due.extend([field("name"), field("declarator")].concat());
+                due.extend(field("type").into_iter().filter(|own| own.child_by_field_name("body").is_some()));
+                due.extend(field("body").into_iter().filter(|_| kind == "enum_specifier"));
+            }
         }
     }
     names
-}
-
-/// Each kernel's name, and a hash of its code and of every declaration that it uses, transitively.
-pub fn hashes(text: &str) -> BTreeMap<String, String> {
-    let tokens = tokens(text);
-    let declared: Vec<_> = declarations(&tokens).into_iter().map(|code| (names(code), code)).collect();
-    let hash = |kernel: usize| {
-        let mut used = BTreeSet::from([kernel]);
-        let mut words: BTreeSet<_> = declared[kernel].1.iter().collect();
-        let bears = |names: &[&str], words: &BTreeSet<&&str>| {
-            names.is_empty() || names.iter().any(|n| words.contains(n))
-        };
-        while let Some(next) =
-            (0..declared.len()).find(|at| !used.contains(at) && bears(&declared[*at].0, &words))
-        {
-            used.insert(next);
-            words.extend(declared[next].1);
-        }
-        let mut hasher = Hasher::default();
-        used.iter().for_each(|&at| _ = hasher.update(declared[at].1.join(" ")));
-        hasher.hex()
-    };
-    let is_kernel = |code: &[&str]| code[0] != "#" && code.contains(&"__global__") && code.contains(&"{");
-    let kernels = declared.iter().enumerate().filter(|(_, (_, code))| is_kernel(code));
-    kernels.filter_map(|(at, (names, _))| Some((names.last()?.to_string(), hash(at)))).collect()
 }
 
 #[cfg(test)]
@@ -150,7 +172,8 @@ mod tests {
     "#;
 
     fn changed(from: &str, to: &str) -> Vec<String> {
-        let (old, new) = (hashes(TEXT), hashes(&TEXT.replace(from, to)));
+        let (old, new) =
+            (Declarations::of(TEXT).kernels(), Declarations::of(&TEXT.replace(from, to)).kernels());
         old.into_iter().filter(|(name, hash)| new[name] != *hash).map(|(name, _)| name).collect()
     }
 
@@ -160,5 +183,31 @@ mod tests {
         assert_eq!(changed("2 * (x)", "4 * (x)"), ["first"]);
         assert_eq!(changed("x + 3", "x + 4"), ["second"]);
         assert!(changed("/* } */", "// a comment\n").is_empty());
+        assert_eq!(changed("dims__(2)", "dims__(4)"), ["first"]);
+        assert!(changed("constexpr", "struct Unused { int a; };\n enum { C };\n constexpr").is_empty());
+    }
+
+    #[test]
+    fn kernels_and_includes_are_found_however_they_are_written() {
+        let text = r#"
+            #  include <cuda_fp16.h>
+            // #include "no.h"
+            #ifdef A
+            #include "a/b.cuh"
+            #endif
+            #define NOT_ONE __global__ void no() {}
+            __global__ void declared(int);
+            EXPORT __global__ BOUNDS(256, 2) void one(int a) { if (a) { a = 1'000; } }
+            template <int N, class T = int> __global__ void __attribute__((noinline)) two(T* a) {}
+            extern "C" __global__ void
+            #if B
+            __launch_bounds__(64)
+            #endif
+            three(int a) { DISPATCH(a, { a++; }) }
+            namespace n { static void __global__ four() {} }
+        "#;
+        let found = Declarations::of(text);
+        assert_eq!(found.includes, ["cuda_fp16.h", "a/b.cuh"]);
+        assert_eq!(Vec::from_iter(found.kernels().into_keys()), ["four", "one", "three", "two"]);
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::directives::Directives;
-use super::kernels;
+use super::kernels::Declarations;
 use super::nvrtc::Needs;
 use crate::source::Source;
 
@@ -12,6 +12,7 @@ pub struct Program {
     pub text: String,
     pub directives: Directives,
     pub kernels: std::collections::BTreeMap<String, String>,
+    has_includes: bool,
 }
 
 impl Program {
@@ -23,19 +24,20 @@ impl Program {
             architecture,
             driver,
             source: Some(crate::digest::Hasher::default().update(&self.text).bytes()),
-            headers: kernels::tokens(&self.text).windows(2).any(|pair| pair == ["#", "include"]),
+            headers: self.has_includes,
         }
     }
 
     pub fn read(source: &Source) -> Result<Self> {
         let text = crate::text::decode(&source.tree[&source.entry]).replace("\r\n", "\n");
         let directives = Directives::parse(&text)?;
-        let kernels = kernels::hashes(&text);
+        let declared = Declarations::of(&text);
+        let (kernels, has_includes) = (declared.kernels(), !declared.includes.is_empty());
         ensure!(
             kernels.contains_key("plan"),
             "it has no `extern \"C\" __global__ void plan(Call, Plan*)`; `samplegate init cuda` writes a sampler to start from"
         );
-        Ok(Self { name: source.entry.clone(), text, directives, kernels })
+        Ok(Self { name: source.entry.clone(), text, directives, kernels, has_includes })
     }
 
     /// The text, with a name for compilers to put in their messages.

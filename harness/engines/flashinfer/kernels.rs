@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engines::cuda::kernels::hashes;
+use crate::engines::cuda::kernels::Declarations;
 use crate::tree::Tree;
 
 const UNITS: [&str; 2] = ["csrc/sampling.cu", "csrc/renorm.cu"];
@@ -18,17 +18,14 @@ pub fn of(tree: &Tree) -> BTreeMap<String, String> {
         let Some(bytes) = tree.get(&path).filter(|_| seen.insert(path.clone())) else { continue };
         let text = String::from_utf8_lossy(bytes);
         let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
-        for name in
-            text.lines().filter_map(|line| line.strip_prefix("#include")?.split(['"', '<', '>']).nth(1))
-        {
+        let declared = Declarations::of(&text);
+        for name in &declared.includes {
             due.extend([folder, "include", "csrc"].map(|folder| format!("{folder}/{name}")));
         }
         let is_for_sampling = |name: &String| {
             path != SHARED_HEADER || ITS_SAMPLING_KERNELS.iter().any(|word| name.contains(word))
         };
-        if text.contains("__global__") {
-            kernels.extend(hashes(&text).into_iter().filter(|(name, _)| is_for_sampling(name)));
-        }
+        kernels.extend(declared.kernels().into_iter().filter(|(name, _)| is_for_sampling(name)));
     }
     kernels
 }

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use crate::sampler::Host;
 use crate::source::{Home, Source};
-use crate::tree::{file_name, read_limited};
-use crate::{imports, limits, setup};
+use crate::tree::{Tree, file_name, read_limited};
+use crate::{imports, limits, setup, text};
 
 /// The answer of survey.py. Its paths are absolute.
 #[derive(Deserialize)]
@@ -29,7 +29,7 @@ pub fn load(path: &Path, host: &Host) -> Result<Source> {
     let survey = |python: &Path| {
         let home = Home { folder: folder.clone(), python: python.to_owned(), ..Home::default() };
         let mut source = Source { home: Some(home), ..alone.clone() };
-        add_imports(&mut source, "").map(|()| source)
+        add_imports(&mut source, &Tree::new()).map(|()| source)
     };
     // The Python that will run the files must be the one that found them, and which that is depends on them.
     let first = setup::for_module(host, &alone.tree).python;
@@ -39,13 +39,17 @@ pub fn load(path: &Path, host: &Host) -> Result<Source> {
     if last == first { Ok(source) } else { survey(&last) }
 }
 
-/// Adds what the sampler imports, and what it would after a patch. The tree may then start higher.
-pub fn add_imports(source: &mut Source, patch: &str) -> Result<()> {
+/// Adds what the sampler imports, and what it would with the `patched` files. The tree may then start higher.
+pub fn add_imports(source: &mut Source, patched: &Tree) -> Result<()> {
     let Some(home) = &mut source.home else { return Ok(()) };
     let mut python = Command::new(&home.python);
     // The survey may import the sampler, and must need no GPU for that.
     python.env("TRITON_INTERPRET", "1");
-    let question = json!({"entry": home.folder.join(&source.entry).to_string_lossy(), "patch": patch});
+    let absolute = |path: &str| home.folder.join(path).to_string_lossy().into_owned();
+    let modules = patched.iter().filter(|(path, _)| path.ends_with(".py") || **path == source.entry);
+    let patched: BTreeMap<_, _> =
+        modules.map(|(path, bytes)| (absolute(path), text::decode(bytes))).collect();
+    let question = json!({"entry": absolute(&source.entry), "patched": patched});
     let survey: Survey =
         imports::ask(python, "survey", &question).with_context(|| format!("cannot load {}", source.name))?;
     ensure!(survey.files.len() <= limits::TREE_FILES, "{} imports too many files", source.name);

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::{Engine, Location, Starter};
 use crate::imports;
 use crate::patch::layout::Target;
-use crate::patch::{Patch, Section};
+use crate::patch::{Patch, Section, Series};
 use crate::reproducer::Subject;
 use crate::sampler::worker::Worker;
 use crate::sampler::{Host, python};
@@ -46,9 +46,18 @@ impl Engine for Python {
         python::open(&staged, host, &ADAPTER)
     }
 
-    fn widen_for(&self, source: &mut Source, patch: &Patch) -> Result<()> {
-        let text = patch.text();
-        if text.contains("import") { files::add_imports(source, &text) } else { Ok(()) }
+    fn widen_for(&self, source: &mut Source, patches: &[Patch]) -> Result<()> {
+        if !patches.iter().any(|patch| patch.text().contains("import")) {
+            return Ok(());
+        }
+        // A patch may edit a file that only the patched sampler imports, so this repeats until none is added.
+        loop {
+            let known = source.tree.len();
+            files::add_imports(source, &Series::preview(source, patches, layout::targets)?)?;
+            if source.tree.len() == known {
+                return Ok(());
+            }
+        }
     }
 
     fn targets(&self, sections: &[Section], source: &Source) -> Vec<Option<Target>> {

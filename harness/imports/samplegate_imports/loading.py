@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
@@ -44,15 +44,17 @@ class Finder:
         return spec
 
 
-def watch() -> list[str]:
-    """A list that gains each source file that is run or read from now on, as a module or not."""
+def watch(data: Container[str] = ()) -> list[str]:
+    """A list that gains each source file that is run or read from now on, and each file named in `data`."""
     files: list[str] = []
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             files.append(getattr(arguments[0], "co_filename", ""))
-        elif event == "open" and str(arguments[0]).endswith(".py") and "r" in (arguments[1] or ""):
-            files.append(str(arguments[0]))
+        elif event == "open":
+            path = str(arguments[0])
+            if path.endswith(".py") and "r" in (arguments[1] or "") or path.rpartition("/")[2] in data:
+                files.append(path)
 
     sys.addaudithook(hook)
     return files

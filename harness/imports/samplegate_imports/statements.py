@@ -1,15 +1,13 @@
-"""What a file imports, read from its text."""
+"""What a file imports, by Python's own parser."""
 
 import ast
 import contextlib
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 # With one of these, import statements do not tell which files are loaded.
 DYNAMIC = (b"sys.path", b"importlib", b"__import__", b"addsitedir", b"runpy", b"pkgutil", b"exec(")
-LONGEST_STATEMENT = 40
 
 
 class Import(NamedTuple):
@@ -53,28 +51,3 @@ def imports(tree: list[ast.AST]) -> Iterator[Import]:
 
 def _called(call: ast.Call) -> str | None:
     return getattr(call.func, "attr", None) or getattr(call.func, "id", None)
-
-
-def imports_in_patch(patch: str) -> dict[Path, set[Import]]:
-    """By the path of each file. The context counts, since a statement may have several lines."""
-    sections: dict[Path, list[str]] = {}
-    lines: list[str] = []
-    for line in patch.split("\n"):
-        if line.startswith("+++ "):
-            lines = sections.setdefault(Path(line[4:].split("\t")[0].strip('"')), [])
-        elif line.startswith(("+", " ")):
-            lines.append(line[1:])
-    return {path: set(_imports_in_fragments(lines)) for path, lines in sections.items()}
-
-
-def _imports_in_fragments(lines: list[str]) -> Iterator[Import]:
-    for start, line in enumerate(lines):
-        if "import" in line:
-            rest = [line.strip().removeprefix("try:").strip(), *lines[start + 1 : start + LONGEST_STATEMENT]]
-            # A hunk may end inside the parentheses.
-            texts = ("\n".join(rest[:end]) for end in range(1, len(rest) + 1))
-            trees = (nodes(text + close) for text in texts for close in ("", "\n)"))
-            for tree in trees:
-                yield from imports(tree)
-                if tree and "(" not in line:
-                    break

@@ -13,12 +13,14 @@ from .statements import Import
 
 
 class Survey:
-    def __init__(self, project: Project, patch: str) -> None:
+    def __init__(self, project: Project, patched: dict[str, str]) -> None:
         self.project = project
         self.files = {project.entry}
         self.names: dict[str, Path] = {}
         self.is_dynamic = False
-        self._added = statements.imports_in_patch(patch)
+        self._patched = {
+            Path(path): set(statements.imports(statements.nodes(text))) for path, text in patched.items()
+        }
         # Folders that the tree must start at or above.
         self._bounds = {project.entry.parent}
         self._is_relative = False
@@ -42,23 +44,21 @@ class Survey:
                 for statement in statements.imports(statements.nodes(text)):
                     self.files.update(self._meant(statement, file.parent))
             read |= unread
-            for statement in self._imports_of_patch():
-                for folder in {file.parent for file in self.files}:
-                    self.files.update(self._meant(statement, folder, is_certain=False))
+            for file in self._patched_in_use():
+                for statement in self._patched[file]:
+                    self.files.update(self._meant(statement, file.parent, is_certain=False))
             if package := self.package():
                 self.files.update(_packages_between(package[1].parent, self.project.entry))
             elif self._is_relative:
                 self.files.update(_packages_between(self.home(), self.project.entry))
 
-    def _imports_of_patch(self) -> set[Import]:
-        """Those in the sampler's files and in the new files that they name, and not those in tests."""
+    def _patched_in_use(self) -> set[Path]:
+        """The sampler's own files and the new files that they name, and not tests."""
         modules = set(map(_module_name, self.files))
-        found: set[Import] = set()
-        for _ in self._added:
-            for path, imports in self._added.items():
-                if len(self._added) == 1 or _module_name(path) in modules:
-                    found |= imports
-            modules.update(part for statement in found for part in statement.parts)
+        found: set[Path] = set()
+        while more := {file for file in self._patched.keys() - found if _module_name(file) in modules}:
+            found |= more
+            modules.update(part for file in more for one in self._patched[file] for part in one.parts)
         return found
 
     def _meant(self, statement: Import, folder: Path, is_certain: bool = True) -> list[Path]:
@@ -126,12 +126,12 @@ def _packages_between(above: Path, file: Path) -> Iterator[Path]:
 def answers(question: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The first stands if importing the sampler ends this process."""
     project = Project(Path(question["entry"]))
-    first_path, survey = sys.path.copy(), Survey(project, question["patch"])
+    first_path, survey = sys.path.copy(), Survey(project, question["patched"])
     loading.extend_path(project, None)
     survey.follow_imports()
     if package := survey.package():
         # A module of a package has another path than a loose file.
-        sys.path[:], survey = first_path, Survey(project, question["patch"])
+        sys.path[:], survey = first_path, Survey(project, question["patched"])
         loading.extend_path(project, package[1])
         survey.names.update([package])
         survey.follow_imports()

@@ -20,6 +20,7 @@ class ProjectTarget(ModuleTarget):
         # `Home` of harness/source.rs.
         home = json.loads(settings.current.engine["home"])
         self._root, self._skipped = root, [Path(path) for path in home["skipped"] if path.endswith(".py")]
+        self._skipped_data = [Path(path) for path in home["skipped"] if not path.endswith(".py")]
         self._project = Project(Path(home["folder"], entry), Path(home["folder"]), root)
         self._finder = loading.Finder(self._project, Path(home["folder"]))
         package = home["package"] and (home["package"], Path(home["names"][home["package"]]))
@@ -29,7 +30,7 @@ class ProjectTarget(ModuleTarget):
             top = name.partition(".")[0]
             if top in home["names"] and top not in sys.stdlib_module_names and self._project.locate(top)[0]:
                 del sys.modules[name]
-        self._ran, self._checked = loading.watch(), set[str]()
+        self._ran, self._checked = loading.watch({path.name for path in self._skipped_data}), set[str]()
         self._ran += filter(None, map(_file_of, list(sys.modules.values())))
         module = loading.load(self._finder, root, entry, package)
         self._check()
@@ -49,6 +50,8 @@ class ProjectTarget(ModuleTarget):
 
     def _check(self) -> None:
         files = sorted({file for file in self._ran if file.endswith(".py")} - self._checked)
+        for opened in set(self._ran) if self._skipped_data else ():
+            self._refuse_if_skipped(self._project.on_disk(lookup.real(opened)))
         self._ran.clear()
         root = lookup.real_folder(str(self._root))
         modules = set(map(_file_of, list(sys.modules.values()))) if files else set()
@@ -68,6 +71,16 @@ class ProjectTarget(ModuleTarget):
             stand_in = types.ModuleType(f"{loading.ANONYMOUS}_ran_{len(self._checked)}")
             stand_in.__file__ = str(file)
             sys.modules[stand_in.__name__] = stand_in
+
+    def _refuse_if_skipped(self, file: Path) -> None:
+        """Packaging, docs and test data are not patched, which is only sound while the sampler reads none."""
+        inside = file.relative_to(self._project.folder) if self._project.folder in file.parents else file
+        for path in self._skipped_data:
+            if (_ends_with(file, path) or _ends_with(path, inside)) and not self._project.is_library(file):
+                raise SetupError(
+                    f"a patch edits {path}, and the sampler reads {file}, which is not patched: apply the "
+                    "patch to a copy of the project, and give that copy's sampler as the candidate"
+                )
 
     def _refuse_if_own(self, file: Path) -> None:
         name = _import_path(file)
