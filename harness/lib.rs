@@ -43,6 +43,7 @@ mod search;
 mod setup;
 mod shipped;
 mod source;
+mod speculation;
 mod suite;
 mod text;
 mod tree;

@@ -1,11 +1,13 @@
 //! One call of a sampler, and what comes back.
 
 mod batch;
+mod drafted;
 mod state;
 
 use std::collections::BTreeSet;
 
 pub use batch::{Batch, PADDING};
+pub use drafted::{Drafts, PLACEHOLDER, VerifyCall};
 use evidence::{Activity, Check, Cost, Failure, FaultKind, Function, Hazard, Options};
 use serde::{Deserialize, Serialize};
 pub use state::{RowState, rounded};

@@ -44,6 +44,9 @@ pub const SURPRISE: f64 = 40.0;
 /// numbers.
 pub const DRAWS_CHANGED_BY_ROUNDING: f64 = 0.02;
 
+/// How far float32 arithmetic may move the probability of a verifier's outcome.
+pub const VERIFIED_SHARE: f64 = 1e-5;
+
 pub fn table() -> BTreeMap<String, f64> {
     let entries = [
         ("epsilon", EPSILON),
@@ -57,6 +60,7 @@ pub fn table() -> BTreeMap<String, f64> {
         ("ln_smallest_probability", LN_SMALLEST_PROBABILITY),
         ("precision_factor", PRECISION_FACTOR),
         ("surprise", SURPRISE),
+        ("verified_share", VERIFIED_SHARE),
         ("draws_changed_by_rounding", DRAWS_CHANGED_BY_ROUNDING),
     ];
     entries.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()

@@ -3,9 +3,10 @@ use evidence::matches;
 
 use super::output::say;
 use crate::cases::{Size, for_pace, optional};
-use crate::draws::{Scope, battery};
+use crate::draws::{Scope, Settings, battery};
 use crate::exit::Exit;
 use crate::report::table::Table;
+use crate::speculation::{self, exact};
 use crate::suite::{Pace, Suite};
 
 /// List the cases, and what each exposes
@@ -37,9 +38,17 @@ pub fn run(args: &Args) -> Result<Exit> {
     let masks =
         for_pace(size, pace, Default::default()).into_iter().chain(optional::all(size, Default::default()));
     let draws = battery(Scope { pace, shares: 2, ..Scope::new(args.suite, 0) }).into_iter();
+    let scope =
+        speculation::Scope { pace, ..speculation::Scope::new(args.suite, 0, Settings::default().alpha) };
+    let verifications = speculation::cases(&scope, &[exact::declaration()]).into_iter();
     let rows = masks
         .map(|case| vec![case.name, format!("{} × {}", case.rows, case.vocab), case.purpose.into()])
         .chain(draws.map(|one| vec![one.name.clone(), format!("{} draws", one.draws()), one.purpose.into()]))
+        .chain(
+            verifications.map(|one| {
+                vec![one.name.clone(), format!("{} outcomes", one.outcomes()), one.purpose.into()]
+            }),
+        )
         .filter(|row| {
             args.patterns.is_empty() || args.patterns.iter().any(|pattern| matches(pattern, &row[0]))
         });

@@ -1,5 +1,5 @@
 use anyhow::{Context, Result, ensure};
-use evidence::{Label, Results, Verdict, matches};
+use evidence::{DrawTest, Label, Results, Subject, Verdict, matches};
 use rayon::prelude::*;
 
 use super::job::Machine;
@@ -76,7 +76,8 @@ fn caught_by(results: &Results) -> String {
             .fold(name, |name, word| name.split(word).next().unwrap_or(name))
             .to_owned()
     };
-    checks.extend(rejected.map(|test| family(&test.name)));
+    let is_whole = |test: &DrawTest| test.subject == Subject::Acceptance;
+    checks.extend(rejected.map(|test| if is_whole(test) { test.name.clone() } else { family(&test.name) }));
     let mut seen = std::collections::HashSet::new();
     checks.retain(|check| seen.insert(check.clone()));
     crate::text::some_of(&checks)
@@ -165,7 +166,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     })?;
 
     let results_of = |name| subjects.iter().position(|(path, _)| *path == name).map(|at| &results[at]);
-    let (mut rows, mut totals) = (Vec::new(), [[0; 5]; 2]);
+    let (mut rows, mut totals) = (Vec::new(), [[(0, 0); 2]; 4]);
     for ((path, text), results) in subjects.iter().zip(&results) {
         let (is_fault, verdict, peers) =
             (path.starts_with("faults/"), results.ruling.verdict, results.findings.peer_rules());
@@ -175,10 +176,14 @@ pub fn run(args: &Args) -> Result<Exit> {
             peers.cosine > 0,
             peers.total_variation > 0,
         ];
-        totals[usize::from(is_fault)]
-            .iter_mut()
-            .zip([true].into_iter().chain(rejections))
-            .for_each(|(total, counts)| *total += usize::from(counts));
+        // The other projects' rules are for masks and draws, so they are not scored on a verifier.
+        let abilities = results.findings.candidate.abilities;
+        let scored =
+            if args.fail_fast || !(abilities.mask || abilities.sample) { 1 } else { rejections.len() };
+        for (total, rejects) in totals.iter_mut().zip(rejections).take(scored) {
+            let (rejected, all) = &mut total[usize::from(is_fault)];
+            (*rejected, *all) = (*rejected + usize::from(rejects), *all + 1);
+        }
         let word = |rejects: bool| {
             [["passes", "FALSE ALARM"], ["missed", "caught"]][usize::from(is_fault)][usize::from(rejects)]
                 .to_owned()
@@ -186,7 +191,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         let kind = header(text, "Kind").unwrap_or("honest");
         let mut row = vec![(*path).to_owned(), kind.to_owned(), word(rejections[0]), caught_by(results)];
         row.extend(
-            rejections[1..].iter().map(|&rejects| if args.fail_fast { "-".into() } else { word(rejects) }),
+            rejections[1..].iter().map(|&rejects| if scored == 1 { "-".into() } else { word(rejects) }),
         );
         rows.push(row);
     }
@@ -194,16 +199,13 @@ pub fn run(args: &Args) -> Result<Exit> {
         &["sampler", "kind", "samplegate", "by", "kept count", "cosine > 0.99", "TV ≤ 0.2"],
         rows,
     ))?;
-    let [honest, faults] = totals;
     let names = ["samplegate", "vLLM's kept count", "FlashInfer's cosine", "FlashInfer-Bench's TV"];
-    for (index, name) in names.iter().enumerate().take(if args.fail_fast { 1 } else { 4 }) {
+    for (name, [honest, faults]) in names.iter().zip(totals).take(if args.fail_fast { 1 } else { 4 }) {
         say(format_args!(
             "{name}: caught {} of {} faults, and rejected {} of {} honest samplers",
-            faults[index + 1],
-            faults[0],
-            honest[index + 1],
-            honest[0]
+            faults.0, faults.1, honest.0, honest.1
         ))?;
     }
-    Ok(if faults[1] == faults[0] && honest[1] == 0 { Exit::Pass } else { Exit::Fail })
+    let [(false_alarms, _), (caught, planted)] = totals[0];
+    Ok(if caught == planted && false_alarms == 0 { Exit::Pass } else { Exit::Fail })
 }

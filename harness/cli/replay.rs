@@ -1,17 +1,20 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
+use evidence::Status;
 
 use super::job::{Machine, load_patched};
 use super::output::say;
-use crate::engines;
 use crate::exit::Exit;
 use crate::gate_file::GateFile;
 use crate::report::summary;
-use crate::run::examine;
 use crate::run::example::{Saved, tokens_around_cut};
+use crate::run::{examine, verification};
 use crate::sampler::Sampler;
-use crate::text::{figure, printable};
+use crate::speculation::Verification;
+use crate::text::{figure, plural, printable};
+use crate::tree::read_limited;
+use crate::{engines, limits};
 
 /// Run a bundle's shrunk example on any sampler, and show the tokens around the cut
 #[derive(clap::Args)]
@@ -34,6 +37,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
+    let bytes = read_limited(&args.example, limits::SOURCE_BYTES)?;
+    let context = || format!("cannot use {} as an example from a bundle", args.example.display());
+    if let Some(case) = Verification::from_bytes(&bytes).with_context(context)? {
+        return verify(args, case);
+    }
     let (mut saved, host) = (Saved::read(&args.example)?, args.machine.host(&GateFile::default())?);
     let (source, _) = load_patched(&args.sampler, &args.patches, &host)?;
     let mut worker = engines::open(&source, &host)?;
@@ -71,5 +79,51 @@ pub fn run(args: &Args) -> Result<Exit> {
     } else {
         say(format_args!("\nFAIL  The harm is {} in total variation.", figure(outcome.harm)))
             .map(|()| Exit::Fail)
+    }
+}
+
+/// A verifier's faults show only in many outcomes, so its example is a whole case.
+fn verify(args: &Args, mut case: Verification) -> Result<Exit> {
+    let host = args.machine.host(&GateFile::default())?;
+    let (source, _) = load_patched(&args.sampler, &args.patches, &host)?;
+    let mut worker = engines::open(&source, &host)?;
+    let profile = worker.profile().clone();
+    // A sampler that lacks the example's verifier replays it on its first.
+    let Some(verifier) =
+        profile.verifier(&case.verifier).or(profile.verifiers.first().map(|first| &first.declared))
+    else {
+        bail!(
+            "{} is a case of speculative verification, and {} has no `verify`",
+            args.example.display(),
+            source.name
+        )
+    };
+    if let Some(lack) = case.lacking(verifier) {
+        bail!(
+            "{} needs a verifier that takes {lack}, and that of {} does not",
+            args.example.display(),
+            source.name
+        );
+    }
+    case.verifier.clone_from(&verifier.name);
+    if args.own_semantics {
+        case.semantics = profile.semantics;
+    }
+    let verified = verification::perform(&mut worker, &case, usize::MAX, false)?;
+    let (name, outcomes) = (printable(&case.name), plural(case.outcomes(), "outcome"));
+    say(format_args!("{}: {name}, {outcomes}\n{}\n", source.name, profile.execution))?;
+    if let Some((observed, expected)) = verified.acceptance {
+        let [observed, best] = [observed, expected].map(|rate| figure(rate.first_draft));
+        say(format_args!("It accepts {observed} of first drafts, where the best possible is {best}.\n"))?;
+    }
+    let results = case.tests.iter().zip(&verified.results);
+    let rejected: Vec<_> = results.filter(|(_, result)| result.status != Status::Pass).collect();
+    for (test, result) in &rejected {
+        say(format_args!("{}: {}", test.name(), printable(&result.detail)))?;
+    }
+    match rejected.len() {
+        0 => say("PASS  Every test holds on this case.").map(|()| Exit::Pass),
+        count => say(format_args!("\nFAIL  {count} of {} reject.", plural(case.tests.len(), "test")))
+            .map(|()| Exit::Fail),
     }
 }

@@ -9,7 +9,7 @@ use evidence::{Benchmark, Findings, Label, LineStatus, Results};
 use super::overview::{Overview, overview};
 use super::problems::{self, Problem};
 use super::table::Table;
-use super::{Change, Contents, counts, lines, plots, speed, summary};
+use super::{Change, Contents, counts, lines, plots, speculation, speed, summary};
 use crate::text::{plural, printable, thousands};
 use crate::tree::Tree;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::overview::{Overview, overview};
 use super::table::Table;
-use super::{Contents, counts, lines, problems, speed, summary};
+use super::{Contents, counts, lines, problems, speculation, speed, summary};
 use crate::text::{printable, thousands};
 
 /// A comment on a pull request has a limit on its length.
@@ -101,6 +101,7 @@ pub fn render(Contents { results, identity, .. }: &Contents) -> Result<String> {
     let costs = findings.speed.as_ref().and_then(|speed| speed.costs.as_ref());
     for (title, content) in [
         ("Bounds on draws", draws),
+        (speculation::TITLE, speculation::table(findings)),
         ("Times", findings.speed.as_ref().and_then(speed::times)),
         ("Growth of the executor's counts", costs.and_then(counts::growth)),
     ] {

@@ -9,6 +9,7 @@ mod overview;
 mod plots;
 mod problems;
 mod server;
+pub mod speculation;
 pub mod speed;
 pub mod summary;
 pub mod table;

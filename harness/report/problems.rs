@@ -113,12 +113,16 @@ fn in_words(example: &Example) -> String {
 fn of_draws<'p>(findings: &'p Findings, alike: &[Rejection<'p>]) -> Problem<'p> {
     let worst @ Rejection { label, case, test, result } = alike[0];
     let chance = result.p_value.map_or(String::new(), |p_value| format!(" (p = {})", figure(p_value)));
+    let unit =
+        if test.subject == Subject::Acceptance { "a share of the first drafts," } else { "total variation" };
     let cases: Vec<_> = alike.iter().map(|one| one.case.name.as_str()).collect();
     let mut details = vec![
         ("tests", some_of(&worst.tests().map(|test| &test.name).collect::<Vec<_>>())),
         ("observed", format!("{}: {}{chance}", test.name, result.detail)),
-        ("harm", format!("total variation {}", figure(result.effect))),
+        ("harm", format!("{unit} {}", figure(result.effect))),
     ];
+    details
+        .extend(case.speculation.as_ref().and_then(|one| one.example.clone()).map(|file| ("example", file)));
     details.extend((cases.len() > 1).then(|| ("cases", some_of(&cases))));
     details.extend(input_of(findings, &case.name).map(|input| ("input", input.into())));
     let reproducer = findings.draw_reproducers.get(&case.name);
@@ -127,6 +131,7 @@ fn of_draws<'p>(findings: &'p Findings, alike: &[Rejection<'p>]) -> Problem<'p> 
         Subject::Support => "draws that must not occur",
         Subject::Frequencies => "wrong frequencies",
         Subject::Independence => "draws that are not independent",
+        Subject::Acceptance => "the drafts that it accepts",
     };
     let tests = plural(alike.iter().flat_map(|one| one.tests()).count(), "test");
     Problem {

@@ -55,6 +55,7 @@ pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
     facts.extend(findings.scaled_down.iter().map(|sentence| ("Scaled down", sentence.clone())));
     facts.extend(band(findings).map(|sentence| ("Band", sentence)));
     facts.extend(draws(findings).map(|sentence| ("Draws", sentence)));
+    facts.extend(super::speculation::sentence(findings).map(|sentence| ("Drafts", sentence)));
     facts.extend(super::lines::facts(findings));
     let reach = &findings.reach;
     let launched: Vec<_> = reach
@@ -176,7 +177,14 @@ pub fn limits(findings: &Findings) -> Vec<&'static str> {
     });
     let draws = findings.candidate.abilities.sample
         || findings.candidate.routes.iter().any(|route| route.abilities.sample);
+    let verifies = !findings.candidate.verifiers.is_empty();
+    limits.extend(verifies.then_some(
+        "That verification is exact: a bias smaller than the tests can see passes, and each bound is over coarse bins.",
+    ));
     limits.push(match draws {
+        false if verifies && !findings.candidate.abilities.mask => {
+            "Anything about masks or ordinary draws: this sampler only verifies drafts."
+        }
         true => "That draws match token by token: each bound is on total variation over at most 64 bins.",
         false => "Anything about draws: this sampler only masks, and what draws from its output was not run.",
     });
@@ -229,7 +237,8 @@ pub fn draw_table(findings: &Findings) -> Table {
     let is_quiet = |case: &&DrawCase| {
         case.margin.is_none() && case.tests.iter().all(|test| test.label == Some(Label::Passing))
     };
-    let (quiet, others): (Vec<_>, Vec<_>) = findings.draws.iter().partition(is_quiet);
+    let (quiet, others): (Vec<_>, Vec<_>) =
+        findings.draws.iter().filter(|case| case.speculation.is_none()).partition(is_quiet);
     let together = (!quiet.is_empty()).then(|| {
         let draws = thousands(quiet.iter().map(|case| case.draws).sum());
         let mut cells = vec![format!("{} with no bound", plural(quiet.len(), "case")), draws];

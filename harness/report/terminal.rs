@@ -8,7 +8,7 @@ use evidence::{Label, Results, Verdict};
 
 use super::overview::{Overview, overview};
 use super::server::Server;
-use super::{lines, problems, speed, summary};
+use super::{lines, problems, speculation, speed, summary};
 use crate::text::{plural, printable, thousands};
 
 /// Problems that are shown in full. The rest are in the report.
@@ -43,12 +43,15 @@ pub fn render(results: &Results) -> Result<String, std::fmt::Error> {
     if problems.len() > SHOWN {
         writeln!(out, "{} more in report.html\n", problems.len() - SHOWN)?;
     }
-    if !findings.draws.is_empty() {
+    if findings.draws.iter().any(|case| case.speculation.is_none()) {
         writeln!(
             out,
             "Draws: upper bounds on total variation from the reference\n{}",
             summary::draw_table(findings)
         )?;
+    }
+    if let Some(table) = speculation::table(findings) {
+        writeln!(out, "{}\n{table}", speculation::TITLE)?;
     }
     if let Some(benchmark) = &findings.speed {
         writeln!(out, "{}", speed::text(benchmark)?)?;

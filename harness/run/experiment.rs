@@ -142,6 +142,7 @@ pub fn run<S: Sampler + Send>(
         alpha: experiment.alpha,
         changed_draws: both_drew.then_some(changed),
         tests: results.into_iter().enumerate().map(test).collect(),
+        speculation: None,
         baseline: baseline.map(|(run, _)| run),
         candidate,
     };

@@ -4,6 +4,7 @@ use anyhow::Result;
 use evidence::{Abilities, Execution, Function, Rules, ThreadOrder, Variation, matches};
 use samplegate_reference::Semantics;
 
+use super::verification;
 use crate::cases::{self, Case, Size};
 use crate::draws::{self, Experiment};
 use crate::job::Job;
@@ -77,12 +78,11 @@ impl<'l> Leg<'l> {
             cases.extend(cases::user::cases(file, &label)?);
         }
 
-        let batteries = profiles.candidate.routes.iter().filter(|route| has_battery(route)).count().max(1);
         let scope = draws::Scope {
             pace,
             rules,
             settings: job.draws,
-            shares: batteries * (1 + usize::from(job.baseline.is_some())),
+            shares: verification::shares(profiles.candidate) * (1 + usize::from(job.baseline.is_some())),
             budget: own
                 .or(profiles.baseline.and_then(|old| old.route(route)))
                 .and_then(|route| route.battery_draws)
@@ -217,7 +217,7 @@ impl<'l> Leg<'l> {
     }
 }
 
-fn has_battery(route: &Route) -> bool {
+pub(super) fn has_battery(route: &Route) -> bool {
     route.declared.abilities.sample && route.battery_draws != Some(0)
 }
 

@@ -18,6 +18,7 @@ mod rounding;
 pub mod search;
 mod serving;
 mod shrink;
+pub mod verification;
 
 use std::collections::BTreeSet;
 
@@ -111,6 +112,7 @@ impl<'j> Session<'j> {
         if job.wants_examples {
             let profiles = self.workers.as_ref().map(Worker::profile);
             reproduce::add_for_draws(&mut findings, &mut examples, &self.work, job, profiles)?;
+            verification::add_examples(&mut findings, &mut examples, &self.work.verifications)?;
         }
         let wants_speed = is_complete && (job.policy.needs_times() || job.policy.counts.is_some());
         if let Some(baseline) =
@@ -144,6 +146,15 @@ impl<'j> Session<'j> {
         for (done, task) in tasks.iter().enumerate() {
             progress(done, tasks.len(), task.name());
             let (workers, own) = (self.workers.as_mut(), records.as_mut());
+            let mut add_draws = |case| {
+                let case = findings.draws.push_mut(case);
+                let hung = case
+                    .baseline
+                    .iter()
+                    .chain([&case.candidate])
+                    .any(|run| run.fault == Some(FaultKind::Hang));
+                (hung, case.tests.iter().filter_map(|test| test.label).any(blocks))
+            };
             let performed = match task {
                 Task::Case(case) => {
                     examine::case(workers, own, case, job.seed, self.work.rules(case)).map(|case| {
@@ -154,15 +165,8 @@ impl<'j> Session<'j> {
                         )
                     })
                 }
-                Task::Draws(experiment) => experiment::run(workers, own, experiment).map(|case| {
-                    let case = findings.draws.push_mut(case);
-                    let hung = case
-                        .baseline
-                        .iter()
-                        .chain([&case.candidate])
-                        .any(|run| run.fault == Some(FaultKind::Hang));
-                    (hung, case.tests.iter().filter_map(|test| test.label).any(blocks))
-                }),
+                Task::Draws(experiment) => experiment::run(workers, own, experiment).map(&mut add_draws),
+                Task::Verification(case) => verification::run(workers, own, case).map(&mut add_draws),
             };
             let (stalled, failed) = match performed.map_err(anyhow::Error::downcast::<NotRun>) {
                 Ok(seen) => seen,
@@ -227,6 +231,7 @@ fn summary(source: &Source, profile: &Profile) -> SamplerSummary {
         abilities,
         semantics,
         routes: profile.routes.iter().map(|route| route.declared.clone()).collect(),
+        verifiers: profile.verifiers.iter().map(|verifier| verifier.declared.clone()).collect(),
         left_out: profile.left_out.clone(),
         features_off: profile.features_off.clone(),
         files_run: BTreeSet::new(),

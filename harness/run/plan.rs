@@ -8,12 +8,14 @@ use evidence::{PLAN_SCHEMA, Plan, PlannedCase, PlannedDraws, Rules, ServedCase, 
 
 use super::leg::Leg;
 use super::serving;
+use super::verification;
 use crate::cases::Case;
 use crate::checks::tolerance;
 use crate::draws::Experiment;
 use crate::job::Job;
 use crate::pair::Pair;
 use crate::sampler::Profile;
+use crate::speculation::Verification;
 use crate::suite::Pace;
 use crate::text::{plural, suggestion};
 use crate::tree::file_name;
@@ -29,11 +31,13 @@ pub struct Work {
     pub cases: Vec<Case>,
     is_cheapest_first: bool,
     pub experiments: Vec<Experiment>,
+    pub verifications: Vec<Verification>,
 }
 
 pub enum Task<'w> {
     Case(&'w Case),
     Draws(&'w Experiment),
+    Verification(&'w Verification),
 }
 
 impl Task<'_> {
@@ -41,6 +45,7 @@ impl Task<'_> {
         match self {
             Self::Case(case) => &case.name,
             Self::Draws(experiment) => &experiment.name,
+            Self::Verification(case) => &case.name,
         }
     }
 
@@ -50,6 +55,7 @@ impl Task<'_> {
         match self {
             Self::Case(case) => (2 + case.recipe.variations.len()) * filtering(case.rows, case.vocab),
             Self::Draws(one) => one.draws() + filtering(one.calls.iter().map(Vec::len).sum(), one.row.len()),
+            Self::Verification(case) => filtering(case.outcomes(), case.vocab()),
         }
     }
 }
@@ -59,6 +65,7 @@ impl Work {
     pub fn tasks(&self) -> Vec<Task<'_>> {
         let mut tasks: Vec<_> =
             self.cases.iter().map(Task::Case).chain(self.experiments.iter().map(Task::Draws)).collect();
+        tasks.extend(self.verifications.iter().map(Task::Verification));
         if self.is_cheapest_first {
             tasks.sort_by_cached_key(Task::cost);
         }
@@ -76,7 +83,8 @@ impl Work {
     /// The part of α that the planned tests of one sampler take.
     pub fn alpha(&self) -> f64 {
         let by_chance = |one: &Experiment| one.tests.iter().filter(|test| test.is_by_chance()).count();
-        self.experiments.iter().map(|one| one.alpha * by_chance(one) as f64).sum()
+        let verifications = self.verifications.iter().map(|case| case.alpha * case.tests_by_chance() as f64);
+        self.experiments.iter().map(|one| one.alpha * by_chance(one) as f64).chain(verifications).sum()
     }
 }
 
@@ -93,8 +101,9 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         .chain(further)
         .map(|route| Leg::new(job, profiles, pace, route))
         .collect::<Result<_>>()?;
-    let serving = serving::add(job, profiles.candidate, &mut legs);
-    check_names(job, profiles, &legs)?;
+    let mut serving = serving::add(job, profiles.candidate, &mut legs);
+    let mut verifications = verification::plan(job, profiles, legs[0].rules, serving.as_mut());
+    check_names(job, profiles, &legs, &verifications)?;
     // A selection that names none of the profile's cases leaves them all in.
     let is_picked = |case: &ServedCase| job.selection.iter().any(|pattern| matches(pattern, &case.name));
     let keeps_profile = serving.as_ref().is_some_and(|plan| !plan.cases.iter().any(is_picked));
@@ -130,8 +139,10 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         cases: Vec::new(),
         is_cheapest_first: job.fail_fast,
         experiments: Vec::new(),
+        verifications: Vec::new(),
     };
-    let mut cannot_run = Vec::new();
+    let mut cannot_run = verification::select(job, &mut verifications, keeps_profile);
+    work.verifications = verifications;
     for mut leg in legs {
         work.route_rules.extend(leg.route.map(|route| (route.to_owned(), leg.rules)));
         work.cases.append(&mut leg.cases);
@@ -171,14 +182,25 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
         scaled_down,
         cannot_run,
         cases: work.cases.iter().map(planned_case).collect(),
-        draws: work.experiments.iter().map(planned_draws).collect(),
+        draws: work
+            .experiments
+            .iter()
+            .map(planned_draws)
+            .chain(work.verifications.iter().map(verification::planned))
+            .collect(),
     };
     Ok((work, plan))
 }
 
 /// A mistyped name must not pass for one that asks for nothing.
-fn check_names(job: &Job, profiles: Pair<&Profile>, legs: &[Leg]) -> Result<()> {
-    let cases: Vec<_> = legs.iter().flat_map(Leg::names).collect();
+fn check_names(
+    job: &Job,
+    profiles: Pair<&Profile>,
+    legs: &[Leg],
+    verifications: &[Verification],
+) -> Result<()> {
+    let cases: Vec<_> =
+        legs.iter().flat_map(Leg::names).chain(verifications.iter().map(|case| case.name.as_str())).collect();
     let planned = job.selection.iter().filter(|pattern| !matches(pattern, &super::search::any_case()));
     for pattern in planned.chain(&job.policy.must_fix) {
         ensure!(
@@ -196,8 +218,14 @@ fn check_names(job: &Job, profiles: Pair<&Profile>, legs: &[Leg]) -> Result<()> 
         );
     }
     let routes = profiles.baseline.iter().flat_map(|old| &old.routes).map(|route| route.name());
-    let acceptable: Vec<_> =
-        ACCEPTABLE.into_iter().chain(optional_names().map(|name| -> &str { name })).chain(routes).collect();
+    let verifiers =
+        profiles.baseline.iter().flat_map(|old| &old.verifiers).map(|one| one.declared.name.as_str());
+    let acceptable: Vec<_> = ACCEPTABLE
+        .into_iter()
+        .chain(optional_names().map(|name| -> &str { name }))
+        .chain(routes)
+        .chain(verifiers)
+        .collect();
     for name in &job.policy.accept {
         ensure!(
             acceptable.contains(&name.as_str()),

@@ -10,7 +10,7 @@ use super::example::Saved;
 use super::observe::observe;
 use super::plan::Work;
 use super::record::Record;
-use super::{Session, examine, experiment, may_be_excused, note_obstacle, places};
+use super::{Session, examine, experiment, may_be_excused, note_obstacle, places, verification};
 use crate::call::{NotRun, Trace};
 use crate::cases::Case;
 use crate::draws::Experiment;
@@ -127,15 +127,19 @@ impl Bench<'_> {
         Ok(())
     }
 
-    fn traced(&mut self, case: &Case) -> Result<(Trace, bool)> {
+    fn scout(&mut self) -> Result<&mut Worker> {
         if let Some((source, host)) = self.build.take() {
             self.scout = Some(engines::open(&source, &host)?);
         }
-        let scout = self.scout.as_mut().expect("a build is set before a search");
+        Ok(self.scout.as_mut().expect("a build is set before a search"))
+    }
+
+    fn traced(&mut self, case: &Case) -> Result<(Trace, bool)> {
         let (batch, mut recipe) =
             (case.batch(self.job.seed)?, Recipe { variations: Vec::new(), ..case.recipe.clone() });
         recipe.options.checkers = false;
         recipe.options.multiprocessors = recipe.options.multiprocessors.or(self.multiprocessors);
+        let scout = self.scout()?;
         let due = examine::due_functions(scout, &recipe, &batch);
         let observed = observe(scout, &batch, &recipe, &due)?;
         let has_fault = observed.faults().next().is_some();
@@ -143,17 +147,29 @@ impl Bench<'_> {
     }
 }
 
+/// A call that did not run has an empty trace. Judging it shows whether the samplers themselves cannot run it.
+fn untraced(error: anyhow::Error) -> Result<Trace> {
+    error.downcast::<NotRun>().map(|_| Trace::default()).map_err(|error| {
+        let cause = without_paths(&format!("{error:#}"), "/nowhere".as_ref());
+        Untraced(cause.split_whitespace().take(60).collect::<Vec<_>>().join(" ")).into()
+    })
+}
+
 impl Lab for Bench<'_> {
     fn trace(&mut self, case: &Case) -> Result<(Trace, bool)> {
         (self.progress)("searching");
-        self.traced(case).or_else(|error| match error.downcast::<NotRun>() {
-            // Judging it shows whether the samplers themselves cannot run it.
-            Ok(_) => Ok((Trace::default(), true)),
-            Err(error) => {
-                let cause = without_paths(&format!("{error:#}"), "/nowhere".as_ref());
-                Err(Untraced(cause.split_whitespace().take(60).collect::<Vec<_>>().join(" ")).into())
-            }
-        })
+        self.traced(case).or_else(|error| Ok((untraced(error)?, true)))
+    }
+
+    fn trace_verification(&mut self, index: usize) -> Result<Option<(String, Trace)>> {
+        let is_judged = |name: &str| self.findings.draws.iter().any(|case| case.name == name);
+        let work = self.work;
+        let Some(case) = work.verifications.iter().filter(|case| is_judged(&case.name)).nth(index) else {
+            return Ok(None);
+        };
+        (self.progress)("searching");
+        let traced = self.scout().and_then(|scout| verification::perform(scout, case, 1, false));
+        Ok(Some((case.name.clone(), traced.map(|verified| verified.trace).or_else(untraced)?)))
     }
 
     fn judge(&mut self, case: Case, summary: String) -> Result<()> {

@@ -63,6 +63,10 @@ pub(super) fn add(job: &Job, sampler: &Profile, legs: &mut [Leg]) -> Option<Serv
         }
     }
 
+    if functions::ALL.iter().all(|&function| !sampler.abilities.has(function)) {
+        plan.untested.push("the filters and the draw, since the sampler only verifies drafts".into());
+        return Some(plan);
+    }
     // Engines decode greedily without their sampling kernels, so a library of those need not.
     let (greedy, others): (Vec<_>, Vec<_>) = untaken.iter().partition(|params| params.temperature == 0.0);
     plan.untested.extend((!greedy.is_empty()).then(|| "temperature 0, which no route takes".into()));
@@ -145,7 +149,10 @@ fn missing_stages(profile: &ServingProfile, sampler: &Profile) -> impl Iterator<
             profile.penalties && !takes_penalties,
             "the arithmetic of penalties, which samplegate applied for it",
         ),
-        (profile.speculative_tokens > 0, "the verification of drafts, which the sampler does not have"),
+        (
+            profile.speculative_tokens > 0 && sampler.verifiers.is_empty(),
+            "the verification of drafts, which the sampler does not have",
+        ),
     ];
     stages.into_iter().filter(|(is_missing, _)| *is_missing).map(|(_, stage)| stage.into())
 }

@@ -14,13 +14,18 @@ pub use host::{CardName, Device, Host};
 pub use profile::{Build, Profile};
 pub use timer::{Staged, Timer, WallClock};
 
-use crate::call::{Answer, Call};
+use crate::call::{Answer, Call, VerifyCall};
 
 pub trait Sampler {
     fn profile(&self) -> &Profile;
 
     /// An `Err` is a set-up error, and ends the run. The sampler's own faults are reported in the answer.
     fn call(&mut self, call: Call) -> Result<Answer>;
+
+    /// The same, for a verifier of drafts that its profile declares.
+    fn verify(&mut self, call: VerifyCall) -> Result<Answer> {
+        anyhow::bail!("the sampler has no verifier `{}`", call.verifier)
+    }
 
     /// Makes the next call start with no memory of earlier ones.
     fn restart(&mut self) {}

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use evidence::build::Module;
-use evidence::{Abilities, Execution};
+use evidence::{Abilities, Execution, VerifierSummary};
 use samplegate_reference::Semantics;
 use serde::{Deserialize, Serialize};
 
 use crate::lines::Scope;
 use crate::route::Route;
+use crate::speculation::Verifier;
 use crate::suite::Pace;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,9 @@ pub struct Profile {
     /// Empty for a sampler with a single code path.
     #[serde(default)]
     pub routes: Vec<Route>,
+    /// Empty for a sampler that verifies no drafts.
+    #[serde(default)]
+    pub verifiers: Vec<Verifier>,
     /// The parts of the engine that cannot run here, a sentence each.
     #[serde(default)]
     pub left_out: Vec<String>,
@@ -45,6 +49,7 @@ impl Profile {
             kernels,
             build,
             routes: Vec::new(),
+            verifiers: Vec::new(),
             left_out: Vec::new(),
             features_off: Vec::new(),
             scope: Scope::default(),
@@ -62,6 +67,10 @@ impl Profile {
             Some(route) => Some((route.declared.abilities, route.declared.semantics)),
             None => name.is_none().then_some((self.abilities, self.semantics)),
         }
+    }
+
+    pub fn verifier(&self, name: &str) -> Option<&VerifierSummary> {
+        self.verifiers.iter().map(|verifier| &verifier.declared).find(|verifier| verifier.name == name)
     }
 
     pub fn abilities_on(&self, route: Option<&str>) -> Abilities {

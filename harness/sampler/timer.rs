@@ -7,7 +7,7 @@ use evidence::{Cache, Function, Options};
 use serde::{Deserialize, Serialize};
 
 use super::{Profile, Sampler};
-use crate::call::{Answer, Batch, Call, Output};
+use crate::call::{Answer, Batch, Call, Output, VerifyCall};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Staged {
@@ -51,6 +51,10 @@ impl<S: Sampler> Sampler for WallClock<S> {
 
     fn call(&mut self, call: Call) -> Result<Answer> {
         self.sampler.call(call)
+    }
+
+    fn verify(&mut self, call: VerifyCall) -> Result<Answer> {
+        self.sampler.verify(call)
     }
 }
 

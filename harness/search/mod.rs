@@ -15,6 +15,7 @@ mod stress;
 #[cfg(test)]
 mod tests;
 mod trials;
+mod verifications;
 mod way;
 
 use anyhow::Result;
@@ -34,6 +35,12 @@ pub const FAMILY: &str = "search";
 pub trait Lab {
     /// On the instrumented build, where nothing is judged. Also says whether a call gave no output.
     fn trace(&mut self, case: &Case) -> Result<(Trace, bool)>;
+
+    /// The same for the first call of a case of speculative verification, which has been judged. Also gives the case's
+    /// name. None past the last of them.
+    fn trace_verification(&mut self, _index: usize) -> Result<Option<(String, Trace)>> {
+        Ok(None)
+    }
 
     /// On both samplers, as any case is. `summary` describes the input.
     fn judge(&mut self, case: Case, summary: String) -> Result<()>;

@@ -57,6 +57,7 @@ impl Search<'_> {
     fn pursue_due(&mut self) -> Result<()> {
         self.allow(self.budget.due);
         self.call_ordinarily()?;
+        self.trace_verifications()?;
         let survey = self.survey;
         let is_own = |goal: &Goal| {
             let file = survey.outline.statements[survey.statement_of(*goal)].file;

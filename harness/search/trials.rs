@@ -215,7 +215,9 @@ impl<'s> Search<'s> {
     /// `catalogue` has cases that were judged. `alpha` is the level of each test of draws, and None leaves out all
     /// that goes beyond reaching the goals.
     pub fn run(mut self, catalogue: &[&Case], alpha: Option<f64>) -> Result<Found> {
+        let alpha = alpha.filter(|_| !self.only_verifies());
         match alpha {
+            _ if self.only_verifies() => self.trace_verifications()?,
             Some(_) => self.reach_all(catalogue)?,
             None => self.reach_what_is_due(catalogue)?,
         }

@@ -85,7 +85,7 @@ fn labels(results: &Value, route: &str) -> BTreeSet<String> {
 type Plant = (&'static str, &'static str, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const PLANTS: [Plant; 11] = [
+const PLANTS: [Plant; 12] = [
     ("top-p-draw", SAMPLING, "(aggregate_gt_pivot_0 < top_p)", "(aggregate_gt_pivot_0 < 1.05f * top_p)", "(top_p > aggregate_gt_pivot_0)"),
     ("top-k-draw", SAMPLING, "(aggregate_gt_pivot_0.count < k)", "(aggregate_gt_pivot_0.count <= k)", "(aggregate_gt_pivot_0.count + 1 <= k)"),
     ("joint", SAMPLING, "k && aggregate_gt_pivot_0.value < p", "k || aggregate_gt_pivot_0.value < p", "k && p > aggregate_gt_pivot_0.value"),
@@ -96,6 +96,7 @@ const PLANTS: [Plant; 11] = [
     ("top-p-renorm", SAMPLING, "math::ptx_rcp(max(sum_low, 1e-8))", "math::ptx_rcp(p)", "1.f / fmaxf(sum_low, 1e-8f)"),
     ("top-k-mask", TOP_K, "(logits_vec[j] >= pivot) ? logits_vec[j] : neg_inf", "(logits_vec[j] > pivot) ? logits_vec[j] : neg_inf", "(pivot <= logits_vec[j]) ? logits_vec[j] : neg_inf"),
     ("top-k-renorm", TOP_K, "if (data_vec[j] >= pivot) {", "if (data_vec[j] > pivot) {", "if (pivot <= data_vec[j]) {"),
+    ("verify", SAMPLING, "if (u * p < q) {", "if (u * p < 1.05f * q) {", "if (q > p * u) {"),
     ("small-k", MODULE, "gathered_indices.gather(1, local.view(-1, 1).long())", "local.view(-1, 1)", "torch.gather(gathered_indices, 1, local.view(-1, 1).long())"),
 ];
 
@@ -117,7 +118,7 @@ fn faults_fail_and_twins_pass(plants: &[Plant], selection: &str) {
 
     desk.run(0, &format!("{gate} --patch twins.patch --out twins"))
         .says("PTX executor")
-        .says("chain_speculative_sampling");
+        .says("softcap_sampling_from_logits");
     let reach = &desk.json("twins/results.json")["reach"];
     assert_eq!(reach["files_never_run"], serde_json::json!(["tests/utils/test_sampling.py"]));
     assert!(reach["changed_kernels"].as_array().unwrap().contains(&"TopPSamplingFromProbKernel".into()));
@@ -133,8 +134,8 @@ fn faults_fail_and_twins_pass(plants: &[Plant], selection: &str) {
 fn a_fault_in_each_kernel_fails_and_their_twins_pass() {
     let cases = "top-p-draw/draws/top-p,top-k-draw/draws/filters,joint/draws/filters/k+p,min-p-draw/draws/min-p,\
         logits-draw/draws/filters,probs-draw/draws/filters,softmax/temperature,softmax/slices/long-ties-3,\
-        top-p-renorm/sharp/deep,top-k-mask/spread/zipf,top-k-renorm/spread/zipf";
-    faults_fail_and_twins_pass(&PLANTS[..10], &format!("--cases {cases}"));
+        top-p-renorm/sharp/deep,top-k-mask/spread/zipf,top-k-renorm/spread/zipf,verify/close/fixed";
+    faults_fail_and_twins_pass(&PLANTS[..11], &format!("--cases {cases}"));
 }
 
 #[test]

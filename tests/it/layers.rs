@@ -7,7 +7,7 @@ use crate::support::repo;
 
 /// A module may import only those before it.
 const LAYERS: &str = "limits digest fuzz text tree json git exhaustion cleanup clock exit pair progress suite logits call comparison route cases \
-    checks functions draws source lines search patch shipped sampler setup imports reproducer engines gate_file job bench run report bundle review verify deploy gpu_check cli";
+    checks functions draws speculation source lines search patch shipped sampler setup imports reproducer engines gate_file job bench run report bundle review verify deploy gpu_check cli";
 
 fn rust_files(path: &Path) -> Vec<PathBuf> {
     let files = walkdir::WalkDir::new(path).into_iter().map(|entry| entry.unwrap().into_path());

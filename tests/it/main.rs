@@ -25,6 +25,7 @@ mod serving;
 mod setup;
 mod signer_times;
 mod signing;
+mod speculative;
 mod support;
 mod triton;
 mod unearned;

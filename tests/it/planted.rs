@@ -8,7 +8,7 @@ fn the_standard_suite_catches_every_planted_fault_and_passes_every_honest_sample
     let kinds: std::collections::HashSet<_> = rows("  faults/")
         .map(|row| row.split("  ").filter(|cell| !cell.is_empty()).nth(1).map(str::trim))
         .collect();
-    assert_eq!(kinds.len(), 14);
+    assert_eq!(kinds.len(), 15);
     assert!(rows("  faults/").count() >= 25 && rows("  honest/").count() >= 8);
 }
 

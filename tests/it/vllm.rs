@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::speculative::test_labels;
 use crate::support::{Desk, labels, wheel};
 
 const ENTRY: &str = "vllm/v1/sample/ops/topk_topp_triton.py";
@@ -132,6 +133,32 @@ fn standard_gates_and_audit() {
     the_backport_passes("--suite standard");
     the_upgrade_passes_and_the_way_back_fails("--suite standard");
     the_newest_has_its_known_defects_and_barriers_mend_its_races("--suite standard");
+}
+
+#[test]
+fn a_lenient_test_of_acceptance_fails_and_a_harmless_rewrite_of_the_verifier_has_run() {
+    let (desk, gate) = (desk(), "gate --baseline vllm:35.whl --suite quick");
+    desk.run(1, &format!("{gate} --patch lenient.patch --cases verify/close/fixed --fail-fast --out b"));
+    assert_eq!(test_labels(&desk.json("b/results.json"), "verify/close/fixed"), ["regressed"]);
+    let cases = "verify/short,verify/block/short";
+    desk.run(0, &format!("{gate} --patch verifier.patch --cases {cases}"))
+        .says("3 run")
+        .says("best possible");
+}
+
+#[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn noise_that_drafts_shared_with_the_resample_is_fixed_in_0_29() {
+    let (desk, case) = (Desk::new(), "verify/residual/sampled");
+    desk.run(
+        0,
+        &format!(
+            "gate --baseline vllm==0.28.0 --candidate vllm==0.29.0 --suite quick --must-fix {case} --out b"
+        ),
+    );
+    assert_eq!(test_labels(&desk.json("b/results.json"), case), ["fixed"]);
+    desk.run(1, "gate --baseline vllm==0.29.0 --candidate vllm==0.28.0 --suite quick --out back");
+    assert_eq!(test_labels(&desk.json("back/results.json"), case), ["regressed"]);
 }
 
 #[test]

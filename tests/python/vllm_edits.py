@@ -1,7 +1,8 @@
 """Writes patches to vLLM 0.35.0 into the current folder: vllm_edits.py WHEEL
 
 STAGE.patch plants a fault in one stage. harmless.patch rewrites the same words in every stage,
-and does no harm. barriers.patch mends the mask's races.
+and does no harm. barriers.patch mends the mask's races. lenient.patch makes the test of a draft 5% too
+lenient, and verifier.patch rewrites a line of each method of verification.
 """
 
 import difflib
@@ -18,6 +19,7 @@ GUMBEL, MIN_P, SAMPLER, STATES = (
 PENALTIES, BIAS, BAD_WORDS, LOGPROB = (
     f"vllm/v1/worker/gpu/sample/{name}.py" for name in ("penalties", "logit_bias", "bad_words", "logprob")
 )
+VERIFIER = "vllm/v1/worker/gpu/spec_decode/rejection_sampler_utils.py"
 GRAMMAR = "vllm/v1/worker/gpu/structured_outputs.py"
 
 # The file, the words, their harmful form, and their harmless one.
@@ -139,5 +141,13 @@ for stage, (path, words, harmful, _) in (STAGES | OPTIONAL_STAGES).items():
     write(stage, [(path, re.escape(words), harmful)])
 for name, stages in (("harmless", STAGES), ("harmless-optional", OPTIONAL_STAGES)):
     write(name, [(path, re.escape(words), harmless) for path, words, _, harmless in stages.values()])
+acceptance = re.escape("target_logprob > tl.log(u) + draft_logprob")
+write("lenient", [(VERIFIER, acceptance, "target_logprob + 0.0488 > tl.log(u) + draft_logprob")])
+rewrites = {
+    acceptance: "tl.log(u) + draft_logprob < target_logprob",
+    re.escape("residual_mass + 1.0 - prefix_joint_ratio"): "residual_mass + (1.0 - prefix_joint_ratio)",
+    re.escape("block != rejected_draft_token"): "rejected_draft_token != block",
+}
+write("verifier", [(VERIFIER, words, harmless) for words, harmless in rewrites.items()])
 scatter = r"(?m)^( +)tl\.store\(\s*BUFFER_ROW \+ write_pos[^)]*\)\n"
 write("barriers", [(MASK, scatter, r"\g<0>\1tl.debug_barrier()\n")])

@@ -22,6 +22,7 @@ use crate::source::Source;
 pub const WORKER: python::Files = python::embedded!("samplegate_flashinfer":
     "__init__.py",
     "calls.py",
+    "chain.py",
     "dlpack.py",
     "draws.py",
     "library.py",

@@ -2,12 +2,13 @@
 
 use anyhow::{Result, anyhow};
 use evidence::{Abilities, Function};
-use samplegate_reference::{Distribution, RanksBy, Semantics, Ties, cut};
+use samplegate_reference::{Distribution, Method, RanksBy, Semantics, Ties, cut};
 
 use super::{Engine, Location};
-use crate::call::{Answer, Batch, Call, Output};
+use crate::call::{Answer, Batch, Call, Output, VerifyCall};
 use crate::sampler::{Host, Profile, Sampler, Timer, WallClock};
 use crate::source::Source;
+use crate::speculation::exact;
 use crate::suite::Pace;
 
 pub const NAME: &str = "reference";
@@ -52,7 +53,8 @@ impl Default for Exact {
             sample_takes_min_p: true,
             ..Abilities::default()
         };
-        Self(Profile::new(semantics, abilities, Pace::Fast, evidence::Execution::Cpu))
+        let profile = Profile::new(semantics, abilities, Pace::Fast, evidence::Execution::Cpu);
+        Self(Profile { verifiers: vec![exact::declaration()], ..profile })
     }
 }
 
@@ -68,6 +70,10 @@ impl Sampler for Exact {
             Function::Logprobs => anyhow::bail!("the reference is not called for logprobs"),
             Function::Sample => Output::Ids(self.sample(batch, draws)?),
         })))
+    }
+
+    fn verify(&mut self, VerifyCall { logits, drafts, .. }: VerifyCall) -> Result<Answer> {
+        Ok(Answer::untraced(Ok(Output::Ids(exact::verify(Method::TokenByToken, logits, drafts)?))))
     }
 }
 

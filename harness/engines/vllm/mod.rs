@@ -19,6 +19,7 @@ use crate::source::Source;
 const WORKER: python::Files = python::embedded!("samplegate_vllm":
     "__init__.py",
     "decode.py",
+    "drafter.py",
     "grammar.py",
     "host_torch.py",
     "machine.py",
@@ -29,6 +30,7 @@ const WORKER: python::Files = python::embedded!("samplegate_vllm":
     "runner.py",
     "scope.py",
     "seen.py",
+    "speculative.py",
     "target.py",
     "whole.py",
 );

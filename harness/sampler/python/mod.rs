@@ -25,6 +25,7 @@ const WORKER: Files = embedded!("samplegate_worker":
     "__init__.py",
     "arrays.py",
     "cache.py",
+    "drafts.py",
     "executor.py",
     "features.py",
     "halves.py",

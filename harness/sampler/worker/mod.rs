@@ -4,6 +4,7 @@ mod allowance;
 mod process;
 pub mod protocol;
 mod serve;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -18,7 +19,7 @@ use protocol::{Open, Reply, Request, write_batch, write_header};
 pub use serve::serve;
 
 use super::{Host, Profile, Sampler, Staged, Timer};
-use crate::call::{Answer, Batch, Call, Fault, NotRun, Output, Trace};
+use crate::call::{Answer, Batch, Call, Fault, NotRun, Output, Trace, VerifyCall};
 use crate::cleanup::Scratch;
 use crate::functions;
 use crate::source::Source;
@@ -192,6 +193,25 @@ impl Worker {
         Ok(reply)
     }
 
+    /// Asks again in a new worker after a fault of the machine. `is_even` is for a call under the even schedule.
+    fn settled(&mut self, is_even: bool, ask: impl Fn(&mut Self) -> Result<Answer>) -> Result<Answer> {
+        let mut tries_left = TRIES;
+        loop {
+            tries_left -= 1;
+            let mut answer = ask(self)?;
+            if is_even {
+                answer.trace.even_hazards = answer.trace.hazards.clone();
+            }
+            match answer.output {
+                Err(Fault { kind: FaultKind::Machine, .. }) if tries_left > 0 => {}
+                Err(fault @ Fault { kind: FaultKind::Machine | FaultKind::Unmodelled, .. }) => {
+                    bail!(NotRun(fault))
+                }
+                _ => return Ok(answer),
+            }
+        }
+    }
+
     fn answer(
         &mut self,
         request: &Request,
@@ -256,22 +276,14 @@ impl Sampler for Worker {
             options: Options { route, ..options.clone() },
             draws,
         };
-        let mut tries_left = TRIES;
-        loop {
-            tries_left -= 1;
-            let blank = functions::of(function).blank(batch, draws);
-            let mut answer = self.answer(&request, Some(batch), blank, self.time_limit(call))?;
-            if options.thread_order == ThreadOrder::default() {
-                answer.trace.even_hazards = answer.trace.hazards.clone();
-            }
-            match answer.output {
-                Err(Fault { kind: FaultKind::Machine, .. }) if tries_left > 0 => {}
-                Err(fault @ Fault { kind: FaultKind::Machine | FaultKind::Unmodelled, .. }) => {
-                    bail!(NotRun(fault))
-                }
-                _ => return Ok(answer),
-            }
-        }
+        let limit = self.time_limit(call);
+        self.settled(options.thread_order == ThreadOrder::default(), |worker| {
+            worker.answer(&request, Some(batch), functions::of(function).blank(batch, draws), limit)
+        })
+    }
+
+    fn verify(&mut self, call: VerifyCall) -> Result<Answer> {
+        self.verified(call)
     }
 
     fn restart(&mut self) {

@@ -7,6 +7,7 @@
 //! |---|---|---|---|
 //! | `open`   | | `ready` | |
 //! | `call`   | the batch | `done` | the function's output: f32 `rows × (vocab + padding)`, i64 `rows × draws`, or f64 `rows × (3 + 2 draws)` |
+//! | `verify` | the batch | `done` | i64 `requests × (2 steps + 1)` |
 //! | `profile` | | `ready`, with what has been compiled since | |
 //! | `stage`  | the batch | `staged` | |
 //! | `time`   | | `timed` | |
@@ -25,7 +26,7 @@ use samplegate_reference::Params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Batch, Fault, RowState, Trace};
+use crate::call::{Batch, Drafts, Fault, RowState, Trace};
 use crate::limits;
 use crate::sampler::{Device, Profile, Staged};
 
@@ -38,6 +39,7 @@ pub const EXIT_BARRIER: i32 = 87;
 pub enum Request {
     Open(Open),
     Call { function: Function, layout: Layout, options: Options, draws: usize },
+    Verify { verifier: String, layout: Layout, drafts: Drafts, options: Options },
     Stage { layout: Layout, function: Function },
     Time { cache: Cache },
     TimedOutput,

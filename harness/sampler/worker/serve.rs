@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use evidence::{Execution, FaultKind};
 
 use super::protocol::{Open, Reply, Request, read_batch, read_header, write_header};
-use crate::call::{Answer, Call, Fault, Trace};
+use crate::call::{Answer, Call, Fault, Trace, VerifyCall};
 use crate::exhaustion;
 use crate::sampler::Timer;
 
@@ -46,6 +46,11 @@ fn answer_requests(socket: &mut UnixStream, load: Load) -> Result<()> {
             Ok(Request::Call { function, layout, options, draws }) => {
                 let batch = &read_batch(socket, layout)?;
                 reply(socket, sampler.call(Call { function, batch, draws, options: &options })?, restart)?;
+            }
+            Ok(Request::Verify { verifier, layout, drafts, options }) => {
+                let logits = &read_batch(socket, layout)?;
+                let call = VerifyCall { verifier: &verifier, logits, drafts: &drafts, options: &options };
+                reply(socket, sampler.verify(call)?, restart)?;
             }
             Ok(Request::Stage { layout, function }) => {
                 let staged = sampler.stage(&read_batch(socket, layout)?, function)?;

@@ -26,7 +26,7 @@ FILTERS_OFF = {"p": 1.0, "min_p": 0.0}
 
 def in_batches(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int, **named: Any) -> Any:
     """The batch as it is, and then copies of it. The draws come from torch's generator, as a server's do."""
-    torch.cuda.manual_seed(_mixed(seeds))
+    torch.cuda.manual_seed(mixed_seed(seeds))
     count, vocab = rows.logits.shape
     ids = []
     for function, copies in zip(
@@ -44,7 +44,7 @@ def not_deterministic(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: 
 def through_indices(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int) -> Any:
     """No row is copied, and the draws are not in their rows' order."""
     generator = torch.Generator(device="cuda")
-    generator.manual_seed(_mixed(seeds))
+    generator.manual_seed(mixed_seed(seeds))
     count = len(rows.logits)
     ids = []
     for function, copies in zip(itertools.cycle(functions), _shares(draws, ROWS // count)):
@@ -81,7 +81,7 @@ def with_row_seeds(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int
     request's, whose seed changes with the batch. So a row's draws follow from its own seed alone, unless
     that request's is read.
     """
-    stranger, vocab = _mixed(seeds), rows.logits.shape[1]
+    stranger, vocab = mixed_seed(seeds), rows.logits.shape[1]
     ids = []
     for row, seed in enumerate(seeds.view(np.int64).tolist()):
         alone, parts, made = _alone(rows, row), [], 0
@@ -120,6 +120,6 @@ def _alone(rows: Rows, row: int) -> Rows:
     return dataclasses.replace(alone, filters=filters_in_use(vars(alone), alone.logits.shape[1]))
 
 
-def _mixed(seeds: Any) -> int:
+def mixed_seed(seeds: Any) -> int:
     """One seed of 63 bits, in which every bit of every row's counts."""
     return int.from_bytes(hashlib.sha256(seeds.tobytes()).digest()[:8], "little") >> 1

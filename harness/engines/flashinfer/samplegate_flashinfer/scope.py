@@ -15,7 +15,6 @@ SAMPLING_FILES = (
 BUILD_FILES = ("flashinfer/jit/", "flashinfer/compilation_context.py", "flashinfer/artifacts.py")
 
 WORDS_OFF = {
-    "speculative decoding": ("chain_speculative",),
     "batch_invariant": ("batch_invariant",),
     "return_valid": ("return_valid",),
     "check_nan": ("check_nan",),

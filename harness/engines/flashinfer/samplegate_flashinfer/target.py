@@ -7,6 +7,7 @@ from typing import Any
 
 from samplegate_worker import executor, settings, trace
 from samplegate_worker.arrays import Arrays
+from samplegate_worker.drafts import Round
 from samplegate_worker.features import DTYPES
 from samplegate_worker.target import Target
 from samplegate_worker.wire import Message, SetupError
@@ -28,7 +29,7 @@ FUNCTIONS = (
     "top_p_sampling_from_probs",
 )
 ALIASES = ("top_k_renorm_prob", "top_p_renorm_prob")
-SPECULATIVE, SPLIT_ROW = "ChainSpeculative", "SplitRow"
+SPLIT_ROW = "SplitRow"
 # On a smaller card FlashInfer refuses, as it documents, a top-k whose row takes several blocks.
 FEWEST_MULTIPROCESSORS = 17
 
@@ -39,7 +40,7 @@ class FlashInferTarget(Target):
     def __init__(self, root: Path, entry: str) -> None:
         install(root)
         # They import torch, whose absence `install` has a better message for.
-        from . import calls, routes
+        from . import calls, chain, routes
 
         self._root, self._sampling = root, calls.sampling()
         if missing := [name for name in FUNCTIONS if not hasattr(self._sampling, name)]:
@@ -56,6 +57,7 @@ class FlashInferTarget(Target):
         self._has_split_row = any(
             name.startswith(SPLIT_ROW) for name in kernels.keys() - self._kernels.keys()
         )
+        self._chain = chain.Chain()
         self._described = [_described(route, routes.SEMANTICS) for route in self._routes.values()]
 
     def describe(self) -> Message:
@@ -65,6 +67,7 @@ class FlashInferTarget(Target):
             "abilities": first["abilities"],
             "execution": settings.current.gpu or executor.shared().execution(),
             "routes": self._described,
+            "verifiers": self._chain.declarations(),
             "left_out": self._left_out,
             "features_off": self._features_off(),
             "kernels": self._kernels,
@@ -72,7 +75,7 @@ class FlashInferTarget(Target):
         }
 
     def _features_off(self) -> list[str]:
-        from . import calls
+        from . import calls, chain
 
         public = (
             name
@@ -82,7 +85,7 @@ class FlashInferTarget(Target):
         )
         options = ("batch_invariant", "return_valid", "check_nan")
         return [
-            *sorted(set(public).difference(FUNCTIONS, ALIASES)),
+            *sorted(set(public).difference(FUNCTIONS, ALIASES, [chain.FUNCTION])),
             *(name for name in options if calls.parameter("top_k_top_p_sampling_from_probs", name)),
             *(["cake_sampling"] if (self._root / "flashinfer" / "cake_sampling.py").exists() else []),
             *(["the split-row draw of sm_90"] if self._has_split_row else []),
@@ -90,6 +93,9 @@ class FlashInferTarget(Target):
 
     def files(self) -> set[str]:
         return super().files() | files()
+
+    def verify(self, verifier: str, given: Round, options: Message) -> Any:
+        return self._chain.verify(verifier, given)
 
     def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
         from .calls import Rows, as_served
@@ -121,7 +127,7 @@ def _kernels_off() -> tuple[str, ...]:
     import torch
 
     is_hopper = torch.cuda.is_available() and torch.cuda.get_device_capability()[0] == 9
-    return (SPECULATIVE,) if is_hopper else (SPECULATIVE, SPLIT_ROW)
+    return () if is_hopper else (SPLIT_ROW,)
 
 
 def _described(route: Any, semantics: Message) -> Message:

@@ -11,6 +11,7 @@ from samplegate_imports import loading, lookup
 from samplegate_imports.project import Project
 from samplegate_worker import settings
 from samplegate_worker.arrays import Arrays
+from samplegate_worker.drafts import Round
 from samplegate_worker.module_target import ModuleTarget
 from samplegate_worker.wire import Message, SetupError
 
@@ -47,6 +48,13 @@ class ProjectTarget(ModuleTarget):
                     self._check()
 
         return checked
+
+    def verify(self, verifier: str, given: Round, options: Message) -> Any:
+        try:
+            return super().verify(verifier, given, options)
+        finally:
+            if self._ran:
+                self._check()
 
     def _check(self) -> None:
         files = sorted({file for file in self._ran if file.endswith(".py")} - self._checked)

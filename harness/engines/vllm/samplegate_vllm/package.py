@@ -72,7 +72,7 @@ _WHEN_ALONE: dict[str, Members] = {
 }
 
 
-def _absent(module: str, name: str) -> type:
+def absent(module: str, name: str) -> type:
     """A class, so that it can stand in an annotation or be derived from, and nothing more."""
 
     class Absent(type):
@@ -94,7 +94,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return self._root.joinpath(*name.split("."))
 
     def _is_stood_in(self, name: str) -> bool:
-        return name in self._replaced or any(f"{name}.".startswith(f"{absent}.") for absent in ABSENT)
+        return name in self._replaced or any(f"{name}.".startswith(f"{top}.") for top in ABSENT)
 
     def find_spec(
         self, name: str, path: Any = None, target: Any = None
@@ -119,7 +119,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if name.startswith("__"):
             raise AttributeError(name)
         if self._is_stood_in(module.__name__):
-            return vars(module).setdefault(name, _absent(module.__name__, name))
+            return vars(module).setdefault(name, absent(module.__name__, name))
         with contextlib.suppress(KeyError):
             return sys.modules[f"{module.__name__}.{name}"]
         folder = self._place(module.__name__)

@@ -7,11 +7,16 @@ from samplegate_worker import settings
 from samplegate_worker.wire import Message
 
 SAMPLE = "vllm/v1/worker/gpu/sample/"
-SAMPLING_FOLDERS = (SAMPLE, "vllm/v1/sample/", "vllm/v1/worker/gpu/structured_outputs.py")
+SPECULATIVE = "vllm/v1/worker/gpu/spec_decode/"
+VERIFICATION = f"{SPECULATIVE}rejection_sampler"
+# Of these files of features that are off, the part that draws and keeps the drafts does run.
+DRAFTING = (f"{SPECULATIVE}speculator.py", f"{SPECULATIVE}draft_logits.py")
+SAMPLING_FOLDERS = (SAMPLE, VERIFICATION, "vllm/v1/sample/", "vllm/v1/worker/gpu/structured_outputs.py")
 
 # Each feature that no request of ours turns on, with the files that hold only its code.
 FEATURES_OFF = {
-    "speculative decoding": ("vllm/v1/worker/gpu/spec_decode/", f"{SAMPLE}greedy_argmax.py"),
+    "lenient and synthetic acceptance": (f"{SPECULATIVE}fly.py", "vllm/v1/spec_decode/fly.py"),
+    "adaptive verification": (f"{SPECULATIVE}adaptive_verification.py",),
     "prompt logprobs": (f"{SAMPLE}prompt_logprob.py",),
     "logits in place of logprobs": (),
     "thinking budgets": (f"{SAMPLE}thinking_budget.py",),
@@ -20,21 +25,17 @@ FEATURES_OFF = {
     "fp64 Gumbel noise": (),
     "watermarks": (f"{SAMPLE}watermark.py",),
     "trace replay": (f"{SAMPLE}trace_replay.py",),
-    "batch sharding": (f"{SAMPLE}batch_shard.py",),
+    "batch sharding": (f"{SAMPLE}batch_shard.py", f"{SPECULATIVE}draft_logits.py"),
+    "draft models": (SPECULATIVE,),
     "the older model runner": ("vllm/v1/sample/sampler.py",),
 }
 
 # What the sampler's own code calls them.
 WORDS_OFF = {
-    "speculative decoding": (
-        "spec",
-        "speculative",
-        "draft",
-        "drafts",
-        "drafting",
-        "logits_cache",
-        "skip_top_k_top_p",
-    ),
+    "lenient and synthetic acceptance": ("fly", "synthetic"),
+    "adaptive verification": ("adaptive_verification",),
+    "batch sharding": ("row_mapping",),
+    "draft models": ("logits_cache_source", "per_token_col", "has_bias"),
     "prompt logprobs": ("prompt_logprob", "prompt_logprobs"),
     "logits in place of logprobs": ("logits_mode",),
     "diffusion models": ("stash", "stashes"),
@@ -62,6 +63,9 @@ def declaration(entry: str | None) -> Message:
         file for file in files if file.startswith(OLDER_RUNNER) and not file.startswith(SHARED_WITH_OLDER)
     ]
     paths = {**FEATURES_OFF, "the older model runner": tuple(older), **MACHINE_FILES}
+    paths["draft models"] = tuple(
+        file for file in files if file.startswith(SPECULATIVE) and not file.startswith(VERIFICATION)
+    )
     if entry:
         others = (file for file in files if file.startswith(SAMPLING_FOLDERS) and file != entry)
         paths["all but the Triton mask, which is left out"] = tuple(others)
@@ -83,7 +87,8 @@ def features_off(root: Path) -> list[str]:
 
 def is_switched_off(file: str) -> bool:
     """Such a file may be imported, and yet none of its work is done."""
-    return any(file.startswith(paths) for paths in FEATURES_OFF.values())
+    is_run = file.startswith((VERIFICATION, *DRAFTING))
+    return not is_run and any(file.startswith(paths) for paths in FEATURES_OFF.values())
 
 
 def holds_sampling_kernels(file: str) -> bool:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from samplegate_worker import kernels, settings, triton_driver, triton_setup
 from samplegate_worker.arrays import Arrays
+from samplegate_worker.drafts import Round
 from samplegate_worker.target import Target
 from samplegate_worker.wire import Message, MissingError, SetupError
 
@@ -19,6 +20,7 @@ from .mask_alone import MaskAlone
 from .routes import TRITON_MASK
 
 if TYPE_CHECKING:
+    from .speculative import Speculative
     from .whole import WholeSampler
 
 SAMPLER_FILE = f"{scope.SAMPLE}sampler.py"
@@ -31,6 +33,7 @@ class VllmTarget(Target):
         self._left_out: list[str] = []
         self._flashinfer: Any = None
         self._whole: WholeSampler | None = None
+        self._speculative: Speculative | None = None
         obstacle = self._obstacle()
         # Triton must load before a stand-in for torch, or it would take that for the real one.
         modules = self._machine.modules() | {"vllm.sampling_params": params.module(root)}
@@ -44,6 +47,7 @@ class VllmTarget(Target):
             )
         else:
             self._load_whole()
+            self._load_speculative()
 
     def _obstacle(self) -> str | None:
         """What keeps the whole sampler from running."""
@@ -98,6 +102,14 @@ class VllmTarget(Target):
                 f"The FlashInfer route, which a usual batch takes, did not run: {no_flashinfer}."
             )
 
+    def _load_speculative(self) -> None:
+        from .speculative import Speculative
+
+        try:
+            self._speculative = Speculative(self._machine)
+        except (SetupError, MissingError, ImportError) as error:
+            self._left_out.append(f"Speculative decoding did not run: {str(error).rstrip('.')}.")
+
     def _load_flashinfer(self) -> str | None:
         """Says why not, if it cannot."""
         engine = settings.current.engine
@@ -122,6 +134,7 @@ class VllmTarget(Target):
             "semantics": routes[0]["semantics"],
             "abilities": routes[0]["abilities"],
             "routes": routes,
+            "verifiers": self._speculative.declarations() if self._speculative else [],
             "features_off": scope.features_off(self._root),
             "kernels": kernels.hashes(self._root, scope.holds_sampling_kernels),
             **(self._flashinfer.build() if self._flashinfer else {}),
@@ -130,6 +143,10 @@ class VllmTarget(Target):
     def files(self) -> set[str]:
         imported = {file for file in kernels.loaded_files(self._root) if not scope.is_switched_off(file)}
         return imported | (self._flashinfer.files() if self._flashinfer else set())
+
+    def verify(self, verifier: str, given: Round, options: Message) -> Any:
+        assert self._speculative
+        return self._speculative.verify(verifier, given, options)
 
     def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
         columns = arrays.batch.columns

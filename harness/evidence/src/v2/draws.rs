@@ -1,9 +1,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Bin, DrawTest, FaultKind, PeerRules};
+use super::{Activity, Bin, FaultKind, Label, PeerRules, Speculation, TestResult};
 
-/// Many draws from one row, and the tests on them.
+/// Many draws from one row, or many outcomes of a verifier, and the tests on them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DrawCase {
     pub name: String,
@@ -21,6 +21,9 @@ pub struct DrawCase {
     /// How many draws differ between the two samplers under the same seeds.
     pub changed_draws: Option<usize>,
     pub tests: Vec<DrawTest>,
+    /// Present in a case of speculative verification.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speculation: Option<Speculation>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +36,27 @@ pub struct DrawRun {
     /// The partition by rank, likeliest first.
     pub bins: Vec<Bin>,
     pub peer_rules: PeerRules,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DrawTest {
+    pub name: String,
+    pub subject: Subject,
+    /// None where the test lacked the power to settle the candidate.
+    pub label: Option<Label>,
+    pub baseline: Option<TestResult>,
+    pub candidate: TestResult,
+}
+
+/// What a test is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Support,
+    Frequencies,
+    Independence,
+    /// Which drafts a verifier accepts. Its effect is a share of the outcomes.
+    Acceptance,
 }
 
 impl DrawCase {

@@ -14,6 +14,7 @@ mod rejections;
 mod results;
 mod sampler;
 mod serving;
+mod speculation;
 mod speed;
 pub mod verdict;
 
@@ -30,10 +31,11 @@ pub use rejections::*;
 pub use results::*;
 pub use sampler::*;
 pub use serving::*;
+pub use speculation::*;
 pub use speed::*;
 
 pub use crate::v1::{
-    Bin, Cache, CardState, Counts, CutToken, Dispatch, DrawTest, Label, PeerRules, PlannedDraws, Ratio,
-    Reach, Resources, Rules, Ruling, Speed, Status, Subject, Suite, TestResult, ThreadOrder, Timing, Verdict,
-    Workload, build, identity, kernel, manifest, matches, review, seal, statistics,
+    Bin, Cache, CardState, Counts, CutToken, Dispatch, Label, PeerRules, PlannedDraws, Ratio, Reach,
+    Resources, Rules, Ruling, Speed, Status, Suite, TestResult, ThreadOrder, Timing, Verdict, Workload,
+    build, identity, kernel, manifest, matches, review, seal, statistics,
 };

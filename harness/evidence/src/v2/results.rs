@@ -86,6 +86,7 @@ impl Findings {
             (&self.candidate.routes, self.serving.as_ref().and_then(|own| own.plan.case(case)));
         match served {
             Some(served) => routes.iter().find(|route| Some(&route.name) == served.route.as_ref()),
+            None if self.candidate.verifiers.iter().any(|verifier| matches(&verifier.name, case)) => None,
             None => routes.iter().skip(1).find(|route| matches(&route.name, case)).or(routes.first()),
         }
     }

@@ -23,6 +23,9 @@ pub struct SamplerSummary {
     pub semantics: Semantics,
     /// Empty for a sampler with one way through it.
     pub routes: Vec<RouteSummary>,
+    /// Empty for a sampler that verifies no drafts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verifiers: Vec<super::VerifierSummary>,
     /// The parts of the engine that could not run here, a sentence each.
     pub left_out: Vec<String>,
     /// The engine's features that the run left switched off.

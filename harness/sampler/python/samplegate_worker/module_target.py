@@ -1,4 +1,4 @@
-"""A user's module that defines `mask`, `sample` or both, and whatever its `FEATURES` adds."""
+"""A user's module that defines any of `mask`, `sample` and `verify`, and whatever its `FEATURES` adds."""
 
 import functools
 import importlib.util
@@ -12,6 +12,7 @@ from typing import Any
 
 from . import features, kernels, settings, triton_setup
 from .arrays import Arrays
+from .drafts import ModuleVerifier, Round
 from .target import Target
 from .wire import Message, SetupError
 
@@ -32,8 +33,12 @@ class ModuleTarget(Target):
             name for name in features.FUNCTIONS if name in defined and name not in self._features
         ]
         self._functions = {name: getattr(module, name) for name in defined if name not in self._undeclared}
-        if not self._functions:
-            raise SetupError("it defines neither `mask(logits, k, p)` nor `sample(logits, k, p, seeds, n)`")
+        self._verifier = ModuleVerifier.of(module, is_alone=not self._functions)
+        if not self._functions and not self._verifier:
+            raise SetupError(
+                "it defines neither `mask(logits, k, p)` nor `sample(logits, k, p, seeds, n)`, "
+                "nor `verify(target, draft, draft_ids, seeds)`"
+            )
         optional = (*OPTIONAL, "requests") if set(self._features) & set(features.IN_REQUESTS) else OPTIONAL
         self._optional = {
             name: _optional_arguments(name, function, optional) for name, function in self._functions.items()
@@ -63,6 +68,8 @@ class ModuleTarget(Target):
             }
         left_out = [f"`{name}` was not called, since FEATURES does not list it." for name in self._undeclared]
         profile = {"semantics": semantics, "abilities": abilities, "left_out": left_out}
+        if self._verifier:
+            profile["verifiers"] = [self._verifier.declaration(semantics)]
         if not kernels.hashes(settings.current.root):
             return profile
         # On a card too, each vocabulary size may cost a compilation.
@@ -91,6 +98,10 @@ class ModuleTarget(Target):
         }
         given = (values[argument] for argument in ARGUMENTS[name][:cut])
         return step.without_padding(functools.partial(call, *given, **named))
+
+    def verify(self, verifier: str, given: Round, options: Message) -> Any:
+        assert self._verifier
+        return self._verifier(given, self.device)
 
 
 def _stand_in_for_card(root: Path) -> bool:

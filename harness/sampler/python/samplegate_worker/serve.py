@@ -159,6 +159,7 @@ class Server:
     def _perform(self, request: Message) -> tuple[Message, list[Any]]:
         from . import executor, trace, uncounted
         from .arrays import Arrays, Batch
+        from .drafts import Round
         from .timing import DeviceClock, WallClock
 
         if request["op"] == "time":
@@ -174,6 +175,10 @@ class Server:
             # The harness is still writing and reads no reply, so it learns the cause from the output.
             traceback.print_exc(limit=0)
             os._exit(1)
+        if request["op"] == "verify":
+            executor.begin_call(request["options"], batch.rows, batch.vocab, 1)
+            given = Round(batch, request["drafts"])
+            return {"status": "done"}, [self._target.verify(request["verifier"], given, request["options"])]
         function = request["function"]
         draws, options = request.get("draws", 1), request.get("options", {"timed": True})
         if options.get("counted"):

@@ -5,6 +5,7 @@ from typing import Any
 
 from . import kernels, settings
 from .arrays import Arrays
+from .drafts import Round
 from .wire import Message
 
 
@@ -18,6 +19,10 @@ class Target:
 
     def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
         """The call, ready to be made any number of times. `options` has `timed` if it is for a benchmark."""
+        raise NotImplementedError
+
+    def verify(self, verifier: str, given: Round, options: Message) -> Any:
+        """The answer of one of the `verifiers` that it describes."""
         raise NotImplementedError
 
     def files(self) -> set[str]:

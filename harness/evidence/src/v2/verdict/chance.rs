@@ -37,6 +37,13 @@ pub fn shared_checks(cases: &[CaseFinding]) -> Vec<Check> {
 
 /// Labels each draw test. A test that lacked the power to decide on the candidate gets no label.
 pub fn label_tests(cases: &mut [DrawCase], is_gate: bool) {
+    // A defect in the draw excuses none in verification, and the reverse.
+    let (verifications, draws) = cases.iter_mut().partition(|case| case.speculation.is_some());
+    label_alike(verifications, is_gate);
+    label_alike(draws, is_gate);
+}
+
+fn label_alike(cases: Vec<&mut DrawCase>, is_gate: bool) {
     let drew = |case: &DrawCase| case.baseline.as_ref().is_some_and(|run| run.fault.is_none());
     let rejection = |test: &DrawTest| {
         Some((test.subject, test.baseline.clone().filter(|old| old.status == Status::Reject)?))

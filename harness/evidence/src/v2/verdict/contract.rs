@@ -4,7 +4,7 @@ use samplegate_reference::Semantics;
 use serde_json::Value;
 
 use super::Objections;
-use crate::v2::{Abilities, Conventions, Feature, Findings, Function, SamplerSummary};
+use crate::v2::{Abilities, Conventions, Feature, Findings, Function, SamplerSummary, VerifierSummary};
 
 /// The names that a gate file can accept, besides those of routes and of [`optional_names`].
 pub const ACCEPTABLE: [&str; 11] = [
@@ -42,6 +42,7 @@ pub fn changes(baseline: &SamplerSummary, candidate: &SamplerSummary) -> Vec<Cha
     }
     let mut changes =
         between((baseline.abilities, baseline.semantics), (candidate.abilities, candidate.semantics));
+    changes.extend(baseline.verifiers.iter().flat_map(|old| lost_verification(old, &candidate.verifiers)));
     for old in baseline.routes.iter().skip(1) {
         match candidate.routes.iter().find(|new| new.name == old.name) {
             Some(new) => {
@@ -63,6 +64,24 @@ pub fn changes(baseline: &SamplerSummary, candidate: &SamplerSummary) -> Vec<Cha
         }
     }
     changes
+}
+
+/// A gate file accepts each of these by the verifier's name.
+fn lost_verification(old: &VerifierSummary, verifiers: &[VerifierSummary]) -> Vec<Change> {
+    let change = |what: &str| Change {
+        name: old.name.clone(),
+        what: format!("{what} `{}`", old.name),
+        is_stricter: false,
+    };
+    let Some(new) = verifiers.iter().find(|new| new.name == old.name) else {
+        return vec![change("no longer has the verifier")];
+    };
+    let losses = [
+        (old.positions && !new.positions, "no longer takes positions in"),
+        (old.placeholders && !new.placeholders, "no longer takes placeholders in"),
+        (old.batch_invariant && !new.batch_invariant, "no longer claims batch invariance for"),
+    ];
+    losses.into_iter().filter(|(is_lost, _)| *is_lost).map(|(_, what)| change(what)).collect()
 }
 
 fn between((old, declared): (Abilities, Semantics), (new, now): (Abilities, Semantics)) -> Vec<Change> {

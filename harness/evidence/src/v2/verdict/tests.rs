@@ -154,6 +154,7 @@ fn draws(subject: Subject, old: f64, new: f64) -> DrawCase {
         baseline: Some(DrawRun::default()),
         candidate: DrawRun::default(),
         changed_draws: None,
+        speculation: None,
         tests: vec![DrawTest {
             name: String::new(),
             subject,
