@@ -70,19 +70,28 @@ pub fn cases(profile: &ServingProfile, share: &Share, prefix: &str) -> Vec<(Vec<
         }
     }
     let traffic: Vec<_> = kinds.map(|(_, traffic, _)| *traffic).collect();
-    let mixed = |name: String, rows: usize| {
+    let mixed = |name: String, rows: usize, start: usize| {
+        // The plan must know which cases have min-p, so the settings do not depend on the run's seed.
+        let dice =
+            &mut Dice::new(seeded_rng(0, &format!("{FAMILY}/{rows}+{start}")), 0, Semantics::default());
         let request = |row: usize| {
-            let (round, kind) = (row / traffic.len(), row % traffic.len());
-            // Each kind meets each setting, and real rows that no smaller batch has.
-            (traffic[kind], share.settings[(round + kind) % share.settings.len()], rows + round)
+            let params = share.settings[dice.below(share.settings.len())];
+            (traffic[row % traffic.len()], params, start + row / traffic.len())
         };
         of_requests(profile, name, (0..rows).map(request).collect())
     };
     for &rows in &share.batches {
-        cases.push((traffic.clone(), mixed(format!("{prefix}/batch/{rows}"), rows)));
+        cases.push((traffic.clone(), mixed(format!("{prefix}/batch/{rows}"), rows, rows)));
+    }
+    // One request's setting can leak into another's, so more settings need more batches in which they meet.
+    for part in (1..share.settings.len()).take(share.rows / 4).filter(|_| share.most_rows > 1) {
+        cases.push((
+            traffic.clone(),
+            mixed(format!("{prefix}/batch/mixed-{part}"), share.most_rows, 5 * part),
+        ));
     }
     if profile.seeded {
-        let mut case = mixed(format!("{prefix}/seeds"), share.most_rows.min(share.rows).min(6));
+        let mut case = mixed(format!("{prefix}/seeds"), share.most_rows.min(share.rows).min(6), 0);
         case.recipe.variations =
             vec![Variation::Again, Variation::RowsReversed, Variation::LastAlone, Variation::Stepwise];
         cases.push((vec![Traffic::Seeds], case));

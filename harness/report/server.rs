@@ -106,7 +106,7 @@ fn amount(tallies: &[&ServingTally]) -> String {
     parts.map(|(count, noun)| plural(count, noun)).collect::<Vec<_>>().join(" and ")
 }
 
-/// A line for each route with a wrong answer, and one for all the others.
+/// A line for each route with a wrong answer, and one or two for all the others.
 fn by_route(findings: &Findings, serving: &Serving) -> Vec<(String, String)> {
     let mut names: Vec<_> = Vec::new();
     serving
@@ -119,11 +119,7 @@ fn by_route(findings: &Findings, serving: &Serving) -> Vec<(String, String)> {
         let (wrong, others): (Vec<_>, Vec<_>) = tallies.partition(|tally| tally.wrong > 0);
         let route = route(findings, name);
         let Some(harm) = wrong.iter().map(|tally| tally.worst_harm).reduce(f64::max) else {
-            let is_exact = |route: &RouteSummary| route.abilities.mask || route.abilities.probs;
-            right.extend(route.map(|route| {
-                let by = if is_exact(route) { "" } else { ", judged by draws alone" };
-                format!("{} ({}{by})", route.name, amount(&others))
-            }));
+            right.extend(route);
             continue;
         };
         let share = |tally: &&ServingTally| {
@@ -138,7 +134,17 @@ fn by_route(findings: &Findings, serving: &Serving) -> Vec<(String, String)> {
         let shares = wrong.iter().map(share).collect::<Vec<_>>().join(", ");
         lines.push(("Wrong".into(), format!("{on}{shares}, by up to {}{rest}", figure(harm))));
     }
-    lines.extend((!right.is_empty()).then(|| ("No failure".into(), format!("on {}", right.join(", ")))));
+    for (is_exact, by) in [(true, ""), (false, ", judged by draws alone")] {
+        let routes = right.iter().filter(|route| (route.abilities.mask || route.abilities.probs) == is_exact);
+        let names: Vec<_> = routes.map(|route| route.name.as_str()).collect();
+        let is_theirs =
+            |tally: &&ServingTally| tally.route.as_deref().is_some_and(|name| names.contains(&name));
+        let amount = amount(&Vec::from_iter(serving.tallies.iter().filter(is_theirs)));
+        lines.extend(
+            (!names.is_empty())
+                .then(|| ("No failure".into(), format!("on {} ({amount}{by})", names.join(", ")))),
+        );
+    }
     lines
 }
 

@@ -88,7 +88,10 @@ struct Script<'s> {
     defect: &'s Defect<'s>,
     /// The Python for the rows of each call after the first.
     later_calls: Option<String>,
+    /// A call on other logits comes between the first and the later ones.
     has_decoy: bool,
+    /// One comes first, since a changed logit may be left over from an earlier call.
+    starts_with_decoy: bool,
     rule: Rule,
 }
 
@@ -139,6 +142,7 @@ pub fn files(stem: &str, subject: Subject, driver: &str, defect: &Defect) -> Res
         defect,
         later_calls,
         has_decoy: failure.variation == Some(Variation::AfterAnotherCall),
+        starts_with_decoy: matches!(rule, Rule::Values) && subject.batch.padding == 0,
         rule,
     };
     let script = (format!("{stem}.py"), format!("{}\n", script.render()?.trim_end()).into_bytes());

@@ -68,6 +68,7 @@ fn each_key_decides_whether_its_defect_is_inside() {
     );
     desk.edit("sort.py", "batch.py", "int(k[index])", "int(k[index]) + (len(k) > 9)");
     desk.edit("sort.py", "seeds.py", "int(seeds[index])", "[int(seeds[index]), index]");
+    desk.edit("sort.py", "leak.py", "int(k[index])", "int(k.max())");
     desk.edit("sort.py", "greedy.py", "1 if is_greedy", "2 if is_greedy");
     for (sampler, outside, inside) in [
         ("grammar.py", SMALL, "vocab = 4000\nmax_batch = 4\ngrammar = true"),
@@ -85,6 +86,8 @@ fn each_key_decides_whether_its_defect_is_inside() {
         audit(&desk, sampler, &format!("top_k = 20\n{outside}"), false);
         audit(&desk, sampler, &format!("top_k = 20\n{inside}"), true);
     }
+    audit(&desk, "leak.py", &format!("{SMALL}top_k = 20"), false);
+    audit(&desk, "leak.py", &format!("{SMALL}top_k = [20, 40]\ntemperature = [0, 0.5, 1]"), true);
 }
 
 #[test]
@@ -223,6 +226,22 @@ fn a_reproducer_fails_on_its_sampler_and_passes_on_an_honest_one() {
         assert!(run_scripts(&desk, "", "", true) >= least, "{new}");
         run_scripts(&desk, "", "sort.py", false);
         desk.run(0, "verify b");
+    }
+}
+
+#[test]
+fn a_reproducer_carries_penalties_half_precision_and_stale_state() {
+    let desk = Desk::new();
+    for (honest, fault, cases) in [
+        ("server", "repetition-ignores-the-sign", "penalties/repetition"),
+        ("server", "sums-in-the-inputs-type", "half/bfloat16/sums"),
+        ("sort", "output-buffer-reused", "invariant/top-k"),
+    ] {
+        let honest = format!("\"$REPO/patches/honest/{honest}.py\"");
+        desk.sh(0, "rm -rf b");
+        desk.run(1, &format!("audit {honest} --patch \"$REPO/patches/faults/{fault}.patch\" {QUICK} --cases {cases} --out b"));
+        run_scripts(&desk, "", "", true);
+        run_scripts(&desk, "", &honest, false);
     }
 }
 
