@@ -63,6 +63,12 @@ pub fn run(args: &Args) -> Result<Exit> {
         batch.vocab,
         worker.profile().execution
     ))?;
+    if !batch.features().is_empty() {
+        say(format_args!(
+            "{}\n",
+            serde_json::json!({"dtype": batch.dtype, "request": batch.state(saved.row)})
+        ))?;
+    }
     let conventions = worker.profile().abilities_on(saved.recipe.options.route.as_deref()).conventions;
     say(summary::token_table(&tokens_around_cut(&saved, conventions, observed.as_deref())))?;
     for failure in &outcome.failures {

@@ -1,7 +1,8 @@
 //! What every report says, in words.
 
 use evidence::{
-    CaseRun, CutToken, DrawCase, Execution, Findings, Label, PeerRules, Results, RouteSummary, Status,
+    CaseRun, CutToken, DrawCase, Execution, Feature, Findings, Label, PeerRules, Results, RouteSummary,
+    Status,
 };
 use samplegate_reference::Params;
 
@@ -50,6 +51,7 @@ pub fn suite(findings: &Findings) -> String {
 /// What the overview leaves out: headings, and a sentence for each.
 pub fn facts(findings: &Findings) -> Vec<(&'static str, String)> {
     let mut facts = Vec::from_iter(routes(findings).map(|sentence| ("Routes", sentence)));
+    facts.extend(optional_inputs(findings).map(|sentence| ("Also takes", sentence)));
     let off = &findings.candidate.features_off;
     facts.extend((!off.is_empty()).then(|| ("Switched off", off.join(", "))));
     facts.extend(findings.scaled_down.iter().map(|sentence| ("Scaled down", sentence.clone())));
@@ -99,6 +101,15 @@ fn routes(findings: &Findings) -> Option<String> {
         format!("{} ({})", route.name, if cases == 0 { "did not run".into() } else { plural(cases, "case") })
     };
     Some(findings.candidate.routes.iter().map(describe).collect::<Vec<_>>().join(", "))
+}
+
+/// The optional inputs that the candidate declares, on any route.
+fn optional_inputs(findings: &Findings) -> Option<String> {
+    let routes = findings.candidate.routes.iter().map(|route| route.abilities);
+    let taken = routes.fold(findings.candidate.abilities.taken(), |all, abilities| all | abilities.taken());
+    let words: Vec<_> =
+        Feature::ALL.into_iter().filter(|one| taken.has(one.0)).map(|(.., words)| words).collect();
+    (!words.is_empty()).then(|| words.join(", "))
 }
 
 fn band(findings: &Findings) -> Option<String> {

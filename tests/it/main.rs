@@ -26,6 +26,7 @@ mod setup;
 mod signer_times;
 mod signing;
 mod speculative;
+mod stages;
 mod support;
 mod triton;
 mod unearned;

@@ -27,6 +27,19 @@ const STAGES: [(&str, &str); 14] = [
     ("route-of-greedy", "beside-greedy/temperature"),
 ];
 
+/// The same for its optional stages.
+const OPTIONAL_STAGES: [(&str, &str); 9] = [
+    ("repetition", "gumbel/penalties/repetition"),
+    ("presence", "gumbel/penalties/presence"),
+    ("stale-counts", "gumbel/penalties/frequency"),
+    ("min-tokens", "gumbel/constraints/min-tokens"),
+    ("bad-words", "gumbel/constraints/bad-words"),
+    ("grammar", "gumbel/constraints/long"),
+    ("logprob", "gumbel/logprobs/long"),
+    ("rank", "gumbel/logprobs/greedy"),
+    ("half", "gumbel/half/bfloat16/temperature"),
+];
+
 fn desk() -> Desk {
     let desk = Desk::new();
     for version in [30, 32, 33, 35] {
@@ -173,6 +186,26 @@ fn a_fault_in_any_stage_fails_and_a_harmless_rewrite_of_each_passes() {
     );
 }
 
+fn faults_fail_and_their_twins_pass(stages: &[(&str, &str)]) {
+    let (desk, gate) = (desk(), "gate --baseline vllm:35.whl --suite quick");
+    for (stage, cases) in stages {
+        desk.run(1, &format!("{gate} --patch {stage}.patch --cases {cases} --fail-fast")).says("regressed");
+    }
+    let cases = OPTIONAL_STAGES.map(|(_, cases)| cases).join(",");
+    desk.run(0, &format!("{gate} --patch harmless-optional.patch --cases {cases}"));
+}
+
+#[test]
+fn a_fault_in_the_penalties_fails_and_a_harmless_rewrite_passes() {
+    faults_fail_and_their_twins_pass(&OPTIONAL_STAGES[..1]);
+}
+
+#[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn a_fault_in_any_optional_stage_fails() {
+    faults_fail_and_their_twins_pass(&OPTIONAL_STAGES[1..]);
+}
+
 #[test]
 #[ignore = "long: scripts/test-long runs it"]
 fn the_whole_quick_suite_passes_the_harmless_rewrite() {
@@ -240,7 +273,7 @@ fn what_cannot_be_driven_or_was_not_reached_does_not_pass() {
     };
     adding("sampler.py", 44, "        self,", "        novelty: int,", "        vllm_config: VllmConfig,");
     desk.run(2, &format!("{gate} own.patch")).says("cannot drive").says("`novelty`");
-    adding("penalties.py", 5, "import numpy as np", "import math", "import torch");
+    adding("prompt_logprob.py", 6, "import numpy as np", "import math", "import torch");
     desk.run(3, &format!("{gate} own.patch")).says("None of the changed files ran");
 }
 

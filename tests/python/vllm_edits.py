@@ -1,7 +1,7 @@
 """Writes patches to vLLM 0.35.0 into the current folder: vllm_edits.py WHEEL
 
 STAGE.patch plants a fault in one stage. harmless.patch rewrites the same words in every stage,
-and does no harm. barriers.patch mends the mask's races. lenient.patch makes the test of a draft 5% too
+and does no harm. barriers.patch mends the races. lenient.patch makes the test of a draft 5% too
 lenient, and verifier.patch rewrites a line of each method of verification.
 """
 
@@ -150,4 +150,11 @@ rewrites = {
 }
 write("verifier", [(VERIFIER, words, harmless) for words, harmless in rewrites.items()])
 scatter = r"(?m)^( +)tl\.store\(\s*BUFFER_ROW \+ write_pos[^)]*\)\n"
-write("barriers", [(MASK, scatter, r"\g<0>\1tl.debug_barrier()\n")])
+barrier = r"\g<0>\1tl.debug_barrier()\n"
+write(
+    "barriers",
+    [
+        (MASK, scatter, barrier),
+        (BIAS, r"(?m)^(    )# (Logit bias|Apply min tokens)\.\n(?=    num_\w+ = )", barrier),
+    ],
+)

@@ -105,10 +105,9 @@ impl Optional {
 
 pub fn cases(size: Size, semantics: Semantics, abilities: Abilities) -> Vec<Case> {
     let functions = [Function::Mask, Function::Probs, Function::Sample, Function::Logprobs];
-    let functions = functions.into_iter().filter(|&function| abilities.has(function));
-    let taken = functions.clone().fold(Features::NONE, |all, function| all | abilities.takes(function));
-    let takes_min_p = functions.clone().all(|function| abilities.takes_min_p(function));
-    let conventions = abilities.conventions;
+    let mut functions = functions.into_iter().filter(|&function| abilities.has(function));
+    let takes_min_p = functions.all(|function| abilities.takes_min_p(function));
+    let (taken, conventions) = (abilities.taken(), abilities.conventions);
     let mut optional = Optional { size, semantics, conventions, taken, takes_min_p, cases: Vec::new() };
     for family in [half::add, penalties::add, constraints::add, logprobs::add, server::add] {
         family(&mut optional);

@@ -98,6 +98,11 @@ impl Abilities {
         }
     }
 
+    /// What any of its functions takes.
+    pub fn taken(self) -> Features {
+        self.mask_takes | self.probs_takes | self.sample_takes | self.logprobs_takes
+    }
+
     pub fn takes(self, function: Function) -> Features {
         match function {
             Function::Mask => self.mask_takes,

@@ -66,6 +66,11 @@ class ModuleTarget(Target):
             abilities["conventions"] = {
                 key: semantics.pop(key) for key in features.CONVENTIONS if key in semantics
             }
+            k_off = abilities["conventions"].get("k_off")
+            if k_off is not None and not (isinstance(k_off, int) and (k_off <= 0 or k_off >= 1 << 30)):
+                raise SetupError(
+                    f"`k_off` is {k_off!r}, and must be an integer that is no row's k, such as 0"
+                )
         left_out = [f"`{name}` was not called, since FEATURES does not list it." for name in self._undeclared]
         profile = {"semantics": semantics, "abilities": abilities, "left_out": left_out}
         if self._verifier:
