@@ -59,12 +59,25 @@ fn refuses(sampler: &dyn Sampler, observed: &Observed) -> bool {
 }
 
 pub fn case<S: Sampler + Send>(
+    samplers: Pair<&mut S>,
+    records: Pair<&mut Record>,
+    case: &Case,
+    seed: u64,
+    rules: Rules,
+) -> Result<CaseFinding> {
+    Ok(case_and_draws(samplers, records, case, seed, rules)?.0)
+}
+
+/// The ids that each sampler drew in its plain call, if the candidate drew for every row.
+pub type Draws = Option<Pair<Vec<i64>>>;
+
+pub fn case_and_draws<S: Sampler + Send>(
     mut samplers: Pair<&mut S>,
     mut records: Pair<&mut Record>,
     case: &Case,
     seed: u64,
     rules: Rules,
-) -> Result<CaseFinding> {
+) -> Result<(CaseFinding, Draws)> {
     let (whole, defined) = (case.batch(seed)?, std::cell::OnceCell::new());
     let (mut observed, mut rows) =
         (observe_both(&mut samplers, &whole, &case.recipe)?, (0..whole.rows()).collect::<Vec<_>>());
@@ -143,7 +156,9 @@ pub fn case<S: Sampler + Send>(
         }
     }
     label_rows(&mut findings, &OldDefects::default());
-    Ok(CaseFinding {
+    let Pair { baseline, candidate } = observed.as_ref().map(Observed::drawn);
+    let draws = candidate.filter(|_| defined.get().is_none());
+    let finding = CaseFinding {
         name: case.name.clone(),
         batch: batch.rows(),
         vocab: batch.vocab,
@@ -153,7 +168,8 @@ pub fn case<S: Sampler + Send>(
         candidate: runs.candidate,
         refused: defined.get().is_some(),
         rows: findings,
-    })
+    };
+    Ok((finding, draws.map(|candidate| Pair { baseline: baseline.flatten(), candidate })))
 }
 
 /// One row under one sampler, and which tokens the plain call of `function` kept or drew.

@@ -45,6 +45,12 @@ pub struct Observation {
 }
 
 impl Observed<'_> {
+    /// The ids that the plain call of `sample` gave.
+    pub fn drawn(&self) -> Option<Vec<i64>> {
+        let called = self.functions.iter().find(|called| called.function == Function::Sample)?;
+        called.observations.first()?.output.clone().ok().map(Output::into_ids)
+    }
+
     /// Each fault, with the function and the variation that it came under.
     pub fn faults(&self) -> impl Iterator<Item = (Function, Option<Variation>, FaultKind)> {
         let calls = self

@@ -21,7 +21,7 @@ use crate::pair::Pair;
 use crate::progress::Progress;
 use crate::sampler::worker::Worker;
 use crate::sampler::{Device, Host, Profile, Sampler, card};
-use crate::search::{self, Budget, Found, Lab, Search, Way};
+use crate::search::{self, Budget, Drawn, Found, Lab, Search, Way};
 use crate::source::Source;
 use crate::suite::Pace;
 use crate::text::without_paths;
@@ -172,21 +172,23 @@ impl Lab for Bench<'_> {
         Ok(Some((case.name.clone(), traced.map(|verified| verified.trace).or_else(untraced)?)))
     }
 
-    fn judge(&mut self, case: Case, summary: String) -> Result<()> {
+    fn judge(&mut self, case: Case, summary: String) -> Result<Option<Drawn>> {
+        let mut drawn = None;
         self.add(&case.name, summary, |bench| {
             let workers = bench.workers.as_mut().map(|worker| &mut **worker);
-            let found = examine::case(
+            let (found, ids) = examine::case_and_draws(
                 workers,
                 bench.records.as_mut(),
                 &case,
                 bench.job.seed,
                 bench.work.rules(&case),
             )?;
+            drawn = ids.map(|ids| Drawn { ids, failed: found.rows.iter().map(|row| row.row).collect() });
             bench.findings.cases.push(found);
             Ok(())
         })?;
         self.cases.push(case);
-        Ok(())
+        Ok(drawn)
     }
 
     fn judge_draws(&mut self, experiment: Experiment, summary: String) -> Result<()> {

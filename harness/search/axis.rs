@@ -47,6 +47,8 @@ impl Axis {
         TiesAtTop, TiesAtK, BestId, Slot, Undefined, Vocab,
     ];
     pub const FILTERS: [Self; 4] = [TopK, TopP, Temperature, MinP];
+    /// Those that `rows::bend` sets, and that each row of a batch may have for itself.
+    pub const OF_ROW: [Self; 9] = [Best, Lead, Worst, Scale, Finite, Head, TiesAtTop, TiesAtK, BestId];
     pub const SIZES: [Self; 5] = [Rows, Vocab, Padding, Multiprocessors, Draws];
 
     pub fn name(self) -> &'static str {
@@ -144,6 +146,30 @@ impl Axis {
             (true, _) => value + if upward { 1.0 } else { -1.0 },
             (false, true) => (value as f32).next_up().into(),
             (false, false) => (value as f32).next_down().into(),
+        }
+    }
+
+    /// A value of a filter that is legal and seldom sent.
+    pub fn extreme(self, dice: &mut Dice) -> f64 {
+        let values = match self {
+            TopP => [1e-4, 0.01, 0.9999],
+            Temperature => [0.0, 0.02, 8.0],
+            MinP => [1e-5, 0.9, 1.0],
+            _ => [1.0, 2.0, dice.vocab as f64 - 1.0],
+        };
+        self.fitted(values[dice.below(values.len())])
+    }
+
+    /// A third of the time `anchor`, a third near it, and else anywhere in the range.
+    pub fn around(self, anchor: Option<f64>, (low, high): (f64, f64), dice: &mut Dice) -> f64 {
+        match (anchor, dice.below(3)) {
+            (Some(anchor), 0) => anchor,
+            (Some(anchor), 1) => {
+                let reach = 0.25 * anchor.abs() + if self.is_whole() { 2.0 } else { 0.0 };
+                let near = anchor + reach * f64::from(2.0 * dice.uniform() - 1.0);
+                self.fitted(near.clamp(low, high))
+            }
+            _ => self.within((low, high), dice),
         }
     }
 

@@ -1,82 +1,129 @@
-//! Tests of the draws behind a narrow guard.
+//! Tests of the draws behind a guard: on a few fixed shapes, and on the rows whose draws looked wrong.
+
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::axis::Axis::*;
-use super::input::Input;
+use super::axis::Axis::{self, *};
+use super::focus::Focus;
+use super::input::{Input, Pinned};
 use super::rows::FOR_DRAWS;
-use super::stress::Focus;
-use super::trials::Search;
+use super::suspects::{self, Suspect};
+use super::trials::{Search, Trial};
 use crate::draws::Experiment;
 
 const EXPERIMENTS_OF_SHAPE: usize = 2;
+/// How many suspects are followed up. Each gets half of an experiment's work.
+const MOST_SUSPECTS: usize = 4;
 /// What the search's share of α is divided by, for each sampler.
-pub const MOST_TESTS: usize = FOR_DRAWS.len() * EXPERIMENTS_OF_SHAPE * Experiment::MOST_AIMED_TESTS;
+pub const MOST_TESTS: usize =
+    (FOR_DRAWS.len() * EXPERIMENTS_OF_SHAPE + MOST_SUSPECTS) * Experiment::MOST_AIMED_TESTS;
 const MOST_DRAWS: usize = 1 << 18;
 const FEWEST_DRAWS: usize = 128;
-/// A sampler that makes noise for each token of each draw holds this many numbers in a call.
-const CALL_CELLS: usize = 1 << 24;
 
 impl Search<'_> {
     pub(super) fn test_draws(&mut self, foci: &mut [Focus], alpha: f64) -> Result<()> {
+        // Where no guard is narrow, the battery has tested the same code with more draws.
+        if foci.iter().any(|focus| focus.is_narrow) {
+            for suspect in suspects::ranked(&self.suspects).into_iter().take(MOST_SUSPECTS) {
+                if !self.lab.is_decided() {
+                    self.follow_up(suspect, foci, alpha)?;
+                }
+            }
+        }
         let mut tested: Vec<usize> = Vec::new();
         for shape in FOR_DRAWS {
             let round = tested.len();
             for focus in foci.iter_mut().filter(|focus| focus.is_narrow) {
-                let is_covered = tested[round..]
-                    .iter()
-                    .any(|&trial| focus.ruler.measure(&self.trials[trial].readings).value == 0.0);
+                let is_covered =
+                    tested[round..].iter().any(|&trial| focus.is_reached_by(&self.trials[trial]));
                 if is_covered || tested.len() - round == EXPERIMENTS_OF_SHAPE || self.lab.is_decided() {
                     continue;
                 }
-                tested.extend(self.test_draws_of(focus, shape, alpha)?);
+                let witness = self.input(focus.witness).uniform();
+                let work = self.budget.experiment.max(witness.cost(&self.ways[witness.way]));
+                self.allow(work);
+                let shapes = [Some(shape), (shape == FOR_DRAWS[0]).then_some(witness.shape)];
+                for input in shapes.into_iter().flatten().map(|shape| Input { shape, ..witness.clone() }) {
+                    if let Some(trial) =
+                        self.test_copies(&input, work, alpha, |one| focus.is_reached_by(one))?
+                    {
+                        tested.push(trial);
+                        break;
+                    }
+                }
             }
         }
         Ok(())
     }
 
-    /// Returns the trial whose row and layout the draws had.
-    fn test_draws_of(&mut self, focus: &mut Focus, shape: usize, alpha: f64) -> Result<Option<usize>> {
-        let witness = self.input(focus.witness).uniform();
-        let way = &self.ways[witness.way];
-        if !way.abilities.sample
-            || [Seed, Slot, Undefined].iter().any(|axis| witness.values.contains_key(axis))
-        {
+    /// Tests a batch of copies of the row. Where that cannot be done, its own batch is judged with more draws.
+    fn follow_up(&mut self, suspect: Suspect, foci: &mut [Focus], alpha: f64) -> Result<()> {
+        let Suspect { input, case, row, .. } = suspect;
+        let way = &self.ways[input.way];
+        let work = (self.budget.experiment / 2).max(input.cost(way));
+        self.allow(work + 2 * input.cost(way));
+        let batch = input.batch(way, self.seed);
+        let pinned = Pinned { logits: batch.row(row).to_vec(), params: batch.params[row], case, row };
+        let mut copies = Input { way: input.way, pinned: Some(Arc::new(pinned)), ..Input::default() };
+        copies.values.extend(input.values.iter().filter(|(axis, _)| Axis::SIZES.contains(axis)));
+        if let Some(trial) = self.attempt(copies.clone())? {
+            let mut inside: Vec<_> = (foci.iter_mut().filter(|focus| focus.is_narrow && !focus.is_edge))
+                .filter_map(|focus| focus.is_reached_by(&self.trials[trial]).then_some(focus))
+                .collect();
+            if inside.iter().all(|focus| !self.input(focus.witness).values.contains_key(&Draws)) {
+                copies = copies.without(Draws);
+            }
+            if !inside.is_empty() {
+                let keeps = |one: &Trial| inside.iter_mut().all(|focus| focus.is_reached_by(one));
+                if self.test_copies(&copies, work, alpha, keeps)?.is_some() {
+                    return Ok(());
+                }
+            }
+        }
+        let more = input.with(Draws, input.draws_within(work / 4, way) as f64);
+        if more.draws(way) > 2 * input.draws(way) {
+            self.spent += more.cost(way);
+            self.judge_input(&more, |recipe| recipe.options.checkers = false)?;
+        }
+        Ok(())
+    }
+
+    /// Tests the draws from a batch of copies of one row. Returns the trial whose row and layout they had.
+    fn test_copies(
+        &mut self,
+        copies: &Input,
+        work: u64,
+        alpha: f64,
+        mut keeps_guard: impl FnMut(&Trial) -> bool,
+    ) -> Result<Option<usize>> {
+        let way = &self.ways[copies.way];
+        let has = |axis| copies.values.contains_key(&axis);
+        if !way.abilities.sample || [Seed, Slot, Undefined].into_iter().any(has) {
             return Ok(None);
         }
-        let work = self.budget.experiment.max(witness.cost(way));
-        self.allow(work);
         // As many draws in a call as the guard allows. An engine makes many by adding rows to the batch.
-        let mut layouts = vec![witness.clone()];
-        if !witness.values.contains_key(&Draws)
-            && (way.most_draws().is_none() || !witness.values.contains_key(&Rows))
-        {
-            let each = (witness.with(Draws, 2.0).cost(way) - witness.with(Draws, 1.0).cost(way)).max(1);
-            let draws =
-                (CALL_CELLS / witness.logits()).min((work / 8 / each) as usize).max(witness.draws(way));
-            layouts.insert(0, witness.with(Draws, draws as f64));
-        } else if !witness.values.contains_key(&Rows) {
-            layouts.insert(0, witness.with(Rows, (CALL_CELLS / 64 / witness.vocab()).clamp(3, 64) as f64));
+        let mut layouts = Vec::new();
+        if !has(Draws) && (way.most_draws().is_none() || !has(Rows) || copies.pinned.is_some()) {
+            layouts
+                .push(copies.with(Draws, copies.draws_within(work / 8, way).max(copies.draws(way)) as f64));
         }
-        let shapes = [Some(shape), (shape == FOR_DRAWS[0]).then_some(witness.shape)];
-        for input in shapes
-            .into_iter()
-            .flatten()
-            .flat_map(|shape| layouts.iter().map(move |one| Input { shape, ..one.clone() }))
-        {
+        if !has(Rows) || copies.pinned.is_some() {
+            layouts
+                .push(copies.with(Rows, ((1 << 18) / copies.vocab()).clamp(3, 64).max(copies.rows()) as f64));
+        }
+        for input in layouts.into_iter().chain([copies.clone()]) {
             let Some(trial) = self.attempt(input.clone())? else { continue };
             let per_call = input.rows() * input.draws(way);
             let calls = (MOST_DRAWS.div_ceil(per_call)).min((work / input.cost(way)) as usize);
-            if focus.ruler.measure(&self.trials[trial].readings).value > 0.0
-                || calls * per_call < FEWEST_DRAWS
-            {
+            if !keeps_guard(&self.trials[trial]) || calls * per_call < FEWEST_DRAWS {
                 continue;
             }
             let seeds = (0..calls).map(|_| (0..input.rows()).map(|_| self.dice.seed()).collect()).collect();
             let recipe = input.case(String::new(), way).recipe;
-            if let Some(mut experiment) =
-                Experiment::aimed(&input.batch(way, self.seed), &recipe, seeds, way.rules, alpha)
-            {
+            let aimed = Experiment::aimed(&input.batch(way, self.seed), &recipe, seeds, way.rules, alpha);
+            // With very small probabilities only the support is tested, which says nothing of a suspect's weights.
+            if let Some(mut experiment) = aimed.filter(|one| input.pinned.is_none() || one.tests.len() > 1) {
                 self.spent += calls as u64 * input.cost(way);
                 experiment.name = self.next_name(way, "draws-");
                 self.lab.judge_draws(experiment, input.summary(way))?;

@@ -1,14 +1,15 @@
 //! One input of the search, in few enough numbers to vary them one at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use evidence::{Options, Recipe};
 use rayon::prelude::*;
 use samplegate_reference::Params;
 
 use super::axis::Axis::{self, *};
-use super::rows;
 use super::way::Way;
+use super::{rows, twists};
 use crate::call::Batch;
 use crate::cases::rows::Dice;
 use crate::cases::specialised::SHARED_SIZES;
@@ -23,6 +24,9 @@ const USUAL_VOCAB: usize = SHARED_SIZES[1];
 const DRAW_CELLS: usize = 1 << 16;
 const USUAL_DRAWS: (usize, usize) = (2, 48);
 
+/// A sampler that makes noise for each token of each draw holds this many numbers in a call.
+const CALL_CELLS: usize = 1 << 24;
+
 /// The filters that some rows of a mixed batch have off.
 pub const MIXES: [&[Axis]; 4] = [&[TopK], &[TopP], &[TopK, TopP], &[Temperature, MinP]];
 
@@ -35,13 +39,28 @@ pub struct Input {
     pub stream: u64,
     /// A filter that has none is off.
     pub values: BTreeMap<Axis, f64>,
-    /// Filters that each row draws for itself, from a range.
+    /// Axes that each row draws for itself, from a range. With a value too, most rows stay near that.
     pub ranges: BTreeMap<Axis, (f64, f64)>,
+    /// Those of these filters that some rows have off.
+    pub optional: BTreeSet<Axis>,
     /// The filters that some rows have instead.
     pub odd: BTreeMap<Axis, f64>,
     /// Those rows are the last alone, and not the second and a third of those after it.
     pub is_last_odd: bool,
     pub variety: Variety,
+    /// Rows also get the changes of `twists`.
+    pub is_twisted: bool,
+    /// Every row is this one.
+    pub pinned: Option<Arc<Pinned>>,
+}
+
+/// A row of a case that was judged.
+#[derive(Debug, PartialEq)]
+pub struct Pinned {
+    pub logits: Vec<f32>,
+    pub params: Params,
+    pub case: String,
+    pub row: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,6 +71,10 @@ pub enum Variety {
     OneShape,
     /// Each row takes the next shape.
     EveryShape,
+    /// One row's logits. Every second row differs from the first in one of the `odd` filters.
+    SameLogits,
+    /// One row and its settings. Every second row differs from the first in its middle.
+    NearCopies,
 }
 
 impl Input {
@@ -83,6 +106,12 @@ impl Input {
 
     pub fn cost(&self, way: &Way) -> u64 {
         way.cost(self.rows(), self.vocab(), self.draws(way))
+    }
+
+    /// The most draws a row that this much work pays for.
+    pub fn draws_within(&self, work: u64, way: &Way) -> usize {
+        let each = (self.with(Draws, 2.0).cost(way) - self.with(Draws, 1.0).cost(way)).max(1);
+        (CALL_CELLS / self.logits()).min((work / each) as usize).max(1)
     }
 
     /// With this value, and with the other axes moved as far as it needs.
@@ -120,6 +149,7 @@ impl Input {
         let mut input = self.clone();
         input.values.remove(&axis);
         input.ranges.remove(&axis);
+        input.optional.remove(&axis);
         input
     }
 
@@ -131,23 +161,39 @@ impl Input {
         self
     }
 
-    fn params(&self, dice: &mut Dice, index: usize) -> Params {
-        let is_odd = match self.is_last_odd {
-            _ if self.odd.is_empty() => false,
-            true => index + 1 == self.rows(),
-            false => index == 1 || index > 1 && dice.below(3) == 0,
-        };
-        let mut value = |axis| match self.ranges.get(&axis) {
-            _ if is_odd && self.odd.contains_key(&axis) => self.odd.get(&axis).copied(),
-            Some(&range) => Some(axis.within(range, dice)),
-            None => self.values.get(&axis).copied(),
-        };
+    /// A row's value on an axis. None where it is not set, or is off in this row.
+    fn own(&self, axis: Axis, dice: &mut Dice) -> Option<f64> {
+        let value = self.values.get(&axis).copied();
+        let Some(&range) = self.ranges.get(&axis) else { return value };
+        if self.optional.contains(&axis) {
+            let tenths_on = if value.is_some() || matches!(axis, TopK | TopP) { 7 } else { 4 };
+            match dice.below(10) {
+                tenth if tenth >= tenths_on => return None,
+                0 => return Some(axis.extreme(dice)),
+                _ => {}
+            }
+        }
+        Some(axis.around(value, range, dice))
+    }
+
+    fn with_filters(&self, mut value: impl FnMut(Axis) -> Option<f64>) -> Params {
         Params {
             top_k: value(TopK).map_or(u32::MAX, |k| k as u32).min(self.vocab() as u32),
             top_p: value(TopP).unwrap_or(1.0) as f32,
             temperature: value(Temperature).unwrap_or(1.0) as f32,
             min_p: value(MinP).unwrap_or(0.0) as f32,
         }
+    }
+
+    fn params(&self, dice: &mut Dice, index: usize) -> Params {
+        let is_odd = match self.is_last_odd {
+            _ if self.odd.is_empty() || self.variety == Variety::SameLogits => false,
+            true => index + 1 == self.rows(),
+            false => index == 1 || index > 1 && dice.below(3) == 0,
+        };
+        self.with_filters(|axis| {
+            self.odd.get(&axis).copied().filter(|_| is_odd).or_else(|| self.own(axis, dice))
+        })
     }
 
     fn dice(&self, way: &Way, seed: u64, part: &str) -> Dice {
@@ -160,17 +206,51 @@ impl Input {
 
     /// The row that has the settings, as the `index`-th of its kind.
     fn row(&self, way: &Way, seed: u64, index: usize) -> (Vec<f32>, Params) {
+        if let Some(pinned) = &self.pinned {
+            return (pinned.logits.clone(), pinned.params);
+        }
+        if matches!(self.variety, Variety::SameLogits | Variety::NearCopies) && index > 0 {
+            return self.relative(self.row(way, seed, 0), index);
+        }
         let mut dice = self.dice(way, seed, &index.to_string());
         let mut params = self.params(&mut dice, index);
         let shape = self.shape + if self.variety == Variety::EveryShape { index } else { 0 };
         let mut row =
             rows::make(if way.takes_rows(rows::name(shape)) { shape } else { 0 }, &mut dice, params);
-        rows::bend(&mut row, params.top_k as usize, |axis| self.values.get(&axis).copied());
-        if let Some(&(low, high)) =
-            self.ranges.get(&TopP).filter(|_| params.top_p < 1.0 && rows::name(shape).contains('/'))
+        if self.is_twisted {
+            twists::apply(&mut row, &mut dice, params, way);
+        }
+        let bends = BTreeMap::from_iter(Axis::OF_ROW.map(|axis| (axis, self.own(axis, &mut dice))));
+        let bent = |axis| bends.get(&axis).copied().unwrap_or_else(|| self.values.get(&axis).copied());
+        rows::bend(&mut row, params.top_k as usize, bent);
+        // With p in the middle of a token, a cut that is one token off shows.
+        if let Some(&(low, high)) = self.ranges.get(&TopP)
+            && params.top_p < 1.0
+            && !rows::follows_p(shape)
+            && dice.below(3) > 0
         {
-            let aimed = aim::at_rank(&row, params, dice.semantics, dice.below(12));
+            let last = params.top_k as usize - 1;
+            let rank = [dice.below(12), dice.below(12), last, last.saturating_sub(1), dice.below(last + 1)];
+            let aimed = aim::at_rank(&row, params, dice.semantics, rank[dice.below(rank.len())]);
             params = if (low..=high).contains(&aimed.top_p.into()) { aimed } else { params };
+        }
+        (row, params)
+    }
+
+    /// A later row of a batch whose rows are all made from its first.
+    fn relative(&self, (mut row, mut params): (Vec<f32>, Params), index: usize) -> (Vec<f32>, Params) {
+        let turn = index / 2 + self.stream as usize % 12;
+        match self.variety {
+            _ if index.is_multiple_of(2) => {}
+            Variety::NearCopies => twists::near_copy(&mut row, turn),
+            _ => {
+                let odd = self.odd.iter().nth(turn % self.odd.len().max(1));
+                let first = filters(params);
+                params = self.with_filters(|axis| match odd {
+                    Some((&changed, &value)) if changed == axis => Some(value),
+                    _ => first.get(&axis).copied(),
+                });
+            }
         }
         (row, params)
     }
@@ -225,11 +305,8 @@ impl Input {
     /// Where it stands on every axis, set or not.
     pub fn position(&self, way: &Way, seed: u64) -> BTreeMap<Axis, f64> {
         let (row, params) = self.row(way, seed, 0);
-        let mut position = BTreeMap::from([
-            (TopK, params.top_k.into()),
-            (TopP, params.top_p.into()),
-            (Temperature, params.temperature.into()),
-            (MinP, params.min_p.into()),
+        let mut position = filters(params);
+        position.extend([
             (Rows, self.rows() as f64),
             (Vocab, self.vocab() as f64),
             (Padding, 0.0),
@@ -247,11 +324,15 @@ impl Input {
         let shown = |axis: Axis, value: f64| {
             if axis.is_whole() { value.to_string() } else { format!("{:?}", value as f32) }
         };
-        let values = self.values.iter().filter(|(axis, _)| !matches!(axis, Rows | Vocab));
+        let values = self
+            .values
+            .iter()
+            .filter(|(axis, _)| !matches!(axis, Rows | Vocab) && !self.ranges.contains_key(axis));
         let mut parts = vec![format!("{} × {}", self.rows(), thousands(self.vocab()))];
         parts.extend(values.map(|(&axis, &value)| format!("{} = {}", axis.name(), shown(axis, value))));
         parts.extend(self.ranges.iter().map(|(&axis, &(low, high))| {
-            format!("{} from {} to {}", axis.name(), shown(axis, low), shown(axis, high))
+            let or_off = if self.optional.contains(&axis) { " or off" } else { "" };
+            format!("{} from {} to {}{or_off}", axis.name(), shown(axis, low), shown(axis, high))
         }));
         let odd_rows = if self.is_last_odd { "the last row" } else { "some rows" };
         parts.extend(
@@ -259,9 +340,20 @@ impl Input {
                 .iter()
                 .map(|(&axis, &value)| format!("{} = {} in {odd_rows}", axis.name(), shown(axis, value))),
         );
-        let shape =
-            if self.variety == Variety::EveryShape { "of many shapes" } else { rows::name(self.shape) };
+        let shape = match (&self.pinned, self.variety) {
+            (Some(pinned), _) => format!("copies of row {} of {}", pinned.row, pinned.case),
+            (_, Variety::EveryShape) => "of many shapes".into(),
+            (_, Variety::SameLogits) => format!("copies of {}", rows::name(self.shape)),
+            (_, Variety::NearCopies) => format!("near copies of {}", rows::name(self.shape)),
+            _ => rows::name(self.shape).into(),
+        };
         let route = way.routes.first().map_or(String::new(), |route| format!("; route {}", route.name()));
         format!("{}; rows: {shape}{route}", parts.join(", "))
     }
+}
+
+fn filters(params: Params) -> BTreeMap<Axis, f64> {
+    let Params { top_k, top_p, temperature, min_p } = params;
+    [(TopK, top_k.into()), (TopP, top_p.into()), (Temperature, temperature.into()), (MinP, min_p.into())]
+        .into()
 }

@@ -7,14 +7,19 @@ mod budget;
 mod constants;
 mod distance;
 mod draws;
+mod extras;
+mod focus;
 mod input;
 mod mutate;
 mod reach;
 mod rows;
 mod stress;
+mod suspects;
 #[cfg(test)]
 mod tests;
 mod trials;
+mod twists;
+mod vary;
 mod verifications;
 mod way;
 
@@ -27,9 +32,18 @@ pub use way::Way;
 use crate::call::Trace;
 use crate::cases::Case;
 use crate::draws::Experiment;
+use crate::pair::Pair;
 
 /// The family of the cases that the search adds.
 pub const FAMILY: &str = "search";
+
+/// The draws of a judged case.
+pub struct Drawn {
+    /// The same number for each row, row after row.
+    pub ids: Pair<Vec<i64>>,
+    /// The rows on which either sampler failed a check.
+    pub failed: Vec<usize>,
+}
 
 /// Where the search's inputs run.
 pub trait Lab {
@@ -43,7 +57,7 @@ pub trait Lab {
     }
 
     /// On both samplers, as any case is. `summary` describes the input.
-    fn judge(&mut self, case: Case, summary: String) -> Result<()>;
+    fn judge(&mut self, case: Case, summary: String) -> Result<Option<Drawn>>;
 
     fn judge_draws(&mut self, experiment: Experiment, summary: String) -> Result<()>;
 

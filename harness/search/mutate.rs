@@ -329,6 +329,7 @@ impl Search<'_> {
                         stream: dice.seed(),
                         ..input.with(Rows, input.rows().max(16) as f64)
                     };
+                    spread.values.remove(&filter);
                     spread.ranges.insert(filter, filter.usual(input.vocab()));
                     spread
                 }

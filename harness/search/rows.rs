@@ -12,7 +12,7 @@ type Make = fn(&mut Dice, Params) -> Vec<f32>;
 const NEAR: f64 = 3e-5;
 
 /// These come before the catalogue's. Most follow the row's settings, since a guard may fix those.
-const OWN: [(&str, Make); 7] = [
+const OWN: [(&str, Make); 8] = [
     ("a power law", |dice, _| dice.zipf()),
     ("a few tokens", few_tokens),
     ("a gentle slope", |dice, _| {
@@ -25,6 +25,7 @@ const OWN: [(&str, Make); 7] = [
         dice.by_rank(|dice, rank| -(rank as f32 + 0.5 * dice.uniform()) / dice.vocab as f32)
     }),
     ("p at a token's edge", at_edge_of_p),
+    ("a best token that is about p, over a flat tail", best_near_p),
     ("a token at min-p's edge", at_edge_of_min_p),
 ];
 /// The shapes that draws are tested on: for wrong weights at the head, further down, and for dependence.
@@ -48,6 +49,11 @@ fn entry(shape: usize) -> Result<usize, usize> {
 
 pub fn name(shape: usize) -> &'static str {
     entry(shape).map_or_else(|at| SHAPES[at].0, |at| OWN[at].0)
+}
+
+/// Whether the shape is built around the row's p, which must then stay as it is.
+pub fn follows_p(shape: usize) -> bool {
+    matches!(entry(shape), Ok(5 | 6))
 }
 
 pub fn make(shape: usize, dice: &mut Dice, params: Params) -> Vec<f32> {
@@ -89,6 +95,16 @@ fn at_edge_of_p(dice: &mut Dice, params: Params) -> Vec<f32> {
     weighted(dice, &weights, params)
 }
 
+/// A shortcut for peaked rows that leaves the tail out of the normaliser is wrong here.
+fn best_near_p(dice: &mut Dice, params: Params) -> Vec<f32> {
+    let (p, tail) = (f64::from(params.top_p).min(0.999), dice.vocab.min(params.top_k as usize).max(2) - 1);
+    let best =
+        (p + p.min(1.0 - p) * [-0.3, -0.02, 0.02][dice.below(3)]).max(1.5 / (tail + 1) as f64).min(0.9999);
+    let share = |rank: usize| (1.0 - best) / tail as f64 * (1.05 - 0.1 * rank as f64 / tail as f64);
+    let weights: Vec<_> = [best].into_iter().chain((0..tail).map(share)).collect();
+    weighted(dice, &weights, params)
+}
+
 fn at_edge_of_min_p(dice: &mut Dice, params: Params) -> Vec<f32> {
     let edge = if params.min_p > 0.0 { f64::from(params.min_p) } else { 0.5 };
     let weights = [1.0, edge.sqrt(), (edge * 1.001).min(1.0), edge * 0.999, edge * 0.9, edge * 0.5];
@@ -96,7 +112,7 @@ fn at_edge_of_min_p(dice: &mut Dice, params: Params) -> Vec<f32> {
 }
 
 /// The ids of the finite logits, the best first.
-fn ranked(row: &[f32]) -> Vec<usize> {
+pub fn ranked(row: &[f32]) -> Vec<usize> {
     let mut ids: Vec<_> = (0..row.len()).filter(|&id| row[id].is_finite()).collect();
     ids.sort_by(|&a, &b| row[b].total_cmp(&row[a]));
     ids
@@ -107,9 +123,7 @@ pub fn bend(row: &mut [f32], top_k: usize, value: impl Fn(Axis) -> Option<f64>) 
     use Axis::*;
     let (count, level) =
         (|axis| value(axis).map(|count| count as usize), |axis| value(axis).map(|level| level as f32));
-    let is_bent = [Scale, Head, TiesAtK, TiesAtTop, Lead, Finite, Best, Worst, BestId]
-        .into_iter()
-        .any(|axis| value(axis).is_some());
+    let is_bent = Axis::OF_ROW.into_iter().any(|axis| value(axis).is_some());
     let ids = if is_bent { ranked(row) } else { Vec::new() };
     if let Some(&best) = ids.first() {
         let mut logits: Vec<_> = ids.iter().map(|&id| row[id] * level(Scale).unwrap_or(1.0)).collect();

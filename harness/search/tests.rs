@@ -3,7 +3,8 @@ use proptest::prelude::*;
 
 use super::axis::Axis::{self, *};
 use super::input::{Input, Variety};
-use super::{Way, rows};
+use super::{Drawn, Way, rows, suspects};
+use crate::pair::Pair;
 use crate::suite::Pace;
 
 fn way() -> Way {
@@ -51,6 +52,38 @@ fn a_row_has_what_its_axes_ask_for() {
     }
 }
 
+#[test]
+fn rows_that_look_alike_differ_where_a_cheap_comparison_does_not_look() {
+    let input = Input { variety: Variety::NearCopies, ..Input::default() }.with(Rows, 4.0);
+    let batch = input.batch(&way(), 0);
+    let best = |row| rows::ranked(batch.row(row))[0];
+    assert_eq!(batch.row(0), batch.row(2));
+    for row in [1, 3] {
+        assert_ne!(batch.row(row), batch.row(0));
+        assert_eq!((best(row), &batch.row(row)[..32]), (best(0), &batch.row(0)[..32]));
+    }
+
+    let odd = [(TopK, 7.0)].into();
+    let batch = Input { variety: Variety::SameLogits, odd, ..input.with(TopK, 20.0) }.batch(&way(), 0);
+    assert!((1..4).all(|row| batch.row(row) == batch.row(0)));
+    assert_eq!(Vec::from_iter(batch.params.iter().map(|params| params.top_k)), [20, 7, 20, 7]);
+}
+
+#[test]
+fn the_suspect_is_the_row_whose_draws_moved() {
+    let sixteen_alike = Input { shape: rows::FOR_DRAWS[2], ..Input::default() };
+    let batch = sixteen_alike.batch(&way(), 0);
+    let even: Vec<i64> = (0..3 * 48).map(|draw| draw % 16).collect();
+    let mut moved = even.clone();
+    moved[48..96].iter_mut().for_each(|id| *id /= 2);
+    let mut drawn = Drawn { ids: Pair { baseline: Some(even), candidate: moved }, failed: Vec::new() };
+    let scores = suspects::scores(&batch, &drawn, &Default::default());
+    assert!(matches!(scores[..], [(1, shift, misfit)] if shift > 0.1 && misfit > 5.0), "{scores:?}");
+    // A row that has failed needs no further test.
+    drawn.failed.push(1);
+    assert!(suspects::scores(&batch, &drawn, &Default::default()).is_empty());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 400, rng_seed: proptest::test_runner::RngSeed::Fixed(13), ..Default::default() })]
 
@@ -60,9 +93,14 @@ proptest! {
         shape in 0..200_usize,
         vocab in 1..40_u32,
         values in prop::collection::vec((0..Axis::ALL.len(), prop_oneof![0.0..1.0_f64, -3.0..60.0_f64]), 0..6),
+        variety in prop::sample::select(&[Variety::EveryShape, Variety::SameLogits, Variety::NearCopies]),
+        is_twisted: bool,
+        per_row in prop::sample::subsequence([&Axis::FILTERS[..], &Axis::OF_ROW].concat(), 0..5),
     ) {
-        let start = Input { shape, variety: Variety::EveryShape, ..Input::default() }.with(Vocab, vocab.into());
-        let input = values.into_iter().fold(start, |input, (axis, value)| input.with(Axis::ALL[axis], value));
+        let start = Input { shape, variety, is_twisted, ..Input::default() }.with(Vocab, vocab.into());
+        let mut input = values.into_iter().fold(start, |input, (axis, value)| input.with(Axis::ALL[axis], value));
+        input.ranges = per_row.iter().map(|&axis| (axis, axis.usual(input.vocab()))).collect();
+        input.optional = per_row.into_iter().filter(|axis| Axis::FILTERS.contains(axis)).collect();
         let batch = input.batch(&way(), 0);
         prop_assert_eq!((batch.rows(), batch.vocab), (input.rows(), input.vocab()));
         prop_assert_eq!(batch.sha256(), input.batch(&way(), 0).sha256());

@@ -9,6 +9,7 @@ use samplegate_ptx::Readings;
 use super::axis::Axis;
 use super::budget::{Budget, CHEAP, MOST_LOGITS, NEW_SIZE};
 use super::input::Input;
+use super::suspects::{self, Suspect};
 use super::way::Way;
 use super::{FAMILY, Lab};
 use crate::cases::Case;
@@ -16,7 +17,6 @@ use crate::cases::rows::Dice;
 use crate::cases::specialised::SHARED_SIZES;
 use crate::digest::seeded_rng;
 use crate::lines::{Seen, Survey};
-use crate::suite::Pace;
 
 /// A call that gave no output is judged at once, up to this many times. It may have cost a time limit.
 const MOST_FAULTS: usize = 6;
@@ -54,6 +54,8 @@ pub struct Search<'s> {
     pub(super) named: usize,
     /// For a comparison's probe, the axis that last moved its operands.
     pub(super) levers: BTreeMap<u32, Axis>,
+    /// Judged rows whose draws may be wrong.
+    pub(super) suspects: Vec<Suspect>,
     faults: usize,
 }
 
@@ -91,6 +93,7 @@ impl<'s> Search<'s> {
             sizes: SHARED_SIZES.into(),
             named,
             levers: BTreeMap::new(),
+            suspects: Vec::new(),
             faults: 0,
         }
     }
@@ -104,7 +107,7 @@ impl<'s> Search<'s> {
     }
 
     pub(super) fn compiles_for(&self, way: &Way, vocab: usize) -> bool {
-        way.pace == Pace::Specialised && !self.sizes.contains(&vocab)
+        way.compiles_each_size() && !self.sizes.contains(&vocab)
     }
 
     /// Takes the work of a case from the budget, if that much is left.
@@ -113,7 +116,7 @@ impl<'s> Search<'s> {
         let affords = !self.is_spent() && self.spent + cost <= self.allowed.0;
         if affords {
             self.spent += cost;
-            self.sizes.extend((way.pace == Pace::Specialised).then_some(vocab));
+            self.sizes.extend(way.compiles_each_size().then_some(vocab));
         }
         affords
     }
@@ -171,7 +174,19 @@ impl<'s> Search<'s> {
         let checkers = way.has_checkers && input.logits() <= MOST_CHECKED_LOGITS;
         case.recipe.options = Options { checkers, ..case.recipe.options };
         vary(&mut case.recipe);
-        self.lab.judge(case, input.summary(way))?;
+        if let Some(drawn) = self.lab.judge(case, input.summary(way))?
+            && drawn.ids.baseline.as_ref() != Some(&drawn.ids.candidate)
+        {
+            let scores = suspects::scores(&input.batch(way, self.seed), &drawn, &way.rules.semantics);
+            let suspect = |(row, shift, misfit)| Suspect {
+                input: input.clone(),
+                case: name.clone(),
+                row,
+                shift,
+                misfit,
+            };
+            self.suspects.extend(scores.into_iter().map(suspect));
+        }
         Ok(name)
     }
 

@@ -55,6 +55,10 @@ impl Way {
         self.abilities.mask || self.abilities.probs
     }
 
+    pub(super) fn compiles_each_size(&self) -> bool {
+        self.pace == Pace::Specialised
+    }
+
     /// Set where each draw takes a launch of its own.
     pub(super) fn most_draws(&self) -> Option<usize> {
         self.routes.first()?.draws_per_row
