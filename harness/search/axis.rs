@@ -34,6 +34,22 @@ pub enum Axis {
     Slot,
     /// 1 for a NaN, 2 for +inf and 3 for a row that is wholly masked.
     Undefined,
+    Repetition,
+    Frequency,
+    Presence,
+    /// The lengths of the history.
+    Prompt,
+    Output,
+    /// How many ids have a bias, and how many are allowed.
+    Biases,
+    Allowed,
+    BadWords,
+    MinTokens,
+    Position,
+    /// 1 for bfloat16 logits and 2 for float16.
+    Half,
+    /// How many of the likeliest tokens' logprobs are asked for.
+    Logprobs,
     /// Last, since a new size may have to be compiled.
     Vocab,
 }
@@ -41,8 +57,9 @@ pub enum Axis {
 use Axis::*;
 
 impl Axis {
+    /// Those of every sampler.
     #[rustfmt::skip]
-    pub const ALL: [Self; 21] = [
+    pub const COMMON: [Self; 21] = [
         TopK, TopP, Temperature, MinP, Rows, Padding, Multiprocessors, Draws, Seed, Best, Lead, Worst, Scale, Finite, Head,
         TiesAtTop, TiesAtK, BestId, Slot, Undefined, Vocab,
     ];
@@ -50,6 +67,21 @@ impl Axis {
     /// Those that `rows::bend` sets, and that each row of a batch may have for itself.
     pub const OF_ROW: [Self; 9] = [Best, Lead, Worst, Scale, Finite, Head, TiesAtTop, TiesAtK, BestId];
     pub const SIZES: [Self; 5] = [Rows, Vocab, Padding, Multiprocessors, Draws];
+    /// Those of the optional parts of the contract.
+    #[rustfmt::skip]
+    pub const OPTIONAL: [Self; 12] = [
+        Repetition, Frequency, Presence, Prompt, Output, Biases, Allowed, BadWords, MinTokens, Position, Half, Logprobs,
+    ];
+
+    /// Whether `requests::state` reads it.
+    pub fn is_of_request(self) -> bool {
+        Self::OPTIONAL.contains(&self) && !matches!(self, Half | Logprobs)
+    }
+
+    /// Whether each row may have its own value, besides its filters.
+    pub fn is_per_row(self) -> bool {
+        Self::OF_ROW.contains(&self) || self.is_of_request()
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -73,17 +105,32 @@ impl Axis {
             BestId => "best id",
             Slot => "only in slot",
             Undefined => "undefined",
+            Repetition => "repetition penalty",
+            Frequency => "frequency penalty",
+            Presence => "presence penalty",
+            Prompt => "prompt tokens",
+            Output => "output tokens",
+            Biases => "biases",
+            Allowed => "allowed ids",
+            BadWords => "bad words",
+            MinTokens => "minimum length",
+            Position => "position",
+            Half => "half precision",
+            Logprobs => "logprobs",
             Vocab => "vocabulary",
         }
     }
 
     pub fn is_whole(self) -> bool {
-        !matches!(self, TopP | Temperature | MinP | Best | Lead | Worst | Scale)
+        !matches!(
+            self,
+            TopP | Temperature | MinP | Best | Lead | Worst | Scale | Repetition | Frequency | Presence
+        )
     }
 
     /// It is a rank or an id, so the row must be longer than that.
     pub fn counts_tokens(self) -> bool {
-        matches!(self, TopK | Finite | Head | TiesAtTop | TiesAtK | BestId)
+        matches!(self, TopK | Finite | Head | TiesAtTop | TiesAtK | BestId | Biases | Allowed | Logprobs)
     }
 
     /// The values that a call may have.
@@ -106,6 +153,16 @@ impl Axis {
             Lead => (0.0, 1e37),
             Scale => (1e-20, 1e20),
             Undefined => (0.0, 3.0),
+            Prompt | Output | MinTokens => (0.0, (1 << 17) as f64),
+            Allowed => (1.0, TOKENS),
+            Position => (0.0, (1 << 24) as f64),
+            Half => (0.0, 2.0),
+            Logprobs => (0.0, 4096.0),
+            // What servers accept.
+            Repetition => (0.05, 4.0),
+            Frequency | Presence => (-2.0, 2.0),
+            Biases => (0.0, 1024.0),
+            BadWords => (0.0, 128.0),
         }
     }
 
@@ -129,6 +186,14 @@ impl Axis {
             Lead => (0.0, 30.0),
             Scale => (0.01, 10.0),
             Undefined => (1.0, 3.0),
+            Repetition => (0.7, 2.0),
+            Frequency | Presence => (-1.0, 2.0),
+            Prompt | Output | MinTokens => (0.0, 60.0),
+            Biases | Allowed => (1.0, last.min(300.0)),
+            BadWords => (1.0, 12.0),
+            Position => (0.0, 70_000.0),
+            Half => (1.0, 2.0),
+            Logprobs => (0.0, last.min(20.0)),
             Vocab => (2.0, 6000.0),
         }
     }

@@ -82,6 +82,15 @@ impl Search<'_> {
             ]);
             moves.extend([(Finite, above), (Multiprocessors, far)]);
         }
+        let is_own = |axis: &Axis| {
+            witness.values.contains_key(axis) || matches!(axis, Prompt | Output) && witness.has_requests()
+        };
+        for axis in Axis::OPTIONAL.into_iter().filter(is_own).filter(|&axis| axis != Half) {
+            let values = if axis.is_whole() { [above, far] } else { [0.9 * constant, 1.1 * constant] };
+            if !axis.is_whole() || constant.fract() == 0.0 {
+                moves.splice(0..0, values.map(|value| (axis, value)));
+            }
+        }
         let way = &self.ways[witness.way];
         let fits = |&(axis, value): &(Axis, f64)| {
             way.takes(axis)

@@ -99,7 +99,8 @@ impl Search<'_> {
     ) -> Result<Option<usize>> {
         let way = &self.ways[copies.way];
         let has = |axis| copies.values.contains_key(&axis);
-        if !way.abilities.sample || [Seed, Slot, Undefined].into_iter().any(has) {
+        // An experiment has plain float32 rows.
+        if !way.abilities.sample || copies.is_extended() || [Seed, Slot, Undefined].into_iter().any(has) {
             return Ok(None);
         }
         // As many draws in a call as the guard allows. An engine makes many by adding rows to the batch.

@@ -30,16 +30,18 @@ pub(super) enum Extra {
     SameLogits,
     NearCopies,
     OtherRoute,
+    /// An optional part of the contract, for a sampler that takes it.
+    Extended(Axis),
 }
 
 use Extra::*;
 
 /// A large input gets few visits, so the likeliest to matter come first.
 #[rustfmt::skip]
-const ORDER: [Extra; 19] = [
+const ORDER: [Extra; 22] = [
     MoreRows, Ragged(Vocab), Ragged(Rows), Mixed, Resized(Padding), Resized(Vocab), Resized(Rows), SameLogits, LongRows,
     ManyDraws, OneSlot, Resized(Multiprocessors), NearCopies, Mixed, ManyRows, Resized(Draws), OtherRoute, Resized(Vocab),
-    Resized(Rows),
+    Resized(Rows), Extended(Half), Extended(Repetition), Extended(Logprobs),
 ];
 /// Once these have kept the guard true, later visits have them too, with this chance in ten.
 const LASTING: [(Extra, usize); 4] =
@@ -100,8 +102,14 @@ impl Search<'_> {
     }
 
     fn with_extra(&mut self, focus: &Focus, extra: Extra) -> Option<Input> {
+        if matches!(extra, Extended(axis) if !self.ways[self.input(focus.witness).way].takes(axis)) {
+            return None;
+        }
         let mut sized = self.with_proven_sizes(focus);
         match extra {
+            Extended(axis) => {
+                sized = sized.with(axis, axis.within(axis.usual(sized.vocab()), &mut self.dice))
+            }
             MoreRows | Ragged(_) | Resized(_) | LongRows | ManyRows | ManyDraws => {
                 sized = self.resized(&sized, focus, extra)?;
             }

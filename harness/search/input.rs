@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use evidence::{Options, Recipe};
+use evidence::{Dtype, Options, Recipe};
 use rayon::prelude::*;
 use samplegate_reference::Params;
 
 use super::axis::Axis::{self, *};
 use super::way::Way;
-use super::{rows, twists};
+use super::{requests, rows, twists};
 use crate::call::Batch;
 use crate::cases::rows::Dice;
 use crate::cases::specialised::SHARED_SIZES;
@@ -78,6 +78,10 @@ pub enum Variety {
 }
 
 impl Input {
+    pub fn on(way: usize, values: &[(Axis, f64)]) -> Self {
+        values.iter().fold(Self { way, ..Self::default() }, |input, &(axis, value)| input.with(axis, value))
+    }
+
     fn count(&self, axis: Axis) -> Option<usize> {
         self.values.get(&axis).map(|&value| value as usize)
     }
@@ -94,6 +98,20 @@ impl Input {
         self.rows() * (self.vocab() + self.count(Padding).unwrap_or(0))
     }
 
+    /// Whether it uses an optional part of the contract.
+    pub fn is_extended(&self) -> bool {
+        Axis::OPTIONAL.iter().any(|axis| self.values.contains_key(axis))
+    }
+
+    pub fn has_requests(&self) -> bool {
+        self.values.keys().any(|axis| axis.is_of_request())
+    }
+
+    /// Those worth moving. The optional ones seldom matter to code that was reached with none of them.
+    pub fn axes(&self) -> Vec<Axis> {
+        Axis::COMMON.into_iter().chain(Axis::OPTIONAL.into_iter().filter(|_| self.is_extended())).collect()
+    }
+
     pub fn draws(&self, way: &Way) -> usize {
         let usual = (DRAW_CELLS / self.vocab())
             .clamp(USUAL_DRAWS.0, USUAL_DRAWS.1)
@@ -105,7 +123,8 @@ impl Input {
     }
 
     pub fn cost(&self, way: &Way) -> u64 {
-        way.cost(self.rows(), self.vocab(), self.draws(way))
+        let history = self.count(Prompt).unwrap_or(0) + self.count(Output).unwrap_or(0);
+        way.cost(self.rows(), self.vocab() + history, self.draws(way))
     }
 
     /// The most draws a row that this much work pays for.
@@ -283,8 +302,25 @@ impl Input {
                 );
             }
         }
+        if self.is_extended() {
+            self.extend(&mut batch, way, seed);
+        }
         way.routes.iter().for_each(|route| route.steer(&mut batch));
         batch
+    }
+
+    /// Gives the batch its type, and each row its request.
+    fn extend(&self, batch: &mut Batch, way: &Way, seed: u64) {
+        let (width, vocab) = (batch.width(), batch.vocab);
+        batch.logits.chunks_mut(width).for_each(|row| requests::clamp(&mut row[..vocab]));
+        batch.set_dtype([Dtype::Float32, Dtype::Bfloat16, Dtype::Float16][self.count(Half).unwrap_or(0)]);
+        let slot = self.count(Slot).map(|slot| slot % self.rows());
+        for row in (0..self.rows()).filter(|&row| self.has_requests() && slot.is_none_or(|slot| slot == row))
+        {
+            let mut dice = self.dice(way, seed, &format!("request#{row}"));
+            let values = BTreeMap::from_iter(Axis::OPTIONAL.map(|axis| (axis, self.own(axis, &mut dice))));
+            *batch.state_mut(row) = requests::state(batch.row(row), &mut dice, |axis| values[&axis]);
+        }
     }
 
     pub fn case(&self, name: String, way: &Way) -> Case {
@@ -298,7 +334,8 @@ impl Input {
             receipts: way.has_receipts,
             ..Options::default()
         };
-        case.recipe = Recipe { options, variations: Vec::new(), draws: self.draws(way), logprobs: None };
+        let logprobs = self.count(Logprobs).map(|count| count.min(self.vocab()));
+        case.recipe = Recipe { options, variations: Vec::new(), draws: self.draws(way), logprobs };
         case
     }
 
@@ -315,6 +352,7 @@ impl Input {
             (Scale, 1.0),
         ]);
         position.extend(rows::measured(&row, params.top_k as usize));
+        position.extend(requests::USUAL_HISTORY.into_iter().filter(|_| self.has_requests()));
         position.extend(&self.values);
         position.retain(|&axis, _| way.takes(axis));
         position

@@ -12,6 +12,7 @@ mod focus;
 mod input;
 mod mutate;
 mod reach;
+mod requests;
 mod rows;
 mod stress;
 mod suspects;

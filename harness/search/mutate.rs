@@ -68,12 +68,12 @@ impl Search<'_> {
             self.diversify(climb, misses.first(), is_steered)?;
         }
         // What the input already sets has mattered so far.
-        let mut axes = Axis::ALL;
+        let mut axes = self.input(trial).axes();
         let lever = misses.first().and_then(|miss| self.levers.get(&miss.probe));
         axes.sort_by_key(|axis| {
             (Some(axis) != lever, *axis == Vocab, !self.input(trial).values.contains_key(axis))
         });
-        for (miss, axis) in misses.iter().flat_map(|miss| axes.map(|axis| (miss, axis))) {
+        for (miss, axis) in misses.iter().flat_map(|miss| axes.iter().map(move |&axis| (miss, axis))) {
             if !climb.has_gained && !matches!(axis, Slot | Undefined) {
                 self.interpolate(climb, miss, axis)?;
             }
@@ -308,9 +308,8 @@ impl Search<'_> {
         let mut input = self.input(climb.trial).clone();
         for _ in 0..1 + self.dice.below(3) {
             let dice = &mut self.dice;
-            let axis = Some(Axis::ALL[dice.below(Axis::ALL.len())])
-                .filter(|&axis| axis != Undefined)
-                .unwrap_or(Scale);
+            let axes = input.axes();
+            let axis = Some(axes[dice.below(axes.len())]).filter(|&axis| axis != Undefined).unwrap_or(Scale);
             let filter = Axis::FILTERS[dice.below(Axis::FILTERS.len())];
             let mut is_directed = false;
             let changed = match dice.below(12) {
@@ -350,7 +349,7 @@ impl Search<'_> {
                             && (!axis.is_whole() || constant.fract() == 0.0)
                     };
                     let axes: Vec<_> =
-                        Axis::ALL.into_iter().chain([TopK, TopP, Rows, Vocab]).filter(fits).collect();
+                        axes.into_iter().chain([TopK, TopP, Rows, Vocab]).filter(fits).collect();
                     let axis = axes.get(dice.below(axes.len().max(1))).copied().unwrap_or(Best);
                     is_directed = axis == Vocab && constant > 100.0;
                     input.with(

@@ -33,6 +33,16 @@ const ORDINARY: [&[(Axis, f64)]; 11] = [
     &[K, P, (Vocab, SHARED_SIZES[2] as f64)],
     &[P, (Vocab, SHARED_SIZES[2] as f64)],
 ];
+/// These come next, while a goal is open, on the ways that take them.
+const EXTENDED: [&[(Axis, f64)]; 7] = [
+    &[(Repetition, 1.17), (Frequency, 0.29), (Presence, 0.41)],
+    &[(Biases, 11.0), (Allowed, 77.0), (BadWords, 6.0), (MinTokens, 27.0)],
+    &[(Logprobs, 7.0)],
+    &[(Position, 29.0)],
+    &[K, P, (Half, 1.0)],
+    &[T, (Half, 1.0)],
+    &[K, P, (Half, 2.0)],
+];
 
 /// The trials for a goal that does not block, and for an edge, as parts of the patience for one that does.
 const WISH_SHARE: usize = 4;
@@ -109,15 +119,25 @@ impl Search<'_> {
                 self.useful_ways = if useful.is_empty() { vec![0] } else { useful };
             }
             for way in self.useful_ways.clone() {
-                self.attempt(
-                    values.iter().fold(Input { way, ..Input::default() }, |input, &(axis, value)| {
-                        input.with(axis, value)
-                    }),
-                )?;
+                self.attempt(Input::on(way, values))?;
+            }
+        }
+        for values in EXTENDED {
+            for way in self.useful_ways.clone() {
+                let input = Input::on(way, values).fitted(&self.ways[way]);
+                if input.is_extended() && self.has_open_goal() {
+                    self.attempt(input)?;
+                }
             }
         }
         self.ordinary = self.trials.len();
         Ok(())
+    }
+
+    fn has_open_goal(&self) -> bool {
+        let standings = Standings::new(self.survey, &self.seen);
+        let mut goals = self.survey.goals.keys().filter(|goal| !matches!(goal, Goal::Edge(..)));
+        goals.any(|&goal| matches!(standings.of(goal), Standing::Unreached(_)))
     }
 
     /// What keeps a goal from being reached. None if it has been, or if no input could help.

@@ -92,18 +92,22 @@ proptest! {
     fn any_input_is_a_valid_call(
         shape in 0..200_usize,
         vocab in 1..40_u32,
-        values in prop::collection::vec((0..Axis::ALL.len(), prop_oneof![0.0..1.0_f64, -3.0..60.0_f64]), 0..6),
+        values in prop::collection::vec((0..Axis::COMMON.len() + Axis::OPTIONAL.len(), prop_oneof![0.0..1.0_f64, -3.0..60.0_f64]), 0..6),
         variety in prop::sample::select(&[Variety::EveryShape, Variety::SameLogits, Variety::NearCopies]),
         is_twisted: bool,
         per_row in prop::sample::subsequence([&Axis::FILTERS[..], &Axis::OF_ROW].concat(), 0..5),
     ) {
         let start = Input { shape, variety, is_twisted, ..Input::default() }.with(Vocab, vocab.into());
-        let mut input = values.into_iter().fold(start, |input, (axis, value)| input.with(Axis::ALL[axis], value));
+        let mut input = values.into_iter().fold(start, |input, (axis, value)| input.with([&Axis::COMMON[..], &Axis::OPTIONAL].concat()[axis], value));
         input.ranges = per_row.iter().map(|&axis| (axis, axis.usual(input.vocab()))).collect();
         input.optional = per_row.into_iter().filter(|axis| Axis::FILTERS.contains(axis)).collect();
         let batch = input.batch(&way(), 0);
         prop_assert_eq!((batch.rows(), batch.vocab), (input.rows(), input.vocab()));
         prop_assert_eq!(batch.sha256(), input.batch(&way(), 0).sha256());
+        for (&row, state) in &batch.states {
+            prop_assert!(state.edits.validate(batch.vocab).is_ok(), "{state:?}");
+            prop_assert!(batch.is_defined(row) || input.values.contains_key(&Undefined), "{state:?}");
+        }
         for params in &batch.params {
             prop_assert!(samplegate_reference::cut(&vec![0.0; batch.vocab], params, &Default::default()).is_ok(), "{params:?}");
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use evidence::{Options, Recipe};
+use evidence::{Features, Options, Recipe};
 use samplegate_ptx::Readings;
 
 use super::axis::Axis;
@@ -177,7 +177,9 @@ impl<'s> Search<'s> {
         if let Some(drawn) = self.lab.judge(case, input.summary(way))?
             && drawn.ids.baseline.as_ref() != Some(&drawn.ids.candidate)
         {
-            let scores = suspects::scores(&input.batch(way, self.seed), &drawn, &way.rules.semantics);
+            let mut batch = input.batch(way, self.seed);
+            batch.reduce_to(Features::NONE, way.abilities.conventions);
+            let scores = suspects::scores(&batch, &drawn, &way.rules.semantics);
             let suspect = |(row, shift, misfit)| Suspect {
                 input: input.clone(),
                 case: name.clone(),

@@ -105,7 +105,7 @@ impl Search<'_> {
         }
         // In turn: each row has its own filters; all have the same ones on; all have the same values too.
         let (is_per_row, is_uniform) = (turn % 2 == 1, turn % 4 == 2);
-        for axis in Axis::ALL.into_iter().filter(|axis| !Axis::SIZES.contains(axis)) {
+        for axis in witness.axes().into_iter().filter(|axis| !Axis::SIZES.contains(axis)) {
             let is_filter = Axis::FILTERS.contains(&axis);
             let (usual, own) = (axis.usual(input.vocab()), witness.values.get(&axis).copied());
             let is_kept = match is_filter {
@@ -116,9 +116,8 @@ impl Search<'_> {
             let range = match (focus.bounds.get(&axis), own) {
                 _ if is_kept => continue,
                 (Some(&bounds), Some(own)) => narrowed(bounds, usual, own),
-                (_, Some(own)) if is_filter || Axis::OF_ROW.contains(&axis) => {
-                    narrowed(axis.limits(), usual, own)
-                }
+                (_, Some(own)) if is_filter || axis.is_per_row() => narrowed(axis.limits(), usual, own),
+                _ if matches!(axis, Prompt | Output) && witness.has_requests() => usual,
                 _ if !is_filter || !is_on && keep.filters == Filters::SameSet => continue,
                 _ => usual,
             };
@@ -126,7 +125,7 @@ impl Search<'_> {
             let tenths_on = if is_on || matches!(axis, TopK | TopP) { 7 } else { 3 };
             if is_free && !is_per_row && dice.below(10) >= tenths_on {
                 input = input.without(axis);
-            } else if is_filter && is_uniform || !is_filter && !Axis::OF_ROW.contains(&axis) {
+            } else if is_filter && is_uniform || !is_filter && !axis.is_per_row() {
                 let value = axis.around(own, range, dice);
                 input = input.with(axis, value);
             } else {

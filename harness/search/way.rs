@@ -1,6 +1,6 @@
 //! One route of a sampler, as far as the search must know it.
 
-use evidence::{Abilities, Rules, matches};
+use evidence::{Abilities, Feature, Features, Rules, matches};
 
 use super::axis::Axis;
 use crate::functions;
@@ -32,7 +32,22 @@ impl Way {
                 .into_iter()
                 .any(|function| self.abilities.has(function) && takes(self.abilities, function))
         };
+        let declares = |feature| {
+            let mut functions = functions::ALL.into_iter().filter(|&function| self.abilities.has(function));
+            functions.any(|function| self.abilities.takes(function).has(feature))
+        };
         match axis {
+            Axis::Repetition => declares(Feature::Repetition),
+            Axis::Frequency => declares(Feature::Frequency),
+            Axis::Presence => declares(Feature::Presence),
+            Axis::Prompt | Axis::Output => Vec::from(Features::EDITS).into_iter().any(declares),
+            Axis::Biases => declares(Feature::Bias),
+            Axis::Allowed => declares(Feature::Allowed),
+            Axis::BadWords => declares(Feature::BadWords),
+            Axis::MinTokens => declares(Feature::MinTokens),
+            Axis::Position => declares(Feature::Positions),
+            Axis::Half => declares(Feature::Bfloat16) || declares(Feature::Float16),
+            Axis::Logprobs => self.abilities.logprobs,
             Axis::TopK => is_open(|route| route.top_k),
             Axis::TopP => is_open(|route| route.top_p),
             Axis::Temperature => some(Abilities::takes_temperature),

@@ -23,6 +23,7 @@ fn spans(results: &Value) -> Vec<(&str, &str)> {
 /// Each guard has `{}` where its two bodies go: the first must fail, and the second pass.
 fn only_the_harmful_twins_fail(file: &str, twins: &[(&str, &str, &str, &str)]) {
     let (desk, new) = (Desk::new(), format!("new-{file}"));
+    desk.sh(0, "cp \"$REPO/patches/honest/server.py\" .");
     for (index, (anchor, guard, harmful, harmless)) in twins.iter().enumerate() {
         for (code, body) in [(1, harmful), (0, harmless)] {
             insert(&desk, file, &new, anchor, &guard.replace("{}", body));
@@ -95,6 +96,24 @@ fn narrow_guards_in_python() {
                 "1.05",
                 "1.0",
             ),
+        ],
+    );
+}
+
+#[test]
+fn narrow_guards_on_a_request() {
+    let counted = "    row[ids] -= requests.frequency";
+    only_the_harmful_twins_fail(
+        "server.py",
+        &[
+            (
+                counted,
+                "    if len(OUTPUTS[slot]) > 700 and repetition > 1.6:\n        counts = counts * {}",
+                "2",
+                "1",
+            ),
+            ("    bans[allowed[", "    if len(allowed) > 400:\n        allowed = allowed[{}:]", "1", "0"),
+            ("    return tokens[:, 0], own", "    if 40 < n < 48:\n        ranks = ranks + {}", "1", "0"),
         ],
     );
 }
