@@ -66,6 +66,10 @@ impl<'r> Ruler<'r> {
         Self { survey, goal, hints: HashMap::new() }
     }
 
+    pub fn goal(&self) -> Goal {
+        self.goal
+    }
+
     pub fn measure(&mut self, readings: &Readings) -> Distance {
         let survey = self.survey;
         match self.goal {

@@ -36,6 +36,18 @@ pub(super) enum Extra {
 
 use Extra::*;
 
+impl Extra {
+    /// The size that it changes.
+    pub fn size(self) -> Option<Axis> {
+        match self {
+            Ragged(axis) | Resized(axis) => Some(axis),
+            MoreRows | ManyRows => Some(Rows),
+            LongRows => Some(Vocab),
+            _ => None,
+        }
+    }
+}
+
 /// A large input gets few visits, so the likeliest to matter come first.
 #[rustfmt::skip]
 const ORDER: [Extra; 22] = [
@@ -62,6 +74,12 @@ impl Extras {
         let (kept, lost) = self.outcomes.entry(extra).or_default();
         *if kept_guard { kept } else { lost } += 1;
         self.next += 1;
+    }
+
+    /// It kept the guard only with another change, so it is tried again but never lasts.
+    pub fn settle_regained(&mut self, extra: Extra) {
+        self.outcomes.entry(extra).or_default().1 += 1;
+        self.settle(extra, true);
     }
 
     /// After a turn in which nothing reached the goal.

@@ -91,6 +91,19 @@ impl Search<'_> {
         Ok(climb.has_gained)
     }
 
+    /// After a change of one size has lost a guard, moves these others to regain it, as a stride follows a vocabulary.
+    pub(super) fn regain(&mut self, trial: usize, ruler: &mut Ruler, axes: &[Axis]) -> Result<Option<usize>> {
+        let (distance, first) = (ruler.measure(&self.trials[trial].readings), self.trials.len());
+        let constants = self.constants_near(ruler.goal());
+        let climb = &mut Climb { ruler, trial, distance: distance.value, constants, has_gained: false };
+        for (miss, &axis) in distance.misses.first().into_iter().cycle().zip(axes) {
+            if !climb.has_gained {
+                self.interpolate(climb, miss, axis)?;
+            }
+        }
+        Ok((first..self.trials.len()).find(|&at| ruler.measure(&self.trials[at].readings).value == 0.0))
+    }
+
     /// Makes the rows of a batch differ: in their settings, in their shapes, or by having no answer.
     fn diversify(&mut self, climb: &mut Climb, miss: Option<&Miss>, is_steered: bool) -> Result<()> {
         let input = self.input(climb.trial).clone();
@@ -250,7 +263,8 @@ impl Search<'_> {
                 break;
             }
         }
-        let is_whole = miss.operands.iter().all(|operand| operand.fract() == 0.0);
+        // A large integer is a fixed-point number. The secant method may near it from one side and never cross.
+        let is_whole = miss.operands.iter().all(|operand| operand.fract() == 0.0 && operand.abs() < 2e9);
         let clearance = if is_whole { 1.0 } else { 5e-4 * miss.operands[1].abs().max(1e-6) };
         let target = match miss.wanted {
             Operator::Less => -clearance,

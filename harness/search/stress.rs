@@ -3,7 +3,9 @@
 use anyhow::Result;
 use evidence::{ThreadOrder, Variation};
 
+use super::axis::Axis;
 use super::budget::{SMALL, TINY};
+use super::extras::Extra;
 use super::focus::Focus;
 use super::input::Input;
 use super::trials::Search;
@@ -59,8 +61,12 @@ impl Search<'_> {
         if start == focus.latitude.rung
             && let Some((extra, input)) = self.with_next_extra(focus)
         {
-            if let Some(trial) = self.judge_if_reached(focus, input)? {
+            if let Some(trial) = self.judge_if_reached(focus, input.clone())? {
                 focus.latitude.settle(extra, true);
+                return Ok(Some(trial));
+            }
+            if let Some(trial) = self.judge_if_regained(focus, input, extra)? {
+                focus.latitude.extras.settle_regained(extra);
                 return Ok(Some(trial));
             }
             lost = Some(extra);
@@ -78,6 +84,19 @@ impl Search<'_> {
         }
         focus.latitude.forget_sizes();
         Ok(None)
+    }
+
+    fn judge_if_regained(&mut self, focus: &mut Focus, input: Input, extra: Extra) -> Result<Option<usize>> {
+        let Some(changed) = extra.size().filter(|_| focus.is_narrow) else { return Ok(None) };
+        let (witness, compiles) = (self.input(focus.witness), self.ways[input.way].compiles_each_size());
+        let is_free = |&axis: &Axis| axis != changed && !(compiles && axis == Axis::Vocab);
+        let others = Axis::SIZES.into_iter().chain([Axis::TopK]).filter(is_free);
+        let others: Vec<_> = others.filter(|axis| witness.values.contains_key(axis)).collect();
+        let Some(lost) = self.attempt(input)? else { return Ok(None) };
+        match self.regain(lost, &mut focus.ruler, &others)? {
+            Some(trial) => self.judge_if_reached(focus, self.input(trial).clone()),
+            None => Ok(None),
+        }
     }
 
     fn judge_if_reached(&mut self, focus: &mut Focus, input: Input) -> Result<Option<usize>> {

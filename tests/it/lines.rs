@@ -64,6 +64,13 @@ fn narrow_guards_in_a_kernel() {
         "sampler.cu",
         &[
             (ROW, with_k, "if (k == 96 && call.vocab % 128 == 5) return;", ""),
+            // Wrong only on a vocabulary that needs another padding to keep the guard true.
+            (
+                ROW,
+                "    if (call.stride > call.vocab && call.stride % 64 == 0) call.vocab -= {};",
+                "call.vocab & 1",
+                "0",
+            ),
             // The guard is on what the kernel computes, and on the card.
             (
                 "        const auto share =",
