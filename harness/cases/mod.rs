@@ -73,6 +73,11 @@ impl Case {
         (self.build)(self, seed)
     }
 
+    /// Whether it is for an optional part of the contract.
+    pub fn is_optional(&self) -> bool {
+        !self.needs.is_empty() || self.recipe.logprobs.is_some()
+    }
+
     fn padded(&mut self, padding: usize) -> &mut Self {
         self.padding = padding;
         self

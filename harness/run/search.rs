@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use evidence::{Account, Execution, Findings, FoundInput, Label, LineStatus, Recipe, matches};
+use evidence::{Account, Execution, Findings, FoundInput, Label, LineStatus, matches};
 use samplegate_ptx::Card;
 
 use super::example::Saved;
@@ -135,8 +135,9 @@ impl Bench<'_> {
     }
 
     fn traced(&mut self, case: &Case) -> Result<(Trace, bool)> {
-        let (batch, mut recipe) =
-            (case.batch(self.job.seed)?, Recipe { variations: Vec::new(), ..case.recipe.clone() });
+        let (batch, mut recipe) = (case.batch(self.job.seed)?, case.recipe.clone());
+        // The others run the same code again.
+        recipe.variations.retain(|variation| variation.needs().is_some());
         recipe.options.checkers = false;
         recipe.options.multiprocessors = recipe.options.multiprocessors.or(self.multiprocessors);
         let scout = self.scout()?;

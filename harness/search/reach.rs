@@ -269,25 +269,34 @@ impl Search<'_> {
 
     /// Some of its rows are of kinds that the search does not make. The small cases go first.
     fn trace_catalogue(&mut self, catalogue: &[&Case], goals: &[Goal]) -> Result<()> {
-        let (ways, mut open) = (self.ways, goals.to_vec());
+        let ways = self.ways;
         let way_of = |case: &Case| {
-            self.useful_ways.iter().map(|&way| &ways[way]).find(|way| way.name == case.recipe.options.route)
+            let way = ways.iter().position(|way| way.name == case.recipe.options.route)?;
+            // An optional case may reach a line on a route where the search's own inputs reach none.
+            (self.useful_ways.contains(&way) || case.is_optional()).then_some(&ways[way])
         };
         let mut cases: Vec<_> = catalogue.iter().filter_map(|&case| Some((case, way_of(case)?))).collect();
         cases.sort_by_key(|(case, way)| {
             (way.cost(case.rows, case.vocab, 0).ilog2(), crate::digest::sha256(&case.name))
         });
+        let mut open = self.left_open(goals);
         for (case, way) in cases {
-            let standings = Standings::new(self.survey, &self.seen);
-            open.retain(|&goal| matches!(standings.of(goal), Standing::Unreached(_)));
-            if open.is_empty() && !self.trials.is_empty() || self.is_spent() {
-                break;
-            }
+            let (is_unreached, is_unrun) = open;
+            // Until some call has had an optional input, the lines that take it may seem to be switched off.
+            let is_wanted = is_unreached || is_unrun && case.is_optional() || self.trials.is_empty();
             let cost = way.cost(case.rows, case.vocab, case.recipe.draws);
-            if self.affords(way, case.vocab, cost) {
+            if is_wanted && self.affords(way, case.vocab, cost) {
                 self.trace(case, None, Default::default(), cost)?;
+                open = self.left_open(goals);
             }
         }
         Ok(())
+    }
+
+    /// Whether any of these goals is unreached, and whether any has not run for whatever reason.
+    fn left_open(&self, goals: &[Goal]) -> (bool, bool) {
+        let standings = Standings::new(self.survey, &self.seen);
+        let any = |test: fn(Standing) -> bool| goals.iter().any(|&goal| test(standings.of(goal)));
+        (any(|one| matches!(one, Standing::Unreached(_))), any(|one| !matches!(one, Standing::Ran(_))))
     }
 }
