@@ -3,6 +3,7 @@
 use evidence::{Recipe, Rules};
 use samplegate_reference::Distribution;
 
+use super::independence::STRETCH;
 use super::{Experiment, Test};
 use crate::call::Batch;
 use crate::checks::Truth;
@@ -45,7 +46,8 @@ impl Experiment {
         experiment.add_sharp_tests();
         // These tell tokens apart by the low bits of their ids.
         if experiment.exact.ids().len() > 1 && experiment.exact.ids().iter().all(|&id| id < 16) {
-            experiment.tests.extend([Test::Neighbours, Test::Overlap]);
+            experiment.tests.push(Test::Neighbours);
+            experiment.tests.extend((recipe.draws > STRETCH).then_some(Test::Overlap));
             experiment.tests.extend((experiment.draws() > 2 * LONGEST_LAG).then_some(Test::Repeats));
         }
         Some(experiment)

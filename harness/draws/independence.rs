@@ -77,26 +77,27 @@ pub fn digits(ids: &[i64], vocab: usize, low_first: bool, alpha: f64) -> TestRes
     independent(ids.as_chunks().0.iter().map(pair), alpha)
 }
 
+/// How many draws of one stream `overlap` compares at a time.
+pub const STRETCH: usize = 24;
+
 /// A stretch that comes twice shows a short period, or streams that are shifts of one another.
 pub fn overlap(experiment: &Experiment, ids: &[i64], alpha: f64) -> TestResult {
-    const LENGTH: usize = 24;
     let key = |stretch: &[i64]| stretch.iter().fold(0_u128, |key, &id| key << 5 | id as u128 & 31);
     let mut keys: Vec<_> =
-        ids.chunks(experiment.draws_per_row).flat_map(|stream| stream.windows(LENGTH)).map(key).collect();
+        ids.chunks(experiment.draws_per_row).flat_map(|stream| stream.windows(STRETCH)).map(key).collect();
     let stretches = keys.len();
     keys.sort_unstable();
     keys.dedup();
     let repeats = stretches - keys.len();
     // Two stretches agree, even if they overlap, with no more chance than the likeliest token has at each place.
     let likeliest = experiment.tokens().map(|(_, probability)| probability).fold(0.0, f64::max);
-    let by_chance = (stretches as f64).powi(2) / 2.0 * likeliest.powi(LENGTH as i32);
+    let by_chance = (stretches as f64).powi(2) / 2.0 * likeliest.powi(STRETCH as i32);
     let detail =
-        format!("{repeats} of {} stretches of {LENGTH} draws come twice", crate::text::thousands(stretches));
+        format!("{repeats} of {} stretches of {STRETCH} draws come twice", crate::text::thousands(stretches));
     TestResult::of_p_value(
         if repeats == 0 { 1.0 } else { by_chance },
         alpha,
-        // A stream may be shorter than one stretch, and JSON has no NaN.
-        repeats as f64 / stretches.max(1) as f64,
+        repeats as f64 / stretches as f64,
         detail,
     )
 }
