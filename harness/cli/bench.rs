@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use evidence::{Benchmark, CountScope, Execution};
+use evidence::{Benchmark, CountScope};
 
 use super::job::{self, Samplers, Selection, Settings};
 use super::output::{Meter, say};
@@ -75,8 +75,7 @@ pub fn run(args: &Args) -> Result<Exit> {
 
     let baseline = job.baseline.as_ref().context("name a --baseline")?;
     let (mut old, mut new) = (engines::open(baseline, &job.host)?, engines::open(&job.candidate, &job.host)?);
-    let is_on_executor =
-        [&old, &new].iter().any(|worker| matches!(worker.profile().execution, Execution::Executor { .. }));
+    let is_on_executor = [&old, &new].iter().any(|worker| worker.profile().execution.is_executor());
     let is_asked_for = args.counts || args.launches || !args.calls.is_empty() || job.policy.counts.is_some();
     let in_gate = job.policy.counts.as_ref().map(|limits| limits.scope.clone()).unwrap_or_default();
     let scope = (!args.no_counts && (is_on_executor || is_asked_for)).then(|| CountScope {

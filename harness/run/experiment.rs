@@ -2,9 +2,7 @@
 
 use anyhow::Result;
 use evidence::verdict::label_tests;
-use evidence::{
-    DrawCase, DrawRun, DrawTest, Execution, Function, Options, PeerRules, TestResult, ThreadOrder,
-};
+use evidence::{DrawCase, DrawRun, DrawTest, Function, Options, PeerRules, TestResult, ThreadOrder};
 
 use super::leg::can_call;
 use super::record::Record;
@@ -40,8 +38,7 @@ impl<'s, S: Sampler> Drawing<'s, S> {
         }
         let batch = experiment.batch(&experiment.calls[call]);
         // The executor repeats itself exactly under one schedule, where a card's order varies.
-        let is_hostile = experiment.repeats_at(call)
-            && matches!(self.sampler.profile().execution, Execution::Executor { .. });
+        let is_hostile = experiment.repeats_at(call) && self.sampler.profile().execution.is_executor();
         let thread_order =
             if is_hostile { ThreadOrder::Shuffled(call as u32) } else { ThreadOrder::default() };
         // One draw a row may have a kernel of its own, which the catalogue seldom reaches.

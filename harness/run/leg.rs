@@ -200,7 +200,7 @@ impl<'l> Leg<'l> {
         case.recipe.draws = case.recipe.draws.max(usual).min(if draws_once { 1 } else { most });
         case.recipe.options.receipts = job.trace;
 
-        let is_executed = |profile: &Profile| matches!(profile.execution, Execution::Executor { .. });
+        let is_executed = |profile: &Profile| profile.execution.is_executor();
         case.recipe.options.checkers =
             is_executed(profile) && logits <= job.suite.pick(1 << 19, 1 << 20, usize::MAX);
         let has_threads = is_executed(profile) || engines::of(&job.candidate).varies_threads();

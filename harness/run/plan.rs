@@ -125,7 +125,7 @@ pub(super) fn make(job: &Job, profiles: Pair<&Profile>) -> Result<(Work, Plan)> 
 
     let unchecked =
         legs.iter().flat_map(|leg| &leg.cases).filter(|case| !case.recipe.options.checkers).count();
-    let has_checkers = matches!(profiles.candidate.execution, evidence::Execution::Executor { .. });
+    let has_checkers = profiles.candidate.execution.is_executor();
     scaled_down.extend((has_checkers && unchecked > 0).then(|| {
         format!(
             "Races were not looked for in the {} with the most logits, nor in long runs of draws.",

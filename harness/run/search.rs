@@ -321,7 +321,7 @@ impl Session<'_> {
                 Some(route) if route.any_size && profile.pace == Pace::Specialised => Pace::Fast,
                 _ => profile.pace,
             },
-            has_checkers: matches!(profile.execution, Execution::Executor { .. }),
+            has_checkers: profile.execution.is_executor(),
             has_receipts: job.trace,
             multiprocessors,
             claims_multiprocessors: profile.execution != Execution::Cpu && (can_claim || !is_on_card),

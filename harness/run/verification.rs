@@ -3,7 +3,7 @@
 use anyhow::Result;
 use evidence::verdict::label_tests;
 use evidence::{
-    DrawCase, DrawRun, DrawTest, Execution, Findings, Options, PlannedDraws, Rules, ServedCase, ServingPlan,
+    DrawCase, DrawRun, DrawTest, Findings, Options, PlannedDraws, Rules, ServedCase, ServingPlan,
     Speculation, TestResult, Traffic, matches,
 };
 
@@ -89,7 +89,7 @@ pub fn perform(
     let profile = sampler.profile();
     let verifier = profile.verifier(&case.verifier).expect("only a verifier that the sampler has is called");
     let driver = Driver::new(case, verifier)?;
-    let mut checkers = checkers && matches!(profile.execution, Execution::Executor { .. });
+    let mut checkers = checkers && profile.execution.is_executor();
     let mut trace = Trace::default();
     let mut ask = |logits: &Batch, drafts: &Drafts| {
         let options = &Options { checkers: std::mem::take(&mut checkers), ..Options::default() };

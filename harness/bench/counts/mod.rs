@@ -127,7 +127,7 @@ impl<'s> Side<'s> {
                 return Self { worker: own, contender, obstacle };
             }
         };
-        let is_countable = matches!(worker.profile().execution, Execution::Executor { .. });
+        let is_countable = worker.profile().execution.is_executor();
         let obstacle = (!is_countable).then(|| "does not run on the PTX executor".into());
         Self { worker, contender, obstacle }
     }

@@ -13,7 +13,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use evidence::{Cache, Execution, FaultKind, Function, Options, ThreadOrder};
+use evidence::{Cache, FaultKind, Function, Options, ThreadOrder};
 use process::Process;
 use protocol::{Open, Reply, Request, write_batch, write_header};
 pub use serve::serve;
@@ -131,7 +131,7 @@ impl Worker {
         let (start, work) = match self.profile.pace {
             Pace::Interpreted => (60.0, 30.0 * rows + 1e-3 * logits),
             // The executor counts instructions to find a hang, so this only bounds the code around it.
-            _ if matches!(self.profile.execution, Execution::Executor { .. }) => {
+            _ if self.profile.execution.is_executor() => {
                 (120.0, 0.1 * rows + 1e-4 * logits + draws as f64 * (1e-2 * rows + 1e-6 * logits))
             }
             Pace::Fast | Pace::PerDraw | Pace::Specialised => {

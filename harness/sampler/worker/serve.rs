@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context, Result, anyhow, bail};
-use evidence::{Execution, FaultKind};
+use evidence::FaultKind;
 
 use super::protocol::{Open, Reply, Request, read_batch, read_header, write_header};
 use crate::call::{Answer, Call, Fault, Trace, VerifyCall};
@@ -40,7 +40,7 @@ fn answer_requests(socket: &mut UnixStream, load: Load) -> Result<()> {
     let mut sampler = load(&open)?;
     write_header(socket, &Reply::Ready { profile: Box::new(sampler.profile().clone()) })?;
     // A fault can leave a CUDA context, or the C++ emulator's memory, unusable.
-    let restart = !matches!(sampler.profile().execution, Execution::Executor { .. });
+    let restart = !sampler.profile().execution.is_executor();
     loop {
         match read_header(socket) {
             Ok(Request::Call { function, layout, options, draws }) => {

@@ -153,6 +153,11 @@ impl Execution {
     pub fn is_gpu(&self) -> bool {
         matches!(self, Self::Gpu { .. })
     }
+
+    /// Only the executor has the race and memory checkers, and counts.
+    pub fn is_executor(&self) -> bool {
+        matches!(self, Self::Executor { .. })
+    }
 }
 
 impl fmt::Display for Execution {
