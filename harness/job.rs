@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use evidence::{Policy, ServingProfile};
+use evidence::{Policy, ServingProfile, matches};
 
+use crate::cases::serving;
 use crate::draws;
 use crate::gate_file::SemanticsOverrides;
 use crate::logits::Logits;
@@ -39,6 +40,17 @@ impl Job {
     pub fn labelled_logits(&self) -> impl Iterator<Item = (String, &Arc<Logits>)> {
         let label = |index| if index == 0 { "logits".into() } else { format!("logits{}", index + 1) };
         self.logits.iter().enumerate().map(move |(index, file)| (label(index), file))
+    }
+
+    /// With `keeps_profile`, a serving profile's cases count as selected.
+    pub fn selects(&self, case: &str, keeps_profile: bool) -> bool {
+        self.selection.is_empty()
+            || self.selection.iter().any(|pattern| matches(pattern, case))
+            || keeps_profile && matches(serving::FAMILY, case)
+    }
+
+    pub fn must_fix(&self, case: &str) -> bool {
+        self.policy.must_fix.iter().any(|pattern| matches(pattern, case))
     }
 
     pub fn sources(&self) -> Pair<&Source> {

@@ -63,8 +63,6 @@ pub enum Served {
     Always,
     /// Those with requests that give a seed.
     Seeded,
-    Speculative,
-    Never,
 }
 
 /// The size of its catalogue, against the suite's.
@@ -117,12 +115,7 @@ impl Route {
 
     /// A server's setting as this route gets it. None if its requests with that setting never take the route.
     pub fn serving(&self, profile: &ServingProfile, params: Params) -> Option<Params> {
-        let is_served = match self.served {
-            Served::Always => true,
-            Served::Seeded => profile.seeded,
-            Served::Speculative => profile.speculative_tokens > 0,
-            Served::Never => false,
-        };
+        let is_served = self.served == Served::Always || profile.seeded;
         let vocab = profile.vocab;
         let own = self.restricted(params, vocab);
         let own = if own.top_k as usize >= vocab { own.with_top_k(Params::OFF.top_k) } else { own };

@@ -20,10 +20,10 @@ pub fn reader(bytes: impl Read) -> impl Read {
 
 /// As [`decode`] for a TOML file, in which only a comment may hold bytes that are not text.
 pub fn decode_toml(bytes: &[u8]) -> Result<Cow<'_, str>> {
-    const ADVICE: &str = "save the file as UTF-8";
+    const ADVICE: &str = "save the file as UTF-8, as `iconv -f WINDOWS-1252 -t UTF-8` does for a Western one";
     let text = decode(bytes);
     if text.contains('\0') {
-        bail!("it is not UTF-8, nor UTF-16 with a byte-order mark; {ADVICE}");
+        bail!("it is not UTF-8, nor UTF-16 with a byte-order mark; save the file as UTF-8");
     }
     let values = text.parse::<toml::Table>().map(|table| table.to_string()).unwrap_or_default();
     match values.lines().find(|line| line.contains(char::REPLACEMENT_CHARACTER)) {

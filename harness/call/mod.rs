@@ -135,6 +135,8 @@ impl Fault {
     }
 }
 
+pub const OVERWRITES_PARAMETERS: &str = "overwrites its parameters";
+
 impl From<&Fault> for Failure {
     fn from(fault: &Fault) -> Self {
         let (check, symptom) = match fault.kind {
@@ -143,7 +145,7 @@ impl From<&Fault> for Failure {
             FaultKind::Exception => (Check::Exception, "raises an error"),
             FaultKind::Shape => (Check::Shape, "returns the wrong type or shape"),
             FaultKind::Bounds => (Check::Bounds, "touches memory outside its buffers"),
-            FaultKind::Parameters => (Check::Bounds, "overwrites its parameters"),
+            FaultKind::Parameters => (Check::Bounds, OVERWRITES_PARAMETERS),
             FaultKind::Barrier => (Check::Barrier, "diverges at a barrier"),
             FaultKind::Unmodelled | FaultKind::Machine => unreachable!("a worker turns these into `NotRun`"),
         };

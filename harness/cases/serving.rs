@@ -50,6 +50,22 @@ pub fn setting_name(params: &Params) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("-")
 }
 
+/// At most `most` of the settings, chosen so that as many as possible of their values appear.
+pub fn covering(settings: &[Params], most: usize) -> Vec<Params> {
+    let values =
+        |one: &Params| [one.temperature.to_bits(), one.top_k, one.top_p.to_bits(), one.min_p.to_bits()];
+    let (mut left, mut chosen) = (settings.to_vec(), Vec::new());
+    while chosen.len() < most {
+        let novelty = |&at: &usize| {
+            let is_new = |&key: &usize| chosen.iter().all(|old| values(old)[key] != values(&left[at])[key]);
+            (0..4).filter(is_new).count()
+        };
+        let Some(next) = (0..left.len()).rev().max_by_key(novelty) else { break };
+        chosen.push(left.remove(next));
+    }
+    chosen
+}
+
 /// Each case, with the kinds of its rows in turn. Each name starts with `prefix`.
 pub fn cases(profile: &ServingProfile, share: &Share, prefix: &str) -> Vec<(Vec<Traffic>, Case)> {
     let kinds = [
@@ -68,6 +84,9 @@ pub fn cases(profile: &ServingProfile, share: &Share, prefix: &str) -> Vec<(Vec<
                 cases.push((vec![traffic], of_requests(profile, name, requests.to_vec())));
             }
         }
+    }
+    if profile.grammar {
+        cases.push((vec![Traffic::Grammar], by_bitmask(profile, share, format!("{prefix}/grammar/bitmask"))));
     }
     let traffic: Vec<_> = kinds.map(|(_, traffic, _)| *traffic).collect();
     let mixed = |name: String, rows: usize, start: usize| {
@@ -138,6 +157,27 @@ fn of_requests(profile: &ServingProfile, name: String, requests: Vec<(Traffic, P
     };
     let mut case = Case::new(name, "Real rows, as this server has them.", shape, Box::new(build));
     (case.needs_min_p, case.keeps_its_size, case.recipe.draws) = (needs_min_p, true, 1);
+    case
+}
+
+/// Rows inside a string, whose grammar the sampler applies itself if it takes allowed ids.
+fn by_bitmask(profile: &ServingProfile, share: &Share, name: String) -> Case {
+    let settings = covering(&share.settings, share.most_rows.min(2));
+    let requests = settings.into_iter().enumerate().map(|(row, params)| (Traffic::Plain, params, row));
+    let mut case = of_requests(profile, name, requests.collect());
+    let plain = case.build;
+    case.build = Box::new(move |case: &Case, seed| {
+        let mut batch = plain(case, seed)?;
+        let dice = &mut Dice::new(seeded_rng(seed, FAMILY), case.vocab, Semantics::default());
+        for row in 0..batch.rows() {
+            // The best token is banned, so that a mask which is ignored or misplaced changes the answer.
+            let best = best_ids(batch.row(row), 1)[0];
+            let other = (best + 1) % case.vocab;
+            let allowed = (0..case.vocab).filter(|&id| id == other || id != best && dice.below(32) > 0);
+            batch.state_mut(row).edits.allowed = Some(allowed.map(|id| id as u32).collect());
+        }
+        Ok(batch)
+    });
     case
 }
 
@@ -265,10 +305,20 @@ mod tests {
                     let traffic = kinds[row % kinds.len()];
                     assert!(batch.is_defined(row) && params.top_k == 20.min(vocab as u32), "{}", case.name);
                     assert!(traffic != Traffic::Plain || !batch.row(row).contains(&MASKED));
-                    assert!(traffic != Traffic::Grammar || vocab < 99 || batch.row(row).contains(&MASKED));
+                    let is_masked =
+                        batch.row(row).contains(&MASKED) || batch.state(row).edits.allowed.is_some();
+                    assert!(traffic != Traffic::Grammar || vocab < 99 || is_masked);
                 }
             }
         }
+    }
+
+    #[test]
+    fn a_few_settings_cover_every_value() {
+        let with_ks = |t| [20, 40, 2000].map(|k| Params::OFF.with_temperature(t).with_top_k(k));
+        let chosen = covering(&[0.6, 0.8, 1.0].map(with_ks).concat(), 3);
+        let values: Vec<_> = chosen.iter().map(|one| (one.temperature, one.top_k)).collect();
+        assert_eq!(values, [(0.6, 20), (0.8, 40), (1.0, 2000)]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use samplegate_reference::{Params, cut};
 use super::battery::{Battery, Scope};
 use super::{Experiment, Partition, Test};
 use crate::cases::rows::Dice;
-use crate::cases::serving::{FAMILY, best_ids, real_row, real_rows, setting_name};
+use crate::cases::serving::{FAMILY, best_ids, covering, real_row, real_rows, setting_name};
 use crate::checks::Truth;
 use crate::digest::seeded_rng;
 use crate::suite::Pace;
@@ -19,7 +19,7 @@ const LONGEST_HEAD: usize = 4096;
 /// The tokens times the draws of one experiment in the quick suite.
 const CELLS: usize = 1 << 25;
 
-/// For a few of `settings`, spread over the list. Each name starts with `prefix`.
+/// For a few of `settings`. Each name starts with `prefix`.
 pub fn for_serving(
     scope: Scope,
     profile: &ServingProfile,
@@ -29,10 +29,10 @@ pub fn for_serving(
     let mut battery = Battery::new(scope);
     let is_cheap = scope.pace == Pace::Fast && scope.budget.is_none() || scope.is_on_card;
     let random: Vec<_> =
-        settings.iter().filter(|params| params.temperature > 0.0 && params.top_k > 1).collect();
+        settings.iter().copied().filter(|params| params.temperature > 0.0 && params.top_k > 1).collect();
     let most = if is_cheap { scope.suite.pick(2, 4, 16) } else { scope.suite.pick(1, 2, 4) };
     let cells = CELLS * battery.level.pick(1, 4, 16);
-    for &&params in random.iter().step_by(random.len().div_ceil(most).max(1)) {
+    for params in covering(&random, most) {
         let (name, purpose) = (setting_name(&params), "Draws at this server's settings have other weights.");
         let k = if params.top_k == Params::OFF.top_k { 0 } else { params.top_k as usize };
         let head = (HEAD + k).min(profile.vocab);

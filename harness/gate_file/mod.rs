@@ -211,6 +211,9 @@ impl GateFile {
 
 /// An error names its line.
 fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    // serde would fill the keys from a list, in their order.
+    let serving = text.parse::<toml::Table>().ok().and_then(|mut keys| keys.remove("serving"));
+    ensure!(serving.is_none_or(|keys| keys.is_table()), "`serving` must be a table of keys, under [serving]");
     toml::from_str(text).map_err(|error| {
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));
         anyhow!("line {}: {}", 1 + before.filter(|&byte| byte == b'\n').count(), explain(error.message()))

@@ -20,7 +20,7 @@ const USUAL_MAX_BATCH: usize = 128;
 
 /// The keys as they were written. Each value is checked by [`Self::profile`], so that an error can name its key.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table of serving keys")]
+#[serde(default, deny_unknown_fields)]
 pub struct ServingKeys {
     temperature: Option<Value>,
     top_k: Option<Value>,
@@ -235,8 +235,8 @@ mod tests {
             ("top_k: 20", "line 1"),
             ("top_k = 20\n[serving]\ntop_p = 0.9", "`top_k` is outside [serving]"),
             ("[sampling]\ntop_k = 20", "unknown key `sampling`"),
-            ("[[serving]]\ntop_k = 20", "`temperature` takes"),
-            ("serving = [0.6, 20]", "a table of serving keys"),
+            ("[[serving]]\ntop_k = 20", "must be a table"),
+            ("serving = [0.6, 20]", "must be a table"),
             ("# notes\rtop_k = 20\r", "line 1"),
             ("{\"top_k\": 20}", "it is JSON"),
             ("baseline = \"vllm\"", "no [serving]"),

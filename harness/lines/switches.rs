@@ -1,5 +1,6 @@
 //! Which code a run must cover, and which features it leaves switched off.
 
+use evidence::Dtype;
 use heck::ToSnakeCase;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,9 @@ pub struct Scope {
     /// The path prefixes of its sampling code. Empty if every file counts.
     pub folders: Vec<String>,
     pub switches: Vec<Switch>,
+    /// The half-precision types that calls pass, so that code for them is not switched off.
+    #[serde(skip)]
+    pub input_types: Vec<Dtype>,
 }
 
 /// A feature that no call turns on.
@@ -66,8 +70,11 @@ impl Scope {
         let joined = format!("_{}_", code.to_snake_case());
         let has = |word: &str| joined.contains(&format!("_{word}_"));
         let own = self.switches.iter().find(|switch| switch.words.iter().any(|word| has(word)));
-        let common =
-            || COMMON.iter().find(|(_, words)| words.split_whitespace().any(has)).map(|(name, _)| *name);
+        let is_passed = self.input_types.iter().any(|dtype| has(dtype.name()));
+        let common = || {
+            let mut off = COMMON.iter().filter(|(name, _)| !(is_passed && *name == INPUT_TYPE));
+            off.find(|(_, words)| words.split_whitespace().any(has)).map(|(name, _)| *name)
+        };
         own.map(|switch| switch.name.as_str()).or_else(common)
     }
 }

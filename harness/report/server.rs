@@ -21,11 +21,10 @@ pub fn server(results: &Results) -> Option<Server> {
         (true, _) => (Label::Regressed, "This server is affected", harm(findings, serving)),
         (false, true) => {
             let all: Vec<_> = serving.tallies.iter().collect();
-            (
-                Label::Fixed,
-                "This server is not affected",
-                format!(" in the {} made from its profile.", amount(&all)),
-            )
+            let caveat =
+                if serving.plan.untested.is_empty() { "" } else { " Part of its work was not tested." };
+            let grounds = format!(" in the {} made from its profile.{caveat}", amount(&all));
+            (Label::Fixed, "This server is not affected", grounds)
         }
         (false, false) => {
             let ran = findings.case_labels().filter(|(name, _)| serving.plan.case(name).is_some()).count();
@@ -67,8 +66,13 @@ fn harm(findings: &Findings, serving: &Serving) -> String {
     };
     let (count, kind) =
         (format!("{} of {}", thousands(worst.wrong), thousands(worst.judged)), words(worst.traffic));
-    let verb = if worst.traffic.is_of_tests() { "failed" } else { "came out wrong" };
-    let how = format!("{count} {kind} {verb}, by total variation up to {}.", figure(worst.worst_harm));
+    // A test's effect may be a share of outcomes, or a shortfall in acceptance.
+    let verdict = if worst.traffic.is_of_tests() {
+        "failed, with an effect of"
+    } else {
+        "came out wrong, by total variation"
+    };
+    let how = format!("{count} {kind} {verdict} up to {}.", figure(worst.worst_harm));
     let Some(route) = route(findings, &worst.route) else {
         let is_in_part = !findings.candidate.left_out.is_empty();
         return format!("{}: {how}", if is_in_part { ", in the part of the sampler that ran" } else { "" });
@@ -194,7 +198,7 @@ fn profile(profile: &ServingProfile) -> String {
     };
     let numbers = |values: &[f32]| values.iter().map(f32::to_string).collect();
     let ks = profile.top_k.iter().map(|&k| if k == 0 { "off".into() } else { k.to_string() }).collect();
-    let dtype = profile.dtype.map_or(String::new(), |dtype| format!("{dtype:?} ").to_lowercase());
+    let dtype = profile.dtype.map_or(String::new(), |dtype| format!("{} ", dtype.name()));
     let parts = [
         list("T", numbers(&profile.temperature), ""),
         list("k", ks, "off"),

@@ -59,8 +59,8 @@ impl Subject<'_> {
     }
 
     /// torch's name for the type of the logits.
-    pub fn dtype(&self) -> String {
-        format!("{:?}", self.batch.dtype).to_lowercase()
+    pub fn dtype(&self) -> &'static str {
+        self.batch.dtype.name()
     }
 }
 

@@ -4,6 +4,7 @@ use evidence::{Check, Function};
 use samplegate_reference::{Semantics, Ties, cut};
 
 use super::{Defect, Subject, floats};
+use crate::call::OVERWRITES_PARAMETERS;
 use crate::checks::{Truth, harm};
 
 pub(super) enum Rule {
@@ -43,6 +44,8 @@ impl Rule {
             _ if !matches!(subject.function, Function::Mask | Function::Probs | Function::Sample) => {
                 return None;
             }
+            // A script's `call` makes the parameters' arrays itself, so nothing could see them change.
+            _ if failure.symptom == OVERWRITES_PARAMETERS => return None,
             _ if failure.is_fault => return Some(Self::Returns),
             Check::Repeatable | Check::Isolation if failure.variation.is_some() => return Some(Self::Same),
             Check::Range => return Some(Self::InRange),

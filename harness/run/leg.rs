@@ -165,14 +165,10 @@ impl<'l> Leg<'l> {
 
     fn admits(&mut self, name: &str, functions: &[Function], needs_min_p: bool, keeps_profile: bool) -> bool {
         let (job, abilities) = (self.job, self.profiles.candidate.abilities_on(self.route));
-        let any = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, name));
-        let selected = job.selection.is_empty()
-            || any(&job.selection)
-            || keeps_profile && matches(cases::serving::FAMILY, name);
+        let selected = job.selects(name, keeps_profile);
         let runs = selected && functions.iter().any(|&function| can_call(abilities, function, needs_min_p));
         // Only the first route must take all of the user's rows. Another may lack min-p, which they can have.
-        let required =
-            any(&job.policy.must_fix) || selected && self.route.is_none() && name.starts_with("logits");
+        let required = job.must_fix(name) || selected && self.route.is_none() && name.starts_with("logits");
         self.cannot_run.extend((required && !runs).then(|| name.to_owned()));
         let own_name = self.route.and_then(|route| name.strip_prefix(route)?.strip_prefix('/'));
         self.lacks_own_rows |= selected && !runs && own_name.is_some_and(|name| name.starts_with("logits"));

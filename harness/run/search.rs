@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use evidence::{Account, Execution, Findings, FoundInput, Label, LineStatus, matches};
+use evidence::{Account, Dtype, Execution, Findings, FoundInput, Label, LineStatus};
 use samplegate_ptx::Card;
 
 use super::example::Saved;
@@ -341,7 +341,7 @@ pub(super) fn any_case() -> String {
 
 /// If not, the search reaches the changed lines and does no more.
 pub(super) fn is_selected(job: &Job) -> bool {
-    job.selection.is_empty() || job.selection.iter().any(|pattern| matches(pattern, &any_case()))
+    job.selects(&any_case(), false)
 }
 
 fn scope(job: &Job, profile: &Profile) -> Scope {
@@ -349,6 +349,8 @@ fn scope(job: &Job, profile: &Profile) -> Scope {
         lines::Switch { name: "receipts".into(), words: vec!["receipts".into()], ..Default::default() };
     let mut scope = profile.scope.clone();
     scope.switches.extend((profile.abilities.receipts && !job.trace).then_some(receipts));
+    scope.input_types = [Dtype::Bfloat16, Dtype::Float16].into();
+    scope.input_types.retain(|dtype| profile.takes(dtype.features()));
     scope
 }
 

@@ -1,6 +1,6 @@
 //! Adds a serving profile's cases to each route that the server's requests can take.
 
-use evidence::{Function, ServedCase, ServingPlan, ServingProfile, Traffic};
+use evidence::{Dtype, Features, Function, ServedCase, ServingPlan, ServingProfile, Traffic};
 use samplegate_reference::Params;
 
 use super::leg::{Leg, can_call};
@@ -11,31 +11,32 @@ use crate::suite::{Pace, Suite};
 use crate::text::{some_of, thousands};
 use crate::{draws, functions};
 
-/// The first routes that a server takes get the large batches. The others run the same kernels, as a rule.
+/// The first routes that take each setting get the large batches. The others run the same kernels, as a rule.
 const MAIN_ROUTES: usize = 2;
 
 /// Adds the cases to the legs, before the selection thins them.
 pub(super) fn add(job: &Job, sampler: &Profile, legs: &mut [Leg]) -> Option<ServingPlan> {
     let profile = job.serving.as_ref()?;
     let mut plan = ServingPlan { profile: profile.clone(), cases: Vec::new(), untested: Vec::new() };
-    let (mut untaken, mut routes, mut largest) = (profile.settings(), 0, 0);
+    let mut routes_taking: Vec<_> = profile.settings().into_iter().map(|given| (given, 0)).collect();
+    let mut largest = 0;
     for leg in legs.iter_mut() {
         let (route, abilities) = (sampler.route(leg.route), sampler.abilities_on(leg.route));
-        let mut settings = Vec::new();
-        for given in profile.settings() {
-            let Some(params) = route.map_or(Some(given), |route| route.serving(profile, given)) else {
+        let (mut settings, mut is_main) = (Vec::new(), false);
+        for (given, routes) in &mut routes_taking {
+            let Some(params) = route.map_or(Some(*given), |route| route.serving(profile, *given)) else {
                 continue;
             };
             if functions::ALL.iter().any(|&function| can_call(abilities, function, params.min_p > 0.0)) {
-                untaken.retain(|other| *other != given);
+                *routes += 1;
+                is_main |= *routes <= MAIN_ROUTES;
                 settings.extend((!settings.contains(&params)).then_some(params));
             }
         }
         if settings.is_empty() {
             continue;
         }
-        routes += 1;
-        let share = share(job, profile, sampler, leg, settings, routes <= MAIN_ROUTES);
+        let share = share(job, profile, sampler, leg, settings, is_main);
         largest = share.batches.iter().copied().fold(largest, usize::max);
 
         let name = route.map(|route| route.name().to_owned());
@@ -44,7 +45,7 @@ pub(super) fn add(job: &Job, sampler: &Profile, legs: &mut [Leg]) -> Option<Serv
             plan.cases.push(ServedCase { name: case.into(), route: name.clone(), traffic });
         };
         let mut cases = serving::cases(profile, &share, &prefix);
-        for (label, file) in job.labelled_logits().filter(|_| routes <= MAIN_ROUTES) {
+        for (label, file) in job.labelled_logits().filter(|_| is_main) {
             cases.extend(serving::of_own_rows(file, &share, &format!("{prefix}/{label}")));
         }
         for (traffic, mut case) in cases {
@@ -68,7 +69,8 @@ pub(super) fn add(job: &Job, sampler: &Profile, legs: &mut [Leg]) -> Option<Serv
         return Some(plan);
     }
     // Engines decode greedily without their sampling kernels, so a library of those need not.
-    let (greedy, others): (Vec<_>, Vec<_>) = untaken.iter().partition(|params| params.temperature == 0.0);
+    let untaken = routes_taking.iter().filter(|(_, routes)| *routes == 0).map(|(given, _)| *given);
+    let (greedy, others): (Vec<_>, Vec<_>) = untaken.partition(|params| params.temperature == 0.0);
     plan.untested.extend((!greedy.is_empty()).then(|| "temperature 0, which no route takes".into()));
     if !others.is_empty() {
         let names: Vec<_> = others.iter().map(setting_name).collect();
@@ -140,18 +142,22 @@ fn share(
 /// What the server does outside the functions that this sampler has.
 fn missing_stages(profile: &ServingProfile, sampler: &Profile) -> impl Iterator<Item = String> {
     let each = || sampler.routes.iter().map(|route| route.declared.abilities).chain([sampler.abilities]);
-    let takes_penalties = each().any(|abilities| {
-        functions::ALL.iter().any(|&function| abilities.takes(function).covers(evidence::Features::PENALTIES))
-    });
+    let has_drafts = profile.speculative_tokens > 0;
+    let is_half = profile.dtype.is_some_and(|dtype| dtype != Dtype::Float32);
     let stages = [
+        (!sampler.left_out.is_empty(), "what the run left out of the sampler"),
         (!each().any(|abilities| abilities.sample), "the draw, since the sampler only filters"),
         (
-            profile.penalties && !takes_penalties,
+            profile.penalties && !sampler.takes(Features::PENALTIES),
             "the arithmetic of penalties, which samplegate applied for it",
         ),
         (
-            profile.speculative_tokens > 0 && sampler.verifiers.is_empty(),
+            has_drafts && sampler.verifiers.is_empty(),
             "the verification of drafts, which the sampler does not have",
+        ),
+        (
+            has_drafts && !sampler.verifiers.is_empty() && (profile.penalties || profile.grammar || is_half),
+            "drafts together with penalties, a grammar or half precision",
         ),
     ];
     stages.into_iter().filter(|(is_missing, _)| *is_missing).map(|(_, stage)| stage.into())

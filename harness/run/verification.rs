@@ -48,16 +48,9 @@ pub(super) fn plan(
 }
 
 /// Keeps the cases that are asked for, and returns the names of those that are required and left out.
-/// With `keeps_profile`, a serving profile's cases count as asked for.
 pub(super) fn select(job: &Job, cases: &mut Vec<Verification>, keeps_profile: bool) -> Vec<String> {
-    let any = |patterns: &[String], name: &str| patterns.iter().any(|pattern| matches(pattern, name));
-    let is_asked = |name: &str| {
-        job.selection.is_empty()
-            || any(&job.selection, name)
-            || keeps_profile && matches(serving::FAMILY, name)
-    };
-    let left_out = cases.extract_if(.., |case| !is_asked(&case.name));
-    left_out.map(|case| case.name).filter(|name| any(&job.policy.must_fix, name)).collect()
+    let left_out = cases.extract_if(.., |case| !job.selects(&case.name, keeps_profile));
+    left_out.map(|case| case.name).filter(|name| job.must_fix(name)).collect()
 }
 
 pub(super) fn planned(case: &Verification) -> PlannedDraws {

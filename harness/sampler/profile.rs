@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use evidence::build::Module;
-use evidence::{Abilities, Execution, VerifierSummary};
+use evidence::{Abilities, Execution, Features, VerifierSummary};
 use samplegate_reference::Semantics;
 use serde::{Deserialize, Serialize};
 
+use crate::functions;
 use crate::lines::Scope;
 use crate::route::Route;
 use crate::speculation::Verifier;
@@ -54,6 +55,14 @@ impl Profile {
             features_off: Vec::new(),
             scope: Scope::default(),
         }
+    }
+
+    /// Whether one function, on one route, takes all of these.
+    pub fn takes(&self, features: Features) -> bool {
+        let mut each = self.routes.iter().map(|route| route.declared.abilities).chain([self.abilities]);
+        each.any(|abilities| {
+            functions::ALL.iter().any(|&function| abilities.takes(function).covers(features))
+        })
     }
 
     /// None selects the first route, which is the default.

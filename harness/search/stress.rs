@@ -71,6 +71,13 @@ impl Search<'_> {
             }
             lost = Some(extra);
         }
+        if focus.is_narrow
+            && focus.latitude.turn % 3 == 2
+            && let Some(input) = self.with_other_stages(focus, LADDER[start])
+            && let Some(trial) = self.judge_if_reached(focus, input)?
+        {
+            return Ok(Some(trial));
+        }
         for (rung, keep) in LADDER.into_iter().enumerate().skip(start) {
             let input = self.varied(focus, keep);
             if let Some(trial) = self.judge_if_reached(focus, input)? {

@@ -87,6 +87,24 @@ impl Search<'_> {
         self.with_other_rows(resized, focus, keep)
     }
 
+    /// With some penalties, constraints and outputs that the guard does not need, and on which its code may yet act.
+    pub(super) fn with_other_stages(&mut self, focus: &Focus, keep: Keep) -> Option<Input> {
+        let witness = self.input(focus.witness);
+        let is_unused =
+            |&axis: &Axis| self.ways[witness.way].takes(axis) && !witness.values.contains_key(&axis);
+        let unused: Vec<_> = Axis::OPTIONAL.into_iter().filter(is_unused).collect();
+        if unused.is_empty() {
+            return None;
+        }
+        let mut input = self.varied(focus, keep);
+        for axis in unused {
+            if self.dice.below(3) == 0 {
+                input = input.with(axis, axis.within(axis.usual(input.vocab()), &mut self.dice));
+            }
+        }
+        Some(input)
+    }
+
     /// `sized` is the witness, perhaps with other sizes.
     pub(super) fn with_other_rows(&mut self, sized: Input, focus: &Focus, keep: Keep) -> Input {
         let (witness, turn) = (self.input(focus.witness).clone(), focus.latitude.turn);

@@ -329,8 +329,8 @@ fn modelled(list: &mut List, drafting: Drafting) {
 
 /// The server's settings and number of drafts: many outcomes on short rows, and a few on its own vocabulary.
 fn served(list: &mut List, profile: &ServingProfile) {
-    let (steps, rules, all) = (profile.speculative_tokens, list.scope.rules, profile.settings());
-    let settings: Vec<_> = all.iter().copied().step_by(all.len().div_ceil(MOST_SERVED)).collect();
+    let (steps, rules) = (profile.speculative_tokens, list.scope.rules);
+    let settings = serving::covering(&profile.settings(), MOST_SERVED);
     let purpose = "Verification goes wrong under the server's own settings.";
     let short = Size { fewest: 512 / steps, ..size(steps, 12_000 / (2 * steps + 1)) };
     let shapes = [

@@ -97,8 +97,17 @@ fn the_receipt_counts_what_the_cache_really_gave() {
         ["reused_objects", "rebuilt_objects"].map(|key| receipt[key].as_u64().unwrap())
     };
     assert_eq!([counts("a"), counts("b")], [[0, 2], [2, 0]]);
-    desk.sh(0, "set -- cache/*; printf junk | dd of=$1 bs=1 seek=5000 conv=notrunc");
-    assert_eq!(counts("c"), [1, 1]);
+    let mut after_damage = ["c", "c2", "c3"]
+        .into_iter()
+        .zip(1..)
+        .map(|(out, entry)| {
+            desk.sh(0, &format!("set -- cache/*; printf junk | dd of=${entry} bs=1 seek=5000 conv=notrunc"));
+            counts(out)
+        })
+        .collect::<Vec<_>>();
+    after_damage.sort_unstable();
+    // One entry is the instrumented build, which is neither sampler.
+    assert_eq!(after_damage, [[1, 1], [1, 1], [2, 0]]);
     desk.sh(0, "rm -r cache; touch cache");
     assert_eq!(counts("d"), [0, 2]);
     desk.sh(0, "cmp a/results.json c/results.json");

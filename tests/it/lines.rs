@@ -126,6 +126,19 @@ fn narrow_guards_on_a_request() {
 }
 
 #[test]
+fn code_for_a_type_that_the_sampler_takes_is_not_switched_off() {
+    let desk = Desk::new();
+    desk.edit("sort.py", "half.py", "in enumerate(logits)", "in enumerate(logits.astype(np.float32))");
+    insert(&desk, "half.py", "half.py", "SEMANTICS", "FEATURES = ['float16']");
+    let guard =
+        "    if logits.shape[1] > 200_000:\n        if logits.dtype == np.float16:\n            k = k + 1";
+    for (code, old) in [(0, "sort.py"), (1, "half.py")] {
+        insert(&desk, old, "new.py", "    masked = np.full(", guard);
+        desk.run(code, &format!("gate --baseline {old} --candidate new.py {SEARCH}"));
+    }
+}
+
+#[test]
 fn a_guard_that_a_patch_removes_is_aimed_at() {
     let desk = Desk::new();
     let guard = "    if 700 <= k < 705:\n        return k\n";

@@ -85,8 +85,25 @@ fn a_sampler_that_also_verifies_gets_both_kinds_of_case_and_may_not_drop_either(
     desk.run(0, "verify b");
     let gate = "gate --suite quick --cases draws/top-k --baseline both.py --candidate sort.py";
     desk.run(3, gate).says("no longer has the verifier `verify`");
-    desk.write("helper.py", desk.read("sort.py") + "\ndef verify(row): ...\n");
-    desk.run(0, "audit helper.py --suite quick --cases draws/top-k").lacks("Drafts");
+    desk.write(
+        "helper.py",
+        desk.read("sort.py") + "\nFEATURES = {'fused': True}\ndef verify(logits, k, p, out): ...\n",
+    );
+    desk.run(0, "audit helper.py --suite quick --cases draws/top-k")
+        .lacks("Drafts")
+        .says("`verify` was not called")
+        .says("FEATURES was ignored");
+}
+
+#[test]
+fn a_verifier_that_gives_no_usable_answer_on_either_side_does_not_pass() {
+    let desk = desk();
+    for answer in ["outcome / 1", "0 * outcome - 1"] {
+        desk.edit("honest.py", "old.py", "return outcome", &format!("return {answer}"));
+        desk.edit("old.py", "new.py", TEST, "noise[:, :steps] * q_drafted < 9 * p_drafted");
+        desk.run(3, "gate --suite quick --cases verify/close --baseline old.py --candidate new.py")
+            .says("verifier gave no usable answer");
+    }
 }
 
 #[test]

@@ -88,10 +88,10 @@ fn lines_that_only_optional_inputs_reach_are_accounted_for() {
     let gate = "gate --baseline server.py --candidate new.py --suite quick --cases half,penalties";
     desk.edit("server.py", "new.py", "OUTPUTS[slot].append(token)", "OUTPUTS[slot] += [token]");
     desk.run(0, gate);
-    let narrow = "    if row.dtype == np.float16 and row.min() == 12345.5:\n        return row\n";
+    let narrow = "    if row.dtype == np.float16 and row.ndim == 2:\n        return row\n";
     let widens = "    return row.astype(np.float32)\n\n\ndef penalised";
     desk.edit("server.py", "new.py", widens, &format!("{narrow}{widens}"));
-    desk.run(3, gate).says("row.min() == 12345.5");
+    desk.run(3, gate).says("row.ndim == 2");
 }
 
 #[test]

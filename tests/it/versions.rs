@@ -88,3 +88,16 @@ fn a_version_that_is_newer_than_the_binary_is_called_that() {
     desk.sh(0, "sed 's,example/v1,example/v9,' fail/examples/01-count.safetensors > later.safetensors");
     desk.run(2, "replay later.safetensors sort.py").says("newer");
 }
+
+#[test]
+fn a_gate_file_with_a_value_in_windows_1252_opens_after_the_command_that_its_error_names() {
+    let desk = Desk::new();
+    desk.sh(0, "cp sort.py café.py");
+    desk.write(
+        "old.toml",
+        b"baseline = 'sort.py'\ncandidate = 'caf\xe9.py'\ncases = 'top-k/33'\nsuite = 'quick'\n",
+    );
+    let migration = "iconv -f WINDOWS-1252 -t UTF-8";
+    desk.run(2, "gate old.toml").says(migration);
+    desk.sh(0, &format!("{migration} old.toml > new.toml; samplegate gate new.toml"));
+}

@@ -14,7 +14,7 @@ use crate::source::Source;
 #[template(path = "engines/python/reproducer.py.j2", escape = "none")]
 struct Driver<'d> {
     subject: Subject<'d>,
-    function: String,
+    function: &'static str,
     file: String,
     /// Its dotted name, if it is imported through its package.
     module: Option<String>,
@@ -39,7 +39,7 @@ pub fn driver(source: &Source, subject: Subject) -> Option<String> {
     let takes = subject.abilities.takes(subject.function);
     let driver = Driver {
         subject,
-        function: format!("{:?}", subject.function).to_lowercase(),
+        function: subject.function.name(),
         file: quoted(&format!("{}/{}", subject.sources, source.entry)),
         module: own_path.as_ref().map(dotted),
         depth: own_path.as_ref().unwrap_or(&source.entry).matches('/').count(),

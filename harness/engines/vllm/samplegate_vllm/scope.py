@@ -63,9 +63,10 @@ def declaration(entry: str | None) -> Message:
         file for file in files if file.startswith(OLDER_RUNNER) and not file.startswith(SHARED_WITH_OLDER)
     ]
     paths = {**FEATURES_OFF, "the older model runner": tuple(older), **MACHINE_FILES}
-    paths["draft models"] = tuple(
-        file for file in files if file.startswith(SPECULATIVE) and not file.startswith(VERIFICATION)
-    )
+    for feature in ("draft models", "batch sharding"):
+        paths[feature] = tuple(
+            file for file in files if file.startswith(FEATURES_OFF[feature]) and is_switched_off(file)
+        )
     if entry:
         others = (file for file in files if file.startswith(SAMPLING_FOLDERS) and file != entry)
         paths["all but the Triton mask, which is left out"] = tuple(others)

@@ -15,6 +15,15 @@ pub enum Dtype {
 }
 
 impl Dtype {
+    /// As NumPy and torch spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Float32 => "float32",
+            Self::Bfloat16 => "bfloat16",
+            Self::Float16 => "float16",
+        }
+    }
+
     /// What a function must take to be given it.
     pub fn features(self) -> Features {
         match self {

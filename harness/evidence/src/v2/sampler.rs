@@ -54,6 +54,18 @@ pub enum Function {
     Logprobs,
 }
 
+impl Function {
+    /// As the Python contract spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mask => "mask",
+            Self::Probs => "probs",
+            Self::Sample => "sample",
+            Self::Logprobs => "logprobs",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Abilities {

@@ -58,16 +58,12 @@ class ModuleVerifier:
 
     @classmethod
     def of(cls, module: Any, is_alone: bool) -> "ModuleVerifier | None":
-        """A sampler may have an unrelated `verify`, which takes other arguments and no drafts."""
+        """Beside other functions, a `verify` that names no draft is a helper of the module's own."""
         function = getattr(module, "verify", None)
         if not callable(function):
             return None
-        try:
-            return cls(function)
-        except SetupError:
-            if is_alone or any("draft" in name for name in inspect.signature(function).parameters):
-                raise
-            return None
+        names_drafts = any("draft" in name for name in inspect.signature(function).parameters)
+        return cls(function) if is_alone or names_drafts else None
 
     def declaration(self, semantics: Any) -> Message:
         # One generator for the whole batch is common and exact, so invariance is held only if claimed.

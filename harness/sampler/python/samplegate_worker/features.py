@@ -1,6 +1,7 @@
 """The optional parts of the Python contract: what `FEATURES` declares, and how a module is then called."""
 
 import copy
+import difflib
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -36,6 +37,10 @@ PADDING_ROWS = 3
 def declared(module: Any) -> list[str]:
     names = getattr(module, "FEATURES", ())
     known = (*DTYPES, *IN_REQUESTS, *FUNCTIONS)
+    # A module written before this part of the contract may use the name for something else.
+    words = names if isinstance(names, list | tuple | set | frozenset | dict) else [names]
+    if not any(difflib.get_close_matches(str(word), known) for word in words):
+        return []
     if not isinstance(names, list | tuple | set | frozenset):
         raise SetupError(f"FEATURES must be a list of names, from {', '.join(known)}")
     for name in names:

@@ -29,11 +29,14 @@ class ModuleTarget(Target):
         self._hooks = features.hooks(module, self._features)
         defined = [name for name in ARGUMENTS if callable(getattr(module, name, None))]
         # A helper of the module's own may have such a name, so these count only where they are declared.
-        self._undeclared = [
-            name for name in features.FUNCTIONS if name in defined and name not in self._features
-        ]
-        self._functions = {name: getattr(module, name) for name in defined if name not in self._undeclared}
+        undeclared = [name for name in features.FUNCTIONS if name in defined and name not in self._features]
+        self._functions = {name: getattr(module, name) for name in defined if name not in undeclared}
         self._verifier = ModuleVerifier.of(module, is_alone=not self._functions)
+        self._left_out = [f"`{name}` was not called, since FEATURES does not list it." for name in undeclared]
+        if callable(getattr(module, "verify", None)) and not self._verifier:
+            self._left_out.append("`verify` was not called, since none of its arguments names a draft.")
+        if getattr(module, "FEATURES", None) and not self._features:
+            self._left_out.append("FEATURES was ignored, since it names no part of the contract.")
         if not self._functions and not self._verifier:
             raise SetupError(
                 "it defines neither `mask(logits, k, p)` nor `sample(logits, k, p, seeds, n)`, "
@@ -71,15 +74,14 @@ class ModuleTarget(Target):
                 raise SetupError(
                     f"`k_off` is {k_off!r}, and must be an integer that is no row's k, such as 0"
                 )
-        left_out = [f"`{name}` was not called, since FEATURES does not list it." for name in self._undeclared]
-        profile = {"semantics": semantics, "abilities": abilities, "left_out": left_out}
+        profile = {"semantics": semantics, "abilities": abilities, "left_out": self._left_out}
         if self._verifier:
             profile["verifiers"] = [self._verifier.declaration(semantics)]
         if not kernels.hashes(settings.current.root):
             return profile
         # On a card too, each vocabulary size may cost a compilation.
         triton: Message = {"pace": "specialised"} if settings.current.gpu else triton_setup.describe()
-        return profile | triton | {"left_out": left_out + triton.get("left_out", [])}
+        return profile | triton | {"left_out": self._left_out + triton.get("left_out", [])}
 
     def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
         name, call = function, self._functions[function]

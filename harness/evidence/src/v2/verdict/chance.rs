@@ -46,7 +46,8 @@ pub fn label_tests(cases: &mut [DrawCase], is_gate: bool) {
 fn label_alike(cases: Vec<&mut DrawCase>, is_gate: bool) {
     let drew = |case: &DrawCase| case.baseline.as_ref().is_some_and(|run| run.fault.is_none());
     let rejection = |test: &DrawTest| {
-        Some((test.subject, test.baseline.clone().filter(|old| old.status == Status::Reject)?))
+        let old = test.baseline.clone().filter(|old| old.status == Status::Reject)?;
+        Some((test.subject, test.name.clone(), old))
     };
     let rejections: Vec<_> =
         cases.iter().filter(|case| drew(case)).flat_map(|case| &case.tests).filter_map(rejection).collect();
@@ -54,12 +55,13 @@ fn label_alike(cases: Vec<&mut DrawCase>, is_gate: bool) {
         let is_small = |old: &TestResult| {
             if subject == Subject::Support { old.effect < RARE } else { old.p_value.is_some() }
         };
-        rejections.iter().any(|(other, old)| *other == subject && is_small(old))
+        rejections.iter().any(|(other, _, old)| *other == subject && is_small(old))
     };
     for case in cases {
         let (baseline_drew, draws, alpha) = (drew(case), case.draws, case.alpha);
         let (old_fault, new_fault) = (case.baseline.as_ref().and_then(|run| run.fault), case.candidate.fault);
         let allowed = case.margin.unwrap_or(USUAL_MARGIN.max(std::f64::consts::SQRT_2 * slack(draws, alpha)));
+        let is_of_drafts = case.speculation.is_some();
         for test in &mut case.tests {
             let (new, was_rejected) =
                 (&test.candidate, test.baseline.as_ref().is_some_and(|old| old.status == Status::Reject));
@@ -72,7 +74,10 @@ fn label_alike(cases: Vec<&mut DrawCase>, is_gate: bool) {
                             || has_small_defect(test.subject) && could_be_luck(test, old, draws, alpha))
                 }
                 // The baseline made no draws here, so only a defect that it shows in another case is excused.
-                None => rejections.iter().any(|(subject, old)| *subject == test.subject && is_within(old)),
+                // A verifier's tests of one subject are of unrelated defects.
+                None => rejections.iter().any(|(subject, name, old)| {
+                    *subject == test.subject && (!is_of_drafts || *name == test.name) && is_within(old)
+                }),
             };
             test.label = match new.status {
                 Status::Unsettled => None,

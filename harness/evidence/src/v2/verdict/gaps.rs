@@ -1,7 +1,7 @@
 //! Gaps in coverage that make a run inconclusive: cases not run, changed code not reached, tests without power.
 
 use super::Objections;
-use crate::v2::{CaseFinding, Failure, Findings};
+use crate::v2::{CaseFinding, DrawCase, DrawTest, Failure, Findings, Subject};
 use crate::words::{plural, some_of, thousands};
 
 pub(super) fn judge(findings: &Findings, objections: &mut Objections) {
@@ -32,12 +32,18 @@ pub(super) fn judge(findings: &Findings, objections: &mut Objections) {
         case.rows.len() == case.batch
             && case.rows.iter().all(|row| row.candidate.failures.iter().any(Failure::leaves_no_answer))
     };
-    let silent = findings.cases.iter().filter(gave_nothing).count();
-    if objections.fail.is_empty() && 2 * silent > findings.cases.len() {
-        object.push(format!(
-            "The candidate gave no usable answer in {silent} of {}, so little was compared.",
-            plural(findings.cases.len(), "case")
-        ));
+    let verifications = || findings.draws.iter().filter(|case| case.speculation.is_some());
+    let silences = [
+        ("candidate", findings.cases.iter().filter(gave_nothing).count(), findings.cases.len()),
+        ("candidate's verifier", verifications().filter(verified_nothing).count(), verifications().count()),
+    ];
+    for (who, silent, all) in silences {
+        if objections.fail.is_empty() && 2 * silent > all {
+            object.push(format!(
+                "The {who} gave no usable answer in {silent} of {}, so little was compared.",
+                plural(all, "case")
+            ));
+        }
     }
     let unsettled = findings
         .draws
@@ -55,4 +61,10 @@ pub(super) fn judge(findings: &Findings, objections: &mut Objections) {
             case.name, test.name, test.candidate.detail
         ));
     }
+}
+
+/// A malformed or impossible outcome is left out of the statistical tests, so most of them leave those with nothing.
+fn verified_nothing(case: &&DrawCase) -> bool {
+    let is_mostly_wrong = |test: &DrawTest| test.subject == Subject::Support && test.candidate.effect > 0.5;
+    case.candidate.fault.is_some() || case.tests.iter().any(is_mostly_wrong)
 }
