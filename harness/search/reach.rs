@@ -185,19 +185,31 @@ impl Search<'_> {
         self.closest_of(ruler, |_| true)
     }
 
+    /// The first exact route that has passed as many guards as any. A later one may add rows that no axis steers.
+    fn plainest_way(&self, ruler: &mut Ruler) -> Option<usize> {
+        let (_, least) = self.closest(ruler)?;
+        self.useful_ways.iter().copied().filter(|&way| self.ways[way].is_exact()).find(|&way| {
+            self.closest_of(ruler, |input| input.way == way).is_some_and(|(_, own)| own < least + 0.9)
+        })
+    }
+
     /// Among rows of many shapes, the closest hides what an axis does to the others. So rows that are alike go first.
     fn pursue(&mut self, goal: Goal) -> Result<()> {
         let mut ruler = Ruler::new(self.survey, goal);
         let ways = self.ways;
         // The routes that show most go first: an engine's draws also change the size of its batches.
-        let phases = [(true, true), (true, false), (false, false)];
-        for (is_steered, is_exact) in
+        let plainest = self.plainest_way(&mut ruler);
+        let phases: [(bool, &dyn Fn(usize) -> bool); 4] = [
+            (true, &|way| Some(way) == plainest),
+            (true, &|way| ways[way].is_exact()),
+            (true, &|_| true),
+            (false, &|_| true),
+        ];
+        for (is_steered, takes) in
             phases.into_iter().filter(|phase| phase.0 || !matches!(goal, Goal::Edge(..)))
         {
-            let counts = |input: &Input| {
-                (!is_steered || input.variety != Variety::EveryShape)
-                    && (!is_exact || ways[input.way].is_exact())
-            };
+            let counts =
+                |input: &Input| (!is_steered || input.variety != Variety::EveryShape) && takes(input.way);
             let mut last = None;
             while let Some((trial, distance)) = self.closest_of(&mut ruler, counts) {
                 if distance == 0.0 {

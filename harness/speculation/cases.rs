@@ -25,7 +25,7 @@ const FEWEST_OF_KIND: usize = 16;
 /// The first call is small, since it is also checked for races and traced for its lines.
 const FIRST_CALL: usize = 24;
 const LARGEST_CALL: usize = 8200;
-/// Of a serving profile's settings, this many are tried, spread over its list.
+/// Of a serving profile's settings, this many are tried.
 const MOST_SERVED: usize = 4;
 
 /// What sizes the cases.
@@ -325,6 +325,14 @@ fn modelled(list: &mut List, drafting: Drafting) {
             .map(|params| rows::wide(dice, params, drafting, positions))
             .into()
     });
+
+    if drafting == Drafting::Sampled {
+        let purpose = "An epsilon or a floor outweighs the probabilities of a long, flat row.";
+        list.add(("flat", drafting), purpose, Size { fewest: 64, ..size(1, 192) }, |dice, positions| {
+            dice.vocab = vocab;
+            [0.0, 1.5].map(|error| rows::flat(dice, error, positions)).into()
+        });
+    }
 }
 
 /// The server's settings and number of drafts: many outcomes on short rows, and a few on its own vocabulary.

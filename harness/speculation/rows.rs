@@ -130,3 +130,12 @@ pub fn wide(dice: &mut Dice, params: Params, drafting: Drafting, positions: usiz
     };
     drafting.request(params, (0..positions).map(position).collect())
 }
+
+/// Every token has a probability near 1 / V. With an `error` of 0, the draft equals its target in every bit.
+pub fn flat(dice: &mut Dice, error: f32, positions: usize) -> Request {
+    let position = |_| {
+        let target = dice.normal(0.0, 0.3);
+        if error == 0.0 { (target.clone(), target, 0) } else { near(dice, target, error, 0) }
+    };
+    Drafting::Sampled.request(Params::OFF, (0..positions).map(position).collect())
+}

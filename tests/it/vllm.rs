@@ -8,6 +8,7 @@ use crate::speculative::test_labels;
 use crate::support::{Desk, labels, wheel};
 
 const ENTRY: &str = "vllm/v1/sample/ops/topk_topp_triton.py";
+const VERIFIERS: &str = "verify/short,verify/block/short";
 
 /// Each stage of tests/python/vllm_edits.py, and cases that show its fault.
 const STAGES: [(&str, &str); 14] = [
@@ -128,9 +129,9 @@ fn backport() {
 
 #[test]
 fn upgrade() {
-    the_upgrade_passes_and_the_way_back_fails(
-        "--suite quick --cases scale/forced,slices/long-ties-3,temperature/0.6",
-    );
+    the_upgrade_passes_and_the_way_back_fails(&format!(
+        "--suite quick --cases scale/forced,slices/long-ties-3,temperature/0.6,{VERIFIERS}"
+    ));
 }
 
 #[test]
@@ -153,8 +154,7 @@ fn a_lenient_test_of_acceptance_fails_and_a_harmless_rewrite_of_the_verifier_has
     let (desk, gate) = (desk(), "gate --baseline vllm:35.whl --suite quick");
     desk.run(1, &format!("{gate} --patch lenient.patch --cases verify/close/fixed --fail-fast --out b"));
     assert_eq!(test_labels(&desk.json("b/results.json"), "verify/close/fixed"), ["regressed"]);
-    let cases = "verify/short,verify/block/short";
-    desk.run(0, &format!("{gate} --patch verifier.patch --cases {cases}"))
+    desk.run(0, &format!("{gate} --patch verifier.patch --cases {VERIFIERS}"))
         .says("3 run")
         .says("best possible");
 }
@@ -180,10 +180,9 @@ fn a_fault_in_any_stage_fails_and_a_harmless_rewrite_of_each_passes() {
     for (stage, cases) in STAGES {
         desk.run(1, &format!("{gate} --patch {stage}.patch --cases {cases} --fail-fast")).says("regressed");
     }
-    desk.run(
-        0,
-        &format!("{gate} --patch harmless.patch --cases {}", STAGES.map(|(_, cases)| cases).join(",")),
-    );
+    // The verifier's resample shares the Gumbel noise's code.
+    let cases = STAGES.map(|(_, cases)| cases).join(",");
+    desk.run(0, &format!("{gate} --patch harmless.patch --cases {cases},verify/short"));
 }
 
 fn faults_fail_and_their_twins_pass(stages: &[(&str, &str)]) {
