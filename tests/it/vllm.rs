@@ -130,7 +130,7 @@ fn backport() {
 #[test]
 fn upgrade() {
     the_upgrade_passes_and_the_way_back_fails(&format!(
-        "--suite quick --cases scale/forced,slices/long-ties-3,temperature/0.6,{VERIFIERS}"
+        "--suite quick --cases scale/forced,slices/long-ties-3,temperature/0.6,verify/filters,{VERIFIERS}"
     ));
 }
 

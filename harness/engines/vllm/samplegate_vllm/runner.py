@@ -69,6 +69,7 @@ class Runner:
         shows_logits: bool,
         logprobs_mode: str = "raw_logprobs",
         length: int = MODEL_LENGTH,
+        draft_steps: int = 0,
     ) -> None:
         """With `shows_logits`, it runs as a server whose requests ask for their processed logits."""
         self.device, self._vocab, self._length = torch.device("cuda", 0), vocab, length
@@ -76,7 +77,7 @@ class Runner:
             "max_num_reqs": capacity,
             "max_model_len": length,
             "max_num_batched_tokens": capacity,
-            "num_speculative_steps": 0,
+            "num_speculative_steps": draft_steps,
             "vocab_size": vocab,
             "device": self.device,
         }

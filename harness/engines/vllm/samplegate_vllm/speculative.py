@@ -33,7 +33,7 @@ class Speculative:
             raise SetupError("there is no `RejectionSampler`")
         self._runner = functools.lru_cache(4)(functools.partial(Runner, shows_logits=False))
         # A release that cannot be driven should say so now, and not in the middle of a run.
-        self._sampler("verify", self._runner(8, MOST_REQUESTS), 1)
+        self._sampler("verify", self._runner(8, MOST_REQUESTS, draft_steps=1), 1)
 
     def declarations(self) -> list[Message]:
         both = {"filters": True, "draws_drafts": True, "positions": True, "batch_invariant": True}
@@ -63,7 +63,7 @@ class Speculative:
         return self._module.RejectionSampler(runner.sampler, config, runner.device)
 
     def verify(self, verifier: str, given: Round, options: Message) -> Any:
-        runner = self._runner(given.vocab, max(MOST_REQUESTS, given.requests))
+        runner = self._runner(given.vocab, max(MOST_REQUESTS, given.requests), draft_steps=given.steps)
         runner.admit([_request(given, row) for row in range(given.requests)])
         decodes = runner.batch(np.arange(given.requests), FIRST_POSITION + given.positions)
         draft_ids, cache = self._draft(given, runner, decodes)
