@@ -144,7 +144,10 @@ impl Search<'_> {
     fn obstacle(&self, goal: Goal) -> Option<String> {
         match (Standings::new(self.survey, &self.seen).of(goal), goal) {
             (Standing::Ran(_), Goal::Edge(_, probe, outcome)) => {
-                self.seen.first(probe, outcome).map(|_| format!("{goal:?}"))
+                // No axis moves a comparison that only a verifier makes.
+                let is_made =
+                    self.trials.iter().any(|trial| trial.input.is_some() && trial.readings.has(probe));
+                self.seen.first(probe, outcome).filter(|_| is_made).map(|_| format!("{goal:?}"))
             }
             (Standing::Unreached(cause), Goal::Statement(_) | Goal::Outcome(..)) => Some(cause),
             _ => None,
