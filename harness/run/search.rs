@@ -259,8 +259,8 @@ impl Session<'_> {
                 (bench.scout, bench.build) =
                     (None, Some((lines::instrumented(survey, source)?, host.clone())));
                 let named = bench.account.inputs.len();
-                let found = Search::new(survey, bench, &ways, Budget::of(job.suite), job.seed, named)
-                    .run(&catalogue, alpha);
+                let budget = Budget::of(job.suite).after(bench.account.work);
+                let found = Search::new(survey, bench, &ways, budget, job.seed, named).run(&catalogue, alpha);
                 let found = found.or_else(|error| {
                     bench.account.obstacle.get_or_insert(error.downcast::<Untraced>()?.to_string());
                     anyhow::Ok(Found::default())

@@ -48,6 +48,12 @@ impl Budget {
             visits: suite.pick(64, 160, 640),
         }
     }
+
+    /// For a second search, after one that took `work`. The two share the budget, but the second keeps a quarter.
+    pub fn after(self, work: u64) -> Self {
+        let left = |part: u64| part.saturating_sub(work * part / (self.wished + self.stress)).max(part / 4);
+        Self { wished: left(self.wished), stress: left(self.stress), ..self }
+    }
 }
 
 impl Way {

@@ -42,7 +42,7 @@ impl<'s> Search<'s> {
     /// Those with the most visits due come first.
     pub(super) fn foci(&mut self) -> Result<Vec<Focus<'s>>> {
         let (survey, mut foci) = (self.survey, Vec::new());
-        for &goal in survey.goals.keys() {
+        for goal in self.reached(survey.goals.keys()) {
             let mut ruler = Ruler::new(survey, goal);
             let Some((witness, _)) = self.closest(&mut ruler).filter(|&(_, distance)| distance == 0.0) else {
                 continue;

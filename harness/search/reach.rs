@@ -53,6 +53,18 @@ impl Search<'_> {
         self.survey.goals.iter().filter(|(_, due)| **due == are_due).map(|(&goal, _)| goal).collect()
     }
 
+    /// Measuring a goal against every trial is slow, and most goals of a whole release are switched off.
+    pub(super) fn reached<'g>(&self, goals: impl Iterator<Item = &'g Goal>) -> Vec<Goal> {
+        let standings = Standings::new(self.survey, &self.seen);
+        let has_run = |&goal: &Goal| match goal {
+            Goal::Outcome(id, _) | Goal::Edge(id, ..) => {
+                self.seen.fired(self.survey.outline.conditions[id].root.probe).is_some()
+            }
+            Goal::Statement(_) => matches!(standings.of(goal), Standing::Ran(_)),
+        };
+        goals.copied().filter(has_run).collect()
+    }
+
     /// Adds no case of its own where those of the catalogue reach all that is due.
     pub(super) fn reach_what_is_due(&mut self, catalogue: &[&Case]) -> Result<()> {
         let due = self.goals(true);
@@ -97,7 +109,7 @@ impl Search<'_> {
         }
         // Some goals were reached in passing, by an input that was made for another.
         self.allow(self.budget.wished / 2);
-        for &goal in due.iter().chain(&wished) {
+        for goal in self.reached(due.iter().chain(&wished)) {
             let mut ruler = Ruler::new(self.survey, goal);
             if let Some((trial, _)) = self.closest(&mut ruler).filter(|&(_, distance)| distance == 0.0) {
                 self.shrink(trial, &mut ruler)?;

@@ -17,6 +17,7 @@ from . import trace
 Probe = TypeVar("Probe", bound=Callable[..., Any])
 
 UNKNOWN = (-trace.LARGEST, trace.LARGEST)
+PLAIN = frozenset((bool, int, float, str, list, dict, set, tuple, type(None)))
 
 # The operands of the comparisons that are being evaluated, by probe.
 _operands: dict[int, Any] = {}
@@ -68,8 +69,11 @@ def _record(probe: int, outcome: Any, left: Any, right: Any, semantic: Any) -> N
         right = _nearest_member(left, right)
     if semantic is not None:
         return _emit(probe, outcome, left, right, semantic)
+    # Most conditions are on plain values, for which NumPy is slow.
     if type(outcome) is bool and type(left) in (int, float) and type(right) in (int, float):
         return trace.record(probe, outcome, left, right)
+    if type(outcome) in PLAIN and (left is None or right is None):
+        return trace.record(probe, bool(outcome))
     # Some objects have no truth value, and the sampler may never ask for it.
     with contextlib.suppress(Exception):
         values = _array(outcome)

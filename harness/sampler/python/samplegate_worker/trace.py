@@ -25,8 +25,9 @@ def clear() -> None:
 
 
 def record(probe: int, outcome: bool, left: float = -LARGEST, right: float = LARGEST) -> None:
-    # In this order, a NaN gives way to the limit.
-    left, right = min(max(-LARGEST, left), LARGEST), max(min(LARGEST, right), -LARGEST)
+    if not (-LARGEST <= left <= LARGEST and -LARGEST <= right <= LARGEST):
+        # In this order, a NaN gives way to the limit.
+        left, right = min(max(-LARGEST, left), LARGEST), max(min(LARGEST, right), -LARGEST)
     reading = probes.setdefault(probe, [None, None])
     closest = reading[outcome]
     if closest is None or abs(left - right) < abs(closest[0] - closest[1]):
