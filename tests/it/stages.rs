@@ -88,10 +88,10 @@ fn lines_that_only_optional_inputs_reach_are_accounted_for() {
     let gate = "gate --baseline server.py --candidate new.py --suite quick --cases half,penalties";
     desk.edit("server.py", "new.py", "OUTPUTS[slot].append(token)", "OUTPUTS[slot] += [token]");
     desk.run(0, gate);
-    let narrow = "    if row.dtype == np.float16 and row.ndim == 2:\n        return row\n";
+    let narrow = "    if row.dtype == np.float16 and row.ndim == 3:\n        return row\n";
     let widens = "    return row.astype(np.float32)\n\n\ndef penalised";
     desk.edit("server.py", "new.py", widens, &format!("{narrow}{widens}"));
-    desk.run(3, gate).says("row.ndim == 2");
+    desk.run(3, gate).says("row.ndim == 3");
 }
 
 #[test]
@@ -121,7 +121,8 @@ fn a_wrong_declaration_is_an_error_and_an_undeclared_function_is_named() {
         desk.write("own.py", format!("{}\n{more}\n", desk.read("sort.py")));
         desk.run(code, "audit own.py --suite quick --cases mixed/filters")
     };
-    audit(2, "FEATURES = ['bf16']").says("'bf16', which is none of bfloat16");
+    audit(2, "FEATURES = ['float16', 'bf16']").says("'bf16', which is none of bfloat16");
+    audit(0, "FEATURES = ['bf16']").says("FEATURES was ignored, since it has none of bfloat16");
     audit(2, "FEATURES = 'float16'").says("must be a list");
     audit(2, "FEATURES = ['presence']").says("no function takes the argument `requests`");
     audit(2, "FEATURES = ['logprobs']").says("no such function");

@@ -1,7 +1,6 @@
 """The optional parts of the Python contract: what `FEATURES` declares, and how a module is then called."""
 
 import copy
-import difflib
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -32,23 +31,23 @@ CONVENTIONS = (
 # The settings of a request that is in no batch, and of a padding row.
 IDLE = {"k": 1, "p": 0.01, "temperature": 9.0, "min_p": 0.9, "seeds": 1}
 PADDING_ROWS = 3
+KNOWN = (*DTYPES, *IN_REQUESTS, *FUNCTIONS)
 
 
 def declared(module: Any) -> list[str]:
     names = getattr(module, "FEATURES", ())
-    known = (*DTYPES, *IN_REQUESTS, *FUNCTIONS)
     # A module written before this part of the contract may use the name for something else.
     words = names if isinstance(names, list | tuple | set | frozenset | dict) else [names]
-    if not any(difflib.get_close_matches(str(word), known) for word in words):
+    if not any(str(word) in KNOWN for word in words):
         return []
     if not isinstance(names, list | tuple | set | frozenset):
-        raise SetupError(f"FEATURES must be a list of names, from {', '.join(known)}")
+        raise SetupError(f"FEATURES must be a list of names, from {', '.join(KNOWN)}")
     for name in names:
-        if name not in known:
-            raise SetupError(f"FEATURES has {name!r}, which is none of {', '.join(known)}")
+        if name not in KNOWN:
+            raise SetupError(f"FEATURES has {name!r}, which is none of {', '.join(KNOWN)}")
         if name in FUNCTIONS and not callable(getattr(module, name, None)):
             raise SetupError(f"FEATURES has {name!r}, and there is no such function")
-    return [name for name in known if name in names]
+    return [name for name in KNOWN if name in names]
 
 
 def hooks(module: Any, features: Sequence[str]) -> Any:

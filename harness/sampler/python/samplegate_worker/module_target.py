@@ -36,7 +36,7 @@ class ModuleTarget(Target):
         if callable(getattr(module, "verify", None)) and not self._verifier:
             self._left_out.append("`verify` was not called, since none of its arguments names a draft.")
         if getattr(module, "FEATURES", None) and not self._features:
-            self._left_out.append("FEATURES was ignored, since it names no part of the contract.")
+            self._left_out.append(f"FEATURES was ignored, since it has none of {', '.join(features.KNOWN)}.")
         if not self._functions and not self._verifier:
             raise SetupError(
                 "it defines neither `mask(logits, k, p)` nor `sample(logits, k, p, seeds, n)`, "
