@@ -7,6 +7,7 @@ use super::budget::CHEAP;
 use super::constants::is_telling;
 use super::distance::{Miss, Ruler};
 use super::input::{Input, MIXES, Variety};
+use super::reach::EXTENDED;
 use super::rows;
 use super::trials::Search;
 use crate::lines::{Goal, Guard, Operator};
@@ -79,6 +80,7 @@ impl Search<'_> {
             }
         }
         if !is_steered {
+            self.extend(climb)?;
             self.guess(climb)?;
             // With no operands to steer by, many tries would seldom help. A refused or repeated input counts as one.
             for _ in 0..if misses.is_empty() { self.budget.patience / 4 } else { 4 * self.budget.patience } {
@@ -183,6 +185,20 @@ impl Search<'_> {
                         0.0,
                     )?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds each optional stage, for a guard on one that lies behind a guard which ordinary calls miss.
+    fn extend(&mut self, climb: &mut Climb) -> Result<()> {
+        let base = self.input(climb.trial).clone();
+        for values in EXTENDED {
+            let way = &self.ways[base.way];
+            let added = values.iter().filter(|(axis, _)| Axis::OPTIONAL.contains(axis) && way.takes(*axis));
+            let input = added.fold(base.clone(), |input, &(axis, value)| input.with(axis, value));
+            if !climb.has_gained && input != base && input.cost(way) <= DEAREST_GUESS {
+                self.step(climb, input, CHANCE_GAIN)?;
             }
         }
         Ok(())

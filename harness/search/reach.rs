@@ -34,7 +34,7 @@ const ORDINARY: [&[(Axis, f64)]; 11] = [
     &[P, (Vocab, SHARED_SIZES[2] as f64)],
 ];
 /// These come next, while a goal is open, on the ways that take them.
-const EXTENDED: [&[(Axis, f64)]; 7] = [
+pub(super) const EXTENDED: [&[(Axis, f64)]; 7] = [
     &[(Repetition, 1.17), (Frequency, 0.29), (Presence, 0.41)],
     &[(Biases, 11.0), (Allowed, 77.0), (BadWords, 6.0), (MinTokens, 27.0)],
     &[(Logprobs, 7.0)],

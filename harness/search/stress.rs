@@ -57,6 +57,12 @@ impl Search<'_> {
     /// Judges one variation that reaches the goal, and returns its trial.
     fn visit(&mut self, focus: &mut Focus) -> Result<Option<usize>> {
         let start = focus.latitude.begin_turn(self.input(focus.witness));
+        if focus.is_narrow
+            && let Some(input) = self.with_other_stages(focus, LADDER[start])
+            && let Some(trial) = self.judge_if_reached(focus, input)?
+        {
+            return Ok(Some(trial));
+        }
         let mut lost = None;
         if start == focus.latitude.rung
             && let Some((extra, input)) = self.with_next_extra(focus)
@@ -70,13 +76,6 @@ impl Search<'_> {
                 return Ok(Some(trial));
             }
             lost = Some(extra);
-        }
-        if focus.is_narrow
-            && focus.latitude.turn % 3 == 2
-            && let Some(input) = self.with_other_stages(focus, LADDER[start])
-            && let Some(trial) = self.judge_if_reached(focus, input)?
-        {
-            return Ok(Some(trial));
         }
         for (rung, keep) in LADDER.into_iter().enumerate().skip(start) {
             let input = self.varied(focus, keep);

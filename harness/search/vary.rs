@@ -48,6 +48,12 @@ pub(super) const LADDER: [Keep; 10] = [
 ];
 const FIRST_OF_OWN_SHAPE: usize = 3;
 
+/// The first variations of the stages, so that none is left to chance. Bans come apart, as they can hide a penalty.
+const FIRST_STAGES: [&[Axis]; 2] =
+    [&[Repetition, Frequency, Presence, Biases, Position], &[Allowed, BadWords, MinTokens, Half, Logprobs]];
+/// One turn in this many varies the stages.
+const STAGE_PERIOD: usize = 4;
+
 /// What the visits so far have shown a guard to allow.
 #[derive(Default)]
 pub(super) struct Latitude {
@@ -88,17 +94,19 @@ impl Search<'_> {
     }
 
     /// With some penalties, constraints and outputs that the guard does not need, and on which its code may yet act.
+    /// None on a turn that varies something else.
     pub(super) fn with_other_stages(&mut self, focus: &Focus, keep: Keep) -> Option<Input> {
-        let witness = self.input(focus.witness);
+        let (witness, turn) = (self.input(focus.witness), focus.latitude.turn);
         let is_unused =
             |&axis: &Axis| self.ways[witness.way].takes(axis) && !witness.values.contains_key(&axis);
         let unused: Vec<_> = Axis::OPTIONAL.into_iter().filter(is_unused).collect();
-        if unused.is_empty() {
+        if unused.is_empty() || turn % STAGE_PERIOD != 2 {
             return None;
         }
         let mut input = self.varied(focus, keep);
         for axis in unused {
-            if self.dice.below(3) == 0 {
+            let planned = FIRST_STAGES.get(turn / STAGE_PERIOD);
+            if planned.map_or_else(|| self.dice.below(3) == 0, |stages| stages.contains(&axis)) {
                 input = input.with(axis, axis.within(axis.usual(input.vocab()), &mut self.dice));
             }
         }
