@@ -59,10 +59,9 @@ impl<'a> Row<'a> {
         params.validate()?;
         u32::try_from(logits.len()).map_err(|_| Error::TooLong)?;
         let params = params.without_greedy();
-        let (mut peaks, lowest) = extremes(logits);
-        let (max, min) =
-            (peaks.iter().max().map_or(f32::NEG_INFINITY, |&key| unordered(key)), unordered(lowest));
-        if !max.is_finite() || min.is_nan() {
+        let (mut peaks, greatest) = extremes(logits);
+        let max = peaks.iter().max().map_or(f32::NEG_INFINITY, |&key| unordered(key));
+        if !max.is_finite() || f32::from_bits(greatest).is_nan() {
             return Err(why_undefined(logits));
         }
         if !(max / params.temperature).is_finite() {
@@ -78,22 +77,25 @@ impl<'a> Row<'a> {
     }
 }
 
-fn extremes(logits: &[f32]) -> (Vec<i32>, i32) {
+/// The peak of each chunk, and the greatest bit pattern, which is a negative NaN if there is one.
+fn extremes(logits: &[f32]) -> (Vec<i32>, u32) {
     let mut peaks = vec![0; logits.len().div_ceil(CHUNK)];
-    let mut lowest = i32::MAX;
+    let mut greatest = 0;
     vectorised(
         #[inline(always)]
         || {
             for (chunk, peak) in logits.chunks(CHUNK).zip(&mut peaks) {
-                let (mut high, mut low) = (i32::MIN, i32::MAX);
-                for &logit in chunk {
-                    (high, low) = (high.max(ordered(logit)), low.min(ordered(logit)));
+                let (mut high, mut low, mut unsigned) = (i32::MIN, i32::MAX, 0);
+                for bits in chunk.iter().map(|logit| logit.to_bits()) {
+                    (high, low, unsigned) = (high.max(bits as i32), low.min(bits as i32), unsigned.max(bits));
                 }
-                (*peak, lowest) = (high, lowest.min(low));
+                // As integers, negative floats sort in reverse.
+                let best = if high >= 0 { high } else { low };
+                (*peak, greatest) = (ordered(f32::from_bits(best as u32)), greatest.max(unsigned));
             }
         },
     );
-    (peaks, lowest)
+    (peaks, greatest)
 }
 
 fn why_undefined(logits: &[f32]) -> Error {
