@@ -110,7 +110,7 @@ fn the_standard_cases_are_calibrated() {
     // At α = 5e-4, more than 3 alarms in 1,000 runs has a chance of 0.2%.
     honest_runs_pass(Suite::Standard, 1000, 3);
     let lenient = [0.002, 0.003, 0.005].map(|error| caught(Suite::Standard, LENIENT, error, 40));
-    let cold = [0.03, 0.05, 0.08].map(|error| caught(Suite::Standard, COLD, error, 40));
+    let cold = [0.01, 0.02, 0.03].map(|error| caught(Suite::Standard, COLD, error, 40));
     assert_eq!((lenient[2], cold[2]), (40, 40));
 }
 

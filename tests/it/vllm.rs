@@ -163,15 +163,36 @@ fn a_lenient_test_of_acceptance_fails_and_a_harmless_rewrite_of_the_verifier_has
 #[ignore = "long: scripts/test-long runs it"]
 fn noise_that_drafts_shared_with_the_resample_is_fixed_in_0_29() {
     let (desk, case) = (Desk::new(), "verify/residual/sampled");
-    desk.run(
-        0,
-        &format!(
-            "gate --baseline vllm==0.28.0 --candidate vllm==0.29.0 --suite quick --must-fix {case} --out b"
-        ),
-    );
+    // 0.29.0 also adds a load of the stop tokens' logits, with no barrier after the store of their bias.
+    desk.run(1, "gate --baseline vllm==0.28.0 --candidate vllm==0.29.0 --suite quick --out b")
+        .says("1 regressed (0 cases)")
+        .says("a race in global memory (logit_bias.py:239 and logit_bias.py:256)");
     assert_eq!(test_labels(&desk.json("b/results.json"), case), ["fixed"]);
     desk.run(1, "gate --baseline vllm==0.29.0 --candidate vllm==0.28.0 --suite quick --out back");
     assert_eq!(test_labels(&desk.json("back/results.json"), case), ["regressed"]);
+}
+
+#[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn each_change_from_0_32_to_0_35_runs_or_is_named() {
+    let desk = desk();
+    desk.run(3, "gate --baseline vllm:32.whl --candidate vllm:35.whl --out b")
+        .says("`logprobs_dims is None` was never false")
+        .says("watermarks");
+    let (results, mut run) = (desk.json("b/results.json"), BTreeSet::new());
+    for file in results["lines"]["files"].as_array().unwrap() {
+        let path = file["file"].as_str().unwrap();
+        if path.starts_with("vllm/v1/") && ["sample", "structured_outputs"].iter().any(|of| path.contains(of))
+        {
+            for span in file["spans"].as_array().unwrap() {
+                assert_ne!(span["note"], "", "{path}: {span}");
+                run.extend(
+                    span["function"].as_str().filter(|_| span["status"] == "run").map(|own| (path, own)),
+                );
+            }
+        }
+    }
+    assert!(run.len() >= 45, "{run:?}");
 }
 
 #[test]
