@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         saved.rules.semantics = worker.profile().on_route(route.as_deref()).unwrap_or_default().1;
     }
     saved.recipe.draws = saved.recipe.draws.max(1);
-    let (outcome, observed) =
+    let examine::ExaminedRow { outcome, survivors, hazards } =
         examine::row(&mut worker, &saved.batch, saved.row, &saved.recipe, saved.rules, None)?;
     let (batch, setting) = (&saved.batch, summary::params(&saved.batch.params[saved.row], saved.batch.vocab));
     say(format_args!(
@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         ))?;
     }
     let conventions = worker.profile().abilities_on(saved.recipe.options.route.as_deref()).conventions;
-    say(summary::token_table(&tokens_around_cut(&saved, conventions, observed.as_deref())))?;
+    say(summary::token_table(&tokens_around_cut(&saved, conventions, survivors.as_deref())))?;
     for failure in &outcome.failures {
         say(format_args!(
             "{}: {}\n    expected  {}\n    observed  {}",
@@ -78,6 +78,13 @@ pub fn run(args: &Args) -> Result<Exit> {
             failure.symptom,
             failure.expected,
             printable(&failure.observed)
+        ))?;
+    }
+    for hazard in &hazards {
+        say(format_args!(
+            "Apart from the row, the call has {} at {}.",
+            hazard.what(),
+            printable(&hazard.place())
         ))?;
     }
     if outcome.failures.is_empty() {

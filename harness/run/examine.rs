@@ -3,7 +3,8 @@
 use anyhow::Result;
 use evidence::verdict::{OldDefects, label_rows};
 use evidence::{
-    CaseFinding, CaseRun, Execution, FaultKind, Function, Label, Recipe, RowFinding, RowOutcome, Rules,
+    CaseFinding, CaseRun, Execution, FaultKind, Function, Hazard, Label, Recipe, RowFinding, RowOutcome,
+    Rules,
 };
 use rayon::prelude::*;
 
@@ -172,7 +173,16 @@ pub fn case_and_draws<S: Sampler + Send>(
     Ok((finding, draws.map(|candidate| Pair { baseline: baseline.flatten(), candidate })))
 }
 
-/// One row under one sampler, and which tokens the plain call of `function` kept or drew.
+/// One row under one sampler.
+pub struct ExaminedRow {
+    pub outcome: RowOutcome,
+    /// Which tokens the plain call kept or drew.
+    pub survivors: Option<Vec<bool>>,
+    /// Those of the whole batch's calls.
+    pub hazards: Vec<Hazard>,
+}
+
+/// With a `function`, no other is called.
 pub fn row(
     sampler: &mut dyn Sampler,
     batch: &Batch,
@@ -180,7 +190,7 @@ pub fn row(
     recipe: &Recipe,
     rules: Rules,
     function: Option<Function>,
-) -> Result<(RowOutcome, Option<Vec<bool>>)> {
+) -> Result<ExaminedRow> {
     let due: Vec<_> = due_functions(sampler, recipe, batch)
         .into_iter()
         .filter(|one| function.is_none_or(|only| only == *one))
@@ -193,7 +203,8 @@ pub fn row(
     let plain = observed.functions[0].observations[0].output.as_ref().ok();
     let survivors =
         plain.map(|output| functions::of(due[0]).survivors(batch.vocab, output.row(row, batch.rows())));
-    Ok((judge::row(&observed, row, rules, &Shared::default()).outcome, survivors))
+    let outcome = judge::row(&observed, row, rules, &Shared::default()).outcome;
+    Ok(ExaminedRow { outcome, survivors, hazards: observed.trace.hazards })
 }
 
 fn tally(run: &mut CaseRun, judgement: &Judgement, both_pass: bool) {

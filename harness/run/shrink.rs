@@ -104,11 +104,11 @@ impl Shrinker<'_> {
         }
         self.tries_left = self.tries_left.saturating_sub(1 + smaller.batch.logits.len() / LOGITS_OF_TRY);
         let Saved { batch, row, recipe, rules } = &smaller;
-        let (outcome, observed) =
+        let examine::ExaminedRow { outcome, survivors, .. } =
             examine::row(self.sampler, batch, *row, recipe, *rules, Some(self.failure.function))?;
         let same = outcome.failures.into_iter().find(|failure| failure.symptom == self.failure.symptom);
         Ok(same
-            .map(|failure| (self.saved, self.failure, self.observed) = (smaller, failure, observed))
+            .map(|failure| (self.saved, self.failure, self.observed) = (smaller, failure, survivors))
             .is_some())
     }
 

@@ -139,6 +139,18 @@ fn code_for_a_type_that_the_sampler_takes_is_not_switched_off() {
 }
 
 #[test]
+fn the_input_that_reached_a_race_shows_it_when_replayed() {
+    let desk = Desk::new();
+    let race = "    __shared__ int word; word = -1; __syncthreads();\n    \
+        if (call.batch == 37 && threadIdx.x < 2)\n        word = threadIdx.x;\n    if (word == 5) __trap();";
+    insert(&desk, "sampler.cu", "new.cu", ROW, race);
+    desk.run(1, &format!("gate --baseline sampler.cu --candidate new.cu {SEARCH} --out b"));
+    let replay = |file: &str| format!("for input in b/inputs/*; do samplegate replay $input {file}; done");
+    desk.sh(0, &replay("new.cu")).says("the call has a race in shared memory at new.cu:");
+    desk.sh(0, &replay("sampler.cu")).lacks("a race");
+}
+
+#[test]
 fn a_guard_that_a_patch_removes_is_aimed_at() {
     let desk = Desk::new();
     let guard = "    if 700 <= k < 705:\n        return k\n";
