@@ -296,5 +296,12 @@ fn the_oldest_release_runs_and_says_what_it_lacks() {
 #[test]
 #[ignore = "long: scripts/test-long runs it"]
 fn a_standard_gate_passes_an_upgrade() {
-    Desk::new().run(0, &format!("gate --baseline flashinfer==0.7.6.post1 --candidate {NEWEST}"));
+    let desk = Desk::new();
+    let waiver =
+        "lines = 'flashinfer/sampling.py:87-91'\nreason = 'No generator has a seed or an offset of 2^63.'";
+    desk.write(
+        "gate.toml",
+        format!("baseline = 'flashinfer==0.7.6.post1'\ncandidate = '{NEWEST}'\n[[waive]]\n{waiver}"),
+    );
+    desk.run(0, "gate gate.toml").says("3 waived").says("the softcap sampler");
 }

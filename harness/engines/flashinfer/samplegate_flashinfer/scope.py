@@ -19,6 +19,8 @@ WORDS_OFF = {
     "return_valid": ("return_valid",),
     "check_nan": ("check_nan",),
     "cake_sampling": ("cake",),
+    "the softcap sampler": ("softcap",),
+    "graph capture": ("is_current_stream_capturing",),
     "torch.compile": ("fake", "is_compiling"),
     "another card": ("split_row", "blackwell"),
 }
