@@ -66,6 +66,7 @@ impl Search<'_> {
             self.substitute(climb, miss)?;
         }
         if !matches!(goal, Goal::Edge(..)) && self.trials[trial].cost < 4 * CHEAP {
+            self.substitute_elsewhere(climb)?;
             self.diversify(climb, misses.first(), is_steered)?;
         }
         // What the input already sets has mattered so far.
@@ -187,6 +188,28 @@ impl Search<'_> {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// The value that a guard needs may send the closest call to another kernel, and not a call with other filters.
+    fn substitute_elsewhere(&mut self, climb: &mut Climb) -> Result<()> {
+        let filters = |input: &Input| Axis::FILTERS.map(|axis| input.values.contains_key(&axis));
+        let (closest, way) = (climb.trial, self.input(climb.trial).way);
+        let mut tried = vec![filters(self.input(closest))];
+        for other in 0..self.trials.len() {
+            let is_new = |input: &&Input| input.way == way && !tried.contains(&filters(input));
+            let Some(input) = self.trials[other].input.as_ref().filter(is_new) else { continue };
+            let distance = climb.ruler.measure(&self.trials[other].readings);
+            if climb.has_gained || distance.value > climb.distance + 0.9 {
+                continue;
+            }
+            tried.push(filters(input));
+            climb.trial = other;
+            for miss in distance.misses.iter().take(MISSES) {
+                self.substitute(climb, miss)?;
+            }
+        }
+        climb.trial = closest;
         Ok(())
     }
 

@@ -138,6 +138,20 @@ fn code_for_a_type_that_the_sampler_takes_is_not_switched_off() {
     }
 }
 
+/// Under top-p alone, the sampler launches this kernel only for batches of over 64.
+#[test]
+fn a_batch_size_is_reached_though_it_sends_the_closest_call_to_another_kernel() {
+    only_the_harmful_twins_fail(
+        "sampler.cu",
+        &[(
+            ROW,
+            "    if (call.batch > 44 && call.batch < 47 && k > 300)\n        {};",
+            "return",
+            "__nanosleep(1)",
+        )],
+    );
+}
+
 #[test]
 fn the_input_that_reached_a_race_shows_it_when_replayed() {
     let desk = Desk::new();
