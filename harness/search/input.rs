@@ -196,6 +196,8 @@ impl Input {
     }
 
     fn with_filters(&self, mut value: impl FnMut(Axis) -> Option<f64>) -> Params {
+        // The value just past a comparison, such as 0 for `k < 1`, may be one that no call can have.
+        let mut value = |axis: Axis| value(axis).map(|own| axis.fitted(own));
         Params {
             top_k: value(TopK).map_or(u32::MAX, |k| k as u32).min(self.vocab() as u32),
             top_p: value(TopP).unwrap_or(1.0) as f32,
@@ -394,4 +396,16 @@ fn filters(params: Params) -> BTreeMap<Axis, f64> {
     let Params { top_k, top_p, temperature, min_p } = params;
     [(TopK, top_k.into()), (TopP, top_p.into()), (Temperature, temperature.into()), (MinP, min_p.into())]
         .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_filter_past_its_limit_is_brought_within_it() {
+        for (axis, value) in [(TopK, 0.0), (TopP, 1.1), (TopP, 0.0), (Temperature, -1e-45), (MinP, 1.1)] {
+            Input::default().with_filters(|own| (own == axis).then_some(value)).validate().unwrap();
+        }
+    }
 }
