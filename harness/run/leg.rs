@@ -52,32 +52,7 @@ impl<'l> Leg<'l> {
         let size = Size::of(job.suite, pace).scaled(own.map_or(Scale::Whole, |own| own.scale));
         let any_size = pace == Pace::Specialised && own.is_some_and(|own| own.any_size);
         let pace = if any_size { Pace::Fast } else { pace };
-        let mut cases = cases::for_pace(size, pace, rules.semantics);
-        if matches!(profiles.candidate.execution, Execution::Gpu { .. } | Execution::StandIn)
-            && let Some(card) = card::find_card()?
-        {
-            let can_claim =
-                job.sources().iter().all(|source| engines::of(source).can_claim_multiprocessors());
-            let card = cases::card::Multiprocessors { count: card.limits.sm_count, can_claim };
-            cases::card::aim(&mut cases, cases::for_pace(size, pace, rules.semantics), card);
-        }
-        if pace == Pace::Specialised && route.is_none() {
-            let named = [&job.selection[..], &job.policy.must_fix].concat();
-            cases.extend(cases::specialised::named_besides(&cases, &named, size, rules.semantics));
-        }
-        cases.retain(|case| own.is_none_or(|own| own.takes_case(&case.name)));
-        let abilities = profiles.candidate.abilities_on(route);
-        let optional = cases::optional::cases(Size::of(job.suite, pace), rules.semantics, abilities);
-        cases.extend(
-            optional.into_iter().filter(|case| own.is_none_or(|own| own.takes_optional_case(&case.name))),
-        );
-        if let Some(most) = own.and_then(|own| own.most_logits) {
-            cases.retain(|case| case.rows * case.vocab <= job.suite.pick(most / 4, most, usize::MAX));
-        }
-        for (label, file) in job.labelled_logits() {
-            cases.extend(cases::user::cases(file, &label)?);
-        }
-
+        let mut cases = catalogue(job, profiles.candidate, route, (size, pace), rules)?;
         let scope = draws::Scope {
             pace,
             rules,
@@ -91,12 +66,7 @@ impl<'l> Leg<'l> {
             is_on_card: profiles.iter().all(|profile| profile.execution.is_gpu()),
             ..draws::Scope::new(job.suite, job.seed)
         };
-        let mut experiments = if own.is_none_or(has_battery) { draws::battery(scope) } else { Vec::new() };
-        experiments.retain(|experiment| own.is_none_or(|own| own.takes_draws(&experiment.name)));
-        if own.is_none_or(has_battery) {
-            let peaked = job.labelled_logits().map(|(label, file)| cases::user::most_peaked(file, &label));
-            experiments.extend(draws::for_own_rows(scope, &peaked.collect::<Result<Vec<_>>>()?.concat()));
-        }
+        let mut experiments = battery(job, own, scope)?;
         for steering in own.into_iter().chain(profiles.baseline.and_then(|old| old.route(route))) {
             cases = cases.into_iter().map(|case| case.steered(steering)).collect();
             experiments = experiments.into_iter().filter_map(|one| one.steered(steering)).collect();
@@ -211,6 +181,54 @@ impl<'l> Leg<'l> {
             case.recipe.variations.extend(if both { &orders[..] } else { &orders[index % 2..][..1] });
         }
     }
+}
+
+/// The cases that the candidate's route takes, and those of the user's rows.
+fn catalogue(
+    job: &Job,
+    candidate: &Profile,
+    route: Option<&str>,
+    (size, pace): (Size, Pace),
+    rules: Rules,
+) -> Result<Vec<Case>> {
+    let own = candidate.route(route);
+    let mut cases = cases::for_pace(size, pace, rules.semantics);
+    if matches!(candidate.execution, Execution::Gpu { .. } | Execution::StandIn)
+        && let Some(card) = card::find_card()?
+    {
+        let can_claim = job.sources().iter().all(|source| engines::of(source).can_claim_multiprocessors());
+        let card = cases::card::Multiprocessors { count: card.limits.sm_count, can_claim };
+        cases::card::aim(&mut cases, cases::for_pace(size, pace, rules.semantics), card);
+    }
+    if pace == Pace::Specialised && route.is_none() {
+        let named = [&job.selection[..], &job.policy.must_fix].concat();
+        cases.extend(cases::specialised::named_besides(&cases, &named, size, rules.semantics));
+    }
+    cases.retain(|case| own.is_none_or(|own| own.takes_case(&case.name)));
+    let abilities = candidate.abilities_on(route);
+    let optional = cases::optional::cases(Size::of(job.suite, pace), rules.semantics, abilities);
+    cases.extend(
+        optional.into_iter().filter(|case| own.is_none_or(|own| own.takes_optional_case(&case.name))),
+    );
+    if let Some(most) = own.and_then(|own| own.most_logits) {
+        cases.retain(|case| case.rows * case.vocab <= job.suite.pick(most / 4, most, usize::MAX));
+    }
+    for (label, file) in job.labelled_logits() {
+        cases.extend(cases::user::cases(file, &label)?);
+    }
+    Ok(cases)
+}
+
+/// The same for the tests of draws.
+fn battery(job: &Job, route: Option<&Route>, scope: draws::Scope) -> Result<Vec<Experiment>> {
+    if !route.is_none_or(has_battery) {
+        return Ok(Vec::new());
+    }
+    let mut experiments = draws::battery(scope);
+    experiments.retain(|experiment| route.is_none_or(|route| route.takes_draws(&experiment.name)));
+    let peaked = job.labelled_logits().map(|(label, file)| cases::user::most_peaked(file, &label));
+    experiments.extend(draws::for_own_rows(scope, &peaked.collect::<Result<Vec<_>>>()?.concat()));
+    Ok(experiments)
 }
 
 pub(super) fn has_battery(route: &Route) -> bool {

@@ -4,22 +4,26 @@
 
 mod axis;
 mod budget;
+mod climb;
 mod constants;
 mod distance;
 mod draws;
 mod extras;
 mod focus;
+mod guided;
 mod input;
-mod mutate;
+mod ordinary;
 mod reach;
 mod requests;
 mod rows;
 mod stress;
+mod summary;
 mod suspects;
 #[cfg(test)]
 mod tests;
 mod trials;
 mod twists;
+mod unguided;
 mod vary;
 mod verifications;
 mod way;
