@@ -89,8 +89,8 @@ def with_row_seeds(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int
             itertools.cycle(functions), _shares(draws, min(ROWS, LOGITS // vocab) - 1)
         ):
             copied = _taken(alone, torch.zeros(1 + copies, dtype=torch.int64, device="cuda"))
-            offsets = [stranger >> 32, *range(OFFSET_STEP * made, OFFSET_STEP * (made + copies), OFFSET_STEP)]
-            seed_of_slot = torch.tensor([stranger] + [seed] * copies, device="cuda")
+            offsets = [stranger >> 33, *range(OFFSET_STEP * made, OFFSET_STEP * (made + copies), OFFSET_STEP)]
+            seed_of_slot = torch.tensor([stranger >> 1] + [seed] * copies, device="cuda")
             parts.append(function(copied, seed=seed_of_slot, offset=torch.tensor(offsets, device="cuda"))[1:])
             made += copies
         ids.append(torch.cat(parts))
@@ -121,5 +121,5 @@ def _alone(rows: Rows, row: int) -> Rows:
 
 
 def mixed_seed(seeds: Any) -> int:
-    """One seed of 63 bits, in which every bit of every row's counts."""
-    return int.from_bytes(hashlib.sha256(seeds.tobytes()).digest()[:8], "little") >> 1
+    """One seed of 64 bits, as torch.seed() gives, in which every bit of every row's counts."""
+    return int.from_bytes(hashlib.sha256(seeds.tobytes()).digest()[:8], "little")
