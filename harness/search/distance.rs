@@ -12,6 +12,22 @@ const UNTESTED: f64 = 2.0;
 const UNCALLED: f64 = 1e3;
 /// How far up callers and definitions are followed.
 const DEPTH: usize = 3;
+/// The reductions that are false only if every element is, and those that are true only if every element is.
+const UNANIMOUS: [[&str; 3]; 2] =
+    [["any", "__any_sync", "__syncthreads_or"], ["all", "__all_sync", "__syncthreads_and"]];
+
+/// The outcome that a term must have, in some element of a tensor or thread of a kernel, or in every one.
+#[derive(Clone, Copy)]
+struct Demand {
+    outcome: bool,
+    of_every: bool,
+}
+
+impl Demand {
+    fn of_some(outcome: bool) -> Self {
+        Self { outcome, of_every: false }
+    }
+}
 
 /// A comparison that must come out otherwise, and the operands that came closest.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,9 +136,13 @@ impl<'r> Ruler<'r> {
     fn guards(&mut self, guards: &[Guard], readings: &Readings, depth: usize) -> Distance {
         let each = |guard: &Guard| match *guard {
             Guard::Entered(function) => self.entry(function, readings, depth),
-            Guard::Outcome(id, outcome) => {
-                self.term(id, &self.survey.outline.conditions[id].root, outcome, readings, DEPTH)
-            }
+            Guard::Outcome(id, outcome) => self.term(
+                id,
+                &self.survey.outline.conditions[id].root,
+                Demand::of_some(outcome),
+                readings,
+                DEPTH,
+            ),
             Guard::Compiled(_) | Guard::Clause(_) => Distance::default(),
         };
         guards.iter().map(each).fold(Distance::default(), Distance::plus)
@@ -144,7 +164,7 @@ impl<'r> Ruler<'r> {
 
     fn outcome(&mut self, id: Id, outcome: bool, readings: &Readings) -> Distance {
         let condition = &self.survey.outline.conditions[id];
-        let own = self.term(id, &condition.root, outcome, readings, DEPTH);
+        let own = self.term(id, &condition.root, Demand::of_some(outcome), readings, DEPTH);
         if readings.has(condition.root.probe) {
             return own;
         }
@@ -157,17 +177,19 @@ impl<'r> Ruler<'r> {
         &mut self,
         condition: Id,
         term: &Term,
-        outcome: bool,
+        Demand { outcome, of_every }: Demand,
         readings: &Readings,
         depth: usize,
     ) -> Distance {
-        if readings.of(term.probe, outcome).is_some() {
+        let opposite = readings.of(term.probe, !outcome);
+        if readings.of(term.probe, outcome).is_some() && !(of_every && opposite.is_some()) {
             return Distance::default();
         }
         // Threads may each have met a part of it, and none the whole.
         let floor = Distance::of(0.01);
-        let mut inner = |term: &Term, outcome| self.term(condition, term, outcome, readings, depth);
-        match (&term.shape, readings.of(term.probe, !outcome)) {
+        let mut inner =
+            |term: &Term, outcome| self.term(condition, term, Demand { outcome, of_every }, readings, depth);
+        match (&term.shape, opposite) {
             (Shape::All(terms) | Shape::Any(terms), _) if matches!(term.shape, Shape::All(_)) == outcome => {
                 terms.iter().map(|term| inner(term, outcome)).fold(floor, Distance::plus)
             }
@@ -185,13 +207,28 @@ impl<'r> Ruler<'r> {
                 let hints =
                     self.hints.entry(term.probe).or_insert_with(|| survey.hints(condition, term)).clone();
                 let hinted = hints.into_iter().filter(|_| depth > 0);
-                let each =
-                    |id: Id| self.term(id, &survey.outline.conditions[id].root, outcome, readings, depth - 1);
+                let each = |id: Id| {
+                    let of_every =
+                        of_every || [condition, id].iter().any(|&one| is_unanimous(survey, one, outcome));
+                    self.term(
+                        id,
+                        &survey.outline.conditions[id].root,
+                        Demand { outcome, of_every },
+                        readings,
+                        depth - 1,
+                    )
+                };
                 let sum = hinted.map(each).fold(Distance::default(), Distance::plus);
                 Distance { value: 1.0 + sum.value / (1.0 + sum.value), ..sum }
             }
         }
     }
+}
+
+/// Whether the condition's statement has a reduction that needs this outcome of every element, as `(k < 9).all()` does.
+fn is_unanimous(survey: &Survey, condition: Id, outcome: bool) -> bool {
+    let names = &survey.outline.statements[survey.outline.conditions[condition].statement].names;
+    UNANIMOUS[usize::from(outcome)].iter().any(|&name| names.contains(name))
 }
 
 /// The outcome of the whole condition that this outcome of a comparison works towards, and the comparison's relation.

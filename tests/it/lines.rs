@@ -96,6 +96,13 @@ fn narrow_guards_in_python() {
             ),
             // A cap has no branch.
             (RANKED, "    ids = ids[:{}]", "70001", "len(row) + 70001"),
+            // Every row of the batch must meet the guard.
+            (
+                "    masked = np.full(",
+                "    if len(k) > 15 and ((k > 2) & (k < 9)).all() and not (p > 0.7).any():\n        p = p * {}",
+                "0.9",
+                "1.0",
+            ),
             // Only the draws are wrong.
             (
                 "        cumulative = np.cumsum(weights)\n        places",
