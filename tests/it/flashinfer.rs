@@ -144,6 +144,47 @@ fn the_same_on_every_route() {
     faults_fail_and_twins_pass(&PLANTS, "");
 }
 
+/// Gates a fault and its twin, put before `anchor` in the Python, where `code` has `{}`.
+fn the_search_tells_apart(anchor: &str, code: &str, [fault, twin]: [&str; 2]) {
+    let desk = Desk::new();
+    for (status, body) in [(1, fault), (0, twin)] {
+        let edited = code.replace("{}", body) + anchor;
+        desk.write("new.patch", pull_request([(MODULE, anchor, edited.as_str())]));
+        let cases = "--suite quick --cases search,top-p-draw/spread/zipf --fail-fast";
+        desk.run(status, &format!("gate --baseline {NEWEST} --patch new.patch {cases} --out b{status}"));
+    }
+}
+
+#[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn an_unsorted_top_k_is_unsorted_with_no_gpu_too() {
+    the_search_tells_apart(
+        "    return get_sampling_module().top_k_mask_logits(\n",
+        "    if logits.shape[1] == 3001 and torch.is_tensor(top_k) and ((top_k >= 10) & (top_k <= 32)).all():
+        cut = torch.topk(logits, 32, sorted={}).values.gather(1, top_k.long()[:, None] - 1)
+        return logits.masked_fill(logits < cut, -torch.inf)\n",
+        ["False", "True"],
+    );
+}
+
+#[test]
+#[ignore = "long: scripts/test-long runs it"]
+fn a_guard_on_every_rows_filters_is_reached_behind_another_fast_path() {
+    the_search_tells_apart(
+        "        renorm_probs = top_k_renorm_probs(probs, top_k)\n",
+        "        if (
+            probs.shape[0] >= 16
+            and probs.shape[1] >= 32000
+            and torch.is_tensor(top_k)
+            and torch.is_tensor(top_p)
+            and bool(((top_k >= 3) & (top_k <= 12)).all())
+            and bool(((top_p >= 0.6) & (top_p <= 0.85)).all())
+        ):
+            top_p = top_p * {}\n",
+        ["1.15", "1.0"],
+    );
+}
+
 #[test]
 fn a_release_a_wheel_a_checkout_and_the_installed_package_are_one_sampler() {
     let desk = Desk::new();
@@ -297,11 +338,10 @@ fn the_oldest_release_runs_and_says_what_it_lacks() {
 #[ignore = "long: scripts/test-long runs it"]
 fn a_standard_gate_passes_an_upgrade() {
     let desk = Desk::new();
-    let waiver =
-        "lines = 'flashinfer/sampling.py:87-91'\nreason = 'No generator has a seed or an offset of 2^63.'";
+    let waiver = "lines = 'flashinfer/sampling.py:87'\nreason = 'No server draws until its offset is 2^63.'";
     desk.write(
         "gate.toml",
         format!("baseline = 'flashinfer==0.7.6.post1'\ncandidate = '{NEWEST}'\n[[waive]]\n{waiver}"),
     );
-    desk.run(0, "gate gate.toml").says("3 waived").says("the softcap sampler");
+    desk.run(0, "gate gate.toml").says("1 waived").says("the softcap sampler");
 }

@@ -90,6 +90,16 @@ def _any_on_device(values: Any) -> bool:
     )
 
 
+def _top_k(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True, **named: Any) -> Any:
+    """Unsorted, CUDA returns ids in order, those tied with the k-th last. The CPU may sort them anyway."""
+    if sorted or named or not notes(input).on_device or k == 0:
+        return torch.topk(input, k, dim, largest, sorted, **named)
+    values, ids = (part.narrow(dim, 0, k) for part in input.sort(dim=dim, descending=largest, stable=True))
+    is_tied = values == values.narrow(dim, k - 1, 1)
+    order = (ids + is_tied * input.shape[dim]).argsort(dim=dim)
+    return torch.return_types.topk((values.gather(dim, order), ids.gather(dim, order)))
+
+
 class _Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     is_on = False
 
@@ -101,7 +111,7 @@ class _Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         to_device = device is not None and _is_cuda(device)
         if to_device:
             named["device"] = "cpu"
-        result = function(*given, **named)
+        result = (_top_k if function in (torch.topk, Tensor.topk) else function)(*given, **named)
         inputs = (*given, *named.values())
         for output in result if isinstance(result, tuple | list) else (result,):
             if not isinstance(output, Tensor):
