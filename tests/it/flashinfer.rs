@@ -144,6 +144,19 @@ fn the_same_on_every_route() {
     faults_fail_and_twins_pass(&PLANTS, "");
 }
 
+#[test]
+fn a_fault_in_a_setting_passed_as_a_number_shows_in_each_exact_function() {
+    let desk = Desk::new();
+    let fault = "return (None, x + 1 if isinstance(x, int) else 0.9 * x)";
+    desk.write("new.patch", pull_request([(MODULE, "return (None, x)", fault)]));
+    let cases = "--suite quick --cases '*-scalar/mixed/filters'";
+    desk.run(1, &format!("gate --baseline {NEWEST} --patch new.patch {cases} --out b"));
+    let results = desk.json("b/results.json");
+    for function in ["top-k-mask", "top-k-renorm", "top-p-renorm", "softmax"] {
+        assert!(labels(&results, &format!("{function}-scalar")).contains("regressed"), "{function}");
+    }
+}
+
 /// Gates a fault and its twin, put before `anchor` in the Python, where `code` has `{}`.
 fn the_search_tells_apart(anchor: &str, code: &str, [fault, twin]: [&str; 2]) {
     let desk = Desk::new();

@@ -35,6 +35,7 @@ pub const WORKER: python::Files = python::embedded!("samplegate_flashinfer":
     "scope.py",
     "shares.py",
     "store.py",
+    "subsets.py",
     "target.py",
     "toolchain.py",
     "units.py",

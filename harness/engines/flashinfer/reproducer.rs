@@ -17,7 +17,7 @@ pub fn driver(subject: Subject) -> Option<String> {
     };
     let route = subject.route?;
     // Each call lacks its closing bracket, so that arguments can be added.
-    let call = match route {
+    let call = match route.trim_end_matches("-scalar") {
         "top-k-top-p" => "top_k_top_p_sampling_from_logits(logits, k, p".into(),
         "top-k-top-p-probs" => "top_k_top_p_sampling_from_probs(probs, k, p".into(),
         "joint" => joint("logits"),
@@ -40,7 +40,7 @@ pub fn driver(subject: Subject) -> Option<String> {
         "top-k-max" => "top_k_top_p_sampling_from_logits(logits, k, p, top_k_max=int(k.max())".into(),
         _ => return None,
     };
-    let takes_scalars = matches!(route, "scalars" | "small-k");
+    let takes_scalars = matches!(route, "scalars" | "small-k") || route.ends_with("-scalar");
     if takes_scalars && subject.batch.params.iter().any(|params| *params != subject.batch.params[0]) {
         return None;
     }
@@ -49,7 +49,7 @@ pub fn driver(subject: Subject) -> Option<String> {
         Some("given = (logits, k, p, temperature, min_p, seeds.view(np.int64))".into()),
         Some("logits, k, p, temperature, min_p, seeds = (torch.tensor(one, device=\"cuda\") for one in given)".into()),
         Some(format!("logits = logits{padding}.to(torch.{dtype}).contiguous()")),
-        takes_scalars.then(|| "k, p, min_p = k[0].item(), p[0].item(), min_p[0].item()".into()),
+        takes_scalars.then(|| "k, p, temperature, min_p = (one[0].item() for one in (k, p, temperature, min_p))".into()),
         matches!(route, "small-k" | "top-k-max").then(|| {
             "logits = torch.nn.functional.pad(logits, (0, max(65536 - logits.shape[1], 0)), value=-np.inf)".into()
         }),

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from .calls import Rows
+from .subsets import by_settings, subset, taken
 
 # One of calls.py. Where a route has several, they take turns.
 Draw = Callable[..., Any]
@@ -21,7 +22,6 @@ ROWS, LOGITS = 256, 1 << 22
 # More than a draw takes from its Philox stream: FlashInfer itself allows 32.
 OFFSET_STEP = 64
 LONG_ROW = 1 << 16
-FILTERS_OFF = {"p": 1.0, "min_p": 0.0}
 
 
 def in_batches(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int, **named: Any) -> Any:
@@ -32,7 +32,7 @@ def in_batches(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int, **
     for function, copies in zip(
         itertools.cycle(functions), _shares(draws, min(ROWS, LOGITS // vocab) // count)
     ):
-        copied = _taken(rows, torch.arange(count, device="cuda").repeat(copies))
+        copied = taken(rows, torch.arange(count, device="cuda").repeat(copies))
         ids.append(function(copied, **named).view(copies, count).T)
     return torch.cat(ids, dim=1)
 
@@ -54,13 +54,10 @@ def through_indices(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: in
 
 
 def with_scalars(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int) -> Any:
-    """Row by row, since one k and one p serve a whole call."""
-    ids = []
-    for row in range(len(rows.logits)):
-        alone = _alone(rows, row)
-        alone = dataclasses.replace(alone, k=alone.k.item(), p=alone.p.item(), min_p=alone.min_p.item())
-        ids.append(in_batches(functions, alone, np.append(seeds, np.uint64(row)), draws))
-    return torch.cat(ids)
+    turns = itertools.count()
+    return by_settings(
+        lambda alike: in_batches(functions, alike, np.append(seeds, np.uint64(next(turns))), draws)
+    )(rows)
 
 
 def on_long_rows(manner: Manner) -> Manner:
@@ -84,11 +81,11 @@ def with_row_seeds(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int
     stranger, vocab = mixed_seed(seeds), rows.logits.shape[1]
     ids = []
     for row, seed in enumerate(seeds.view(np.int64).tolist()):
-        alone, parts, made = _alone(rows, row), [], 0
+        alone, parts, made = subset(rows, [row]), [], 0
         for function, copies in zip(
             itertools.cycle(functions), _shares(draws, min(ROWS, LOGITS // vocab) - 1)
         ):
-            copied = _taken(alone, torch.zeros(1 + copies, dtype=torch.int64, device="cuda"))
+            copied = taken(alone, torch.zeros(1 + copies, dtype=torch.int64, device="cuda"))
             offsets = [stranger >> 33, *range(OFFSET_STEP * made, OFFSET_STEP * (made + copies), OFFSET_STEP)]
             seed_of_slot = torch.tensor([stranger >> 1] + [seed] * copies, device="cuda")
             parts.append(function(copied, seed=seed_of_slot, offset=torch.tensor(offsets, device="cuda"))[1:])
@@ -97,27 +94,11 @@ def with_row_seeds(functions: Sequence[Draw], rows: Rows, seeds: Any, draws: int
     return torch.stack(ids)
 
 
-def filters_in_use(columns: dict[str, Any], vocab: int) -> frozenset[str]:
-    return frozenset(
-        name for name, off in (FILTERS_OFF | {"k": vocab}).items() if (columns[name] != off).any()
-    )
-
-
 def _shares(draws: int, most: int) -> Iterator[int]:
     """One draw, so that the batch has the shape that the case gave it, and then at most `most` at a time."""
     yield 1
     most = max(most, 1)
     yield from (min(most, draws - made) for made in range(1, draws, most))
-
-
-def _taken(rows: Rows, indices: Any) -> Rows:
-    tensors = {name: value[indices] for name, value in vars(rows).items() if isinstance(value, torch.Tensor)}
-    return dataclasses.replace(rows, **tensors)
-
-
-def _alone(rows: Rows, row: int) -> Rows:
-    alone = _taken(rows, torch.tensor([row], device="cuda"))
-    return dataclasses.replace(alone, filters=filters_in_use(vars(alone), alone.logits.shape[1]))
 
 
 def mixed_seed(seeds: Any) -> int:

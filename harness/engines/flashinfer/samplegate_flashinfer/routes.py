@@ -16,6 +16,7 @@ from .shares import (
     WITH_TOP_P,
     Share,
 )
+from .subsets import by_settings
 
 
 @dataclass(frozen=True)
@@ -237,5 +238,38 @@ ROUTES = (
         Share(only=SMALL_K, battery=("top-k-top-p", "filters/k"), draws=4096),
         draws.on_long_rows(draws.through_indices),
         lacks=_parameter("top_k_top_p_sampling_from_probs", "top_k_max"),
+    ),
+    Route(
+        "top-k-mask-scalar",
+        "top_k_mask_logits, with one k for the whole call.",
+        "mask",
+        (by_settings(calls.top_k_mask),),
+        ("k",),
+        Share(only=MIXING, half=("ties",)),
+        semantics=BY_LOGIT,
+    ),
+    Route(
+        "top-k-renorm-scalar",
+        "top_k_renorm_probs, with one k for the whole call.",
+        "probs",
+        (by_settings(calls.top_k_renorm),),
+        ("k",),
+        Share(only=MIXING),
+    ),
+    Route(
+        "top-p-renorm-scalar",
+        "top_p_renorm_probs, with one p for the whole call.",
+        "probs",
+        (by_settings(calls.top_p_renorm),),
+        ("p",),
+        Share(only=MIXING),
+    ),
+    Route(
+        "softmax-scalar",
+        "softmax, with one temperature for the whole call.",
+        "probs",
+        (by_settings(calls.softmax),),
+        ("temperature",),
+        Share(only=(*MIXING, "temperature"), half=("temperature",)),
     ),
 )

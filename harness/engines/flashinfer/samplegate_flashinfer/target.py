@@ -99,13 +99,13 @@ class FlashInferTarget(Target):
 
     def bind(self, function: str, arrays: Arrays, draws: int, options: Message) -> Callable[[], Any]:
         from .calls import Rows, as_served
-        from .draws import filters_in_use
+        from .subsets import SETTINGS, filters_in_use
 
         route = self._routes[options.get("route") or next(iter(self._routes))]
         if settings.current.gpu is None and (claimed := options.get("multiprocessors")):
             executor.shared().claim(max(claimed, FEWEST_MULTIPROCESSORS))
         batch = arrays.batch
-        columns = {name: arrays.columns[name] for name in ("k", "p", "min_p", "temperature")}
+        columns = {name: arrays.columns[name] for name in SETTINGS}
         filters = filters_in_use(batch.columns, batch.vocab).intersection(route.takes)
         top_k_max, is_first = int(batch.columns["k"].max()), route.name == next(iter(self._routes))
 
