@@ -47,7 +47,7 @@ impl Experiment {
         // These tell tokens apart by the low bits of their ids.
         if experiment.exact.ids().len() > 1 && experiment.exact.ids().iter().all(|&id| id < 16) {
             experiment.tests.push(Test::Neighbours);
-            experiment.tests.extend((recipe.draws > STRETCH).then_some(Test::Overlap));
+            experiment.tests.push(if recipe.draws > STRETCH { Test::Overlap } else { Test::Slots });
             experiment.tests.extend((experiment.draws() > 2 * LONGEST_LAG).then_some(Test::Repeats));
         }
         Some(experiment)

@@ -1,5 +1,7 @@
 //! Tests that draws say nothing of each other: between seeds, and along a stream.
 
+use std::collections::BTreeSet;
+
 use evidence::TestResult;
 
 use super::statistics::{binomial, contingency};
@@ -89,9 +91,7 @@ pub fn overlap(experiment: &Experiment, ids: &[i64], alpha: f64) -> TestResult {
     keys.sort_unstable();
     keys.dedup();
     let repeats = stretches - keys.len();
-    // Two stretches agree, even if they overlap, with no more chance than the likeliest token has at each place.
-    let likeliest = experiment.tokens().map(|(_, probability)| probability).fold(0.0, f64::max);
-    let by_chance = (stretches as f64).powi(2) / 2.0 * likeliest.powi(STRETCH as i32);
+    let by_chance = chance_of_a_match(experiment, stretches, STRETCH);
     let detail =
         format!("{repeats} of {} stretches of {STRETCH} draws come twice", crate::text::thousands(stretches));
     TestResult::of_p_value(
@@ -100,6 +100,26 @@ pub fn overlap(experiment: &Experiment, ids: &[i64], alpha: f64) -> TestResult {
         repeats as f64 / stretches as f64,
         detail,
     )
+}
+
+/// Slots that share a stream draw alike, as when a second launch numbers its rows from 0 again.
+pub fn slots(experiment: &Experiment, ids: &[i64], alpha: f64) -> TestResult {
+    let mut streams = vec![Vec::<i64>::new(); experiment.calls[0].len()];
+    for (draws, slot) in ids.chunks(experiment.draws_per_row).zip((0..streams.len()).cycle()) {
+        streams[slot].extend(draws);
+    }
+    let (slots, length) = (streams.len(), streams[0].len());
+    let repeats = slots - BTreeSet::from_iter(streams).len();
+    let detail =
+        format!("{repeats} of {} make the same {} as another", plural(slots, "slot"), plural(length, "draw"));
+    let p_value = if repeats == 0 { 1.0 } else { chance_of_a_match(experiment, slots, length) };
+    TestResult::of_p_value(p_value, alpha, repeats as f64 / slots as f64, detail)
+}
+
+/// A union bound. Two stretches agree, even if they overlap, with no more chance than the likeliest token has at each place.
+fn chance_of_a_match(experiment: &Experiment, stretches: usize, length: usize) -> f64 {
+    let likeliest = experiment.tokens().map(|(_, probability)| probability).fold(0.0, f64::max);
+    ((stretches as f64).powi(2) / 2.0 * likeliest.powi(length as i32)).min(1.0)
 }
 
 /// The ids are those of pairs of equal calls.

@@ -77,6 +77,8 @@ pub enum Test {
     Lag(usize),
     Neighbours,
     Overlap,
+    /// Two slots of a batch draw alike in every call.
+    Slots,
     Repeats,
     /// Between the low bits of one id and the high bits of the next, or the reverse.
     Digits(bool),
@@ -114,6 +116,7 @@ impl Test {
             Self::Lag(lag) => format!("independence at lag {lag}"),
             Self::Neighbours => "independence of neighbouring seeds".into(),
             Self::Overlap => "no repeated stretch".into(),
+            Self::Slots => "no two slots alike".into(),
             Self::Repeats => "rate of repeats".into(),
             Self::Digits(true) => "independence of low bits and the next high bits".into(),
             Self::Digits(false) => "independence of high bits and the next low bits".into(),
@@ -130,7 +133,9 @@ impl Test {
         match self {
             Support | Strays | Again => Subject::Support,
             Equivalence(_) | G(_) | Grain | LastToken | EachToken | FarTail => Subject::Frequencies,
-            TooEven | Seeds(_) | Lag(_) | Neighbours | Overlap | Repeats | Digits(_) => Subject::Independence,
+            TooEven | Seeds(_) | Lag(_) | Neighbours | Overlap | Slots | Repeats | Digits(_) => {
+                Subject::Independence
+            }
         }
     }
 }
@@ -187,6 +192,7 @@ pub fn evaluate(experiment: &Experiment, tally: &Tally, alpha: f64) -> Vec<TestR
         Test::Repeats => independence::repeats(tally, ids, alpha),
         Test::Digits(low_first) => independence::digits(ids, experiment.row.len(), low_first, alpha),
         Test::Overlap => independence::overlap(experiment, ids, alpha),
+        Test::Slots => independence::slots(experiment, ids, alpha),
     };
     let mut results: Vec<_> = experiment.tests.iter().map(run).collect();
     // More draws would not save a sampler that another test has rejected.

@@ -17,9 +17,11 @@ const EXPERIMENTS_OF_SHAPE: usize = 2;
 const MOST_SUSPECTS: usize = 4;
 /// What the search's share of α is divided by, for each sampler.
 pub const MOST_TESTS: usize =
-    (FOR_DRAWS.len() * EXPERIMENTS_OF_SHAPE + MOST_SUSPECTS) * Experiment::MOST_AIMED_TESTS;
+    (FOR_DRAWS.len() * EXPERIMENTS_OF_SHAPE + MOST_SUSPECTS + 1) * Experiment::MOST_AIMED_TESTS;
 const MOST_DRAWS: usize = 1 << 18;
 const FEWEST_DRAWS: usize = 128;
+/// Among sixteen tokens, two slots of hundreds are very unlikely to make this many draws alike.
+const FEWEST_OF_SLOT: usize = 10;
 
 impl Search<'_> {
     pub(super) fn test_draws(&mut self, foci: &mut [Focus], alpha: f64) -> Result<()> {
@@ -33,11 +35,10 @@ impl Search<'_> {
         }
         let mut tested: Vec<usize> = Vec::new();
         for shape in FOR_DRAWS {
-            let round = tested.len();
+            tested.clear();
             for focus in foci.iter_mut().filter(|focus| focus.is_narrow) {
-                let is_covered =
-                    tested[round..].iter().any(|&trial| focus.is_reached_by(&self.trials[trial]));
-                if is_covered || tested.len() - round == EXPERIMENTS_OF_SHAPE || self.lab.is_decided() {
+                let is_covered = tested.iter().any(|&trial| focus.is_reached_by(&self.trials[trial]));
+                if is_covered || tested.len() == EXPERIMENTS_OF_SHAPE || self.lab.is_decided() {
                     continue;
                 }
                 let witness = self.input(focus.witness).uniform();
@@ -53,6 +54,28 @@ impl Search<'_> {
                     }
                 }
             }
+        }
+        self.test_dearest(foci, &tested, alpha)
+    }
+
+    /// An experiment's work may buy too few calls behind a guard on size. The dearest that is left gets the fewest
+    /// that can show a shared stream, on the shape that tests independence.
+    fn test_dearest(&mut self, foci: &mut [Focus], tested: &[usize], alpha: f64) -> Result<()> {
+        let [.., shape] = FOR_DRAWS;
+        let left = foci.iter_mut().filter(|focus| focus.is_narrow).filter_map(|focus| {
+            let input = Input { shape, ..self.input(focus.witness).uniform() };
+            let way = &self.ways[input.way];
+            let calls = FEWEST_OF_SLOT.max(FEWEST_DRAWS.div_ceil(input.rows())).div_ceil(input.draws(way));
+            let work = calls as u64 * input.cost(way);
+            let is_tested = tested.iter().any(|&trial| focus.is_reached_by(&self.trials[trial]));
+            let is_dear = (self.budget.experiment..self.budget.due / 4).contains(&work);
+            (is_dear && !is_tested).then_some((focus, input, work))
+        });
+        if let Some((focus, input, work)) = left.max_by_key(|&(.., work)| work)
+            && !self.lab.is_decided()
+        {
+            self.allow(work);
+            self.test_copies(&input, work, alpha, |one| focus.is_reached_by(one))?;
         }
         Ok(())
     }

@@ -115,6 +115,12 @@ fn narrow_guards_in_python() {
 }
 
 #[test]
+fn slots_that_share_a_stream_show_behind_a_guard_on_a_large_batch() {
+    let guard = "    if 16 < len(seeds) < 22 and logits.shape[1] >= 200_000:\n        seeds = seeds[np.arange(len(seeds)) % {}]";
+    only_the_harmful_twins_fail("sort.py", &[("    drawn = np.empty(", guard, "13", "26")]);
+}
+
+#[test]
 fn narrow_guards_on_a_request() {
     let counted = "    row[ids] -= requests.frequency";
     only_the_harmful_twins_fail(
