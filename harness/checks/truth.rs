@@ -322,6 +322,16 @@ impl<'r> Truth<'r> {
                 && (is_all || through.mass / self.normaliser.most >= p + self.band);
         through.count == exact.kept() && self.survivors.least.count == self.survivors.most.count && clear_of_p
     }
+
+    /// Where only the top-p cut is open, a bound on the total variation between the legal answers.
+    pub fn top_p_slack(&self) -> Option<f64> {
+        let p = f64::from(self.given.top_p);
+        let wide = Params { top_p: round_up(p + self.band).min(1.0), ..self.given };
+        let last = cut(self.row, &wide, &self.rules.semantics).ok()?.lowest_logit();
+        let (least, most) = (p - self.band, self.at_least(self.below(last)).mass / self.normaliser.least);
+        let is_settled = self.survivors.least.count == self.survivors.most.count && self.given.min_p == 0.0;
+        (is_settled && p < 1.0 && 0.0 < least && least <= most).then(|| (most - least) / least)
+    }
 }
 
 /// The lowest finite float32 that is at least `value`.

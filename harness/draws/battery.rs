@@ -147,6 +147,7 @@ impl Battery {
             alpha: self.alpha,
             tail: 0,
             far: None,
+            cut_slack: 0.0,
             tests: vec![Test::Support],
         })
     }

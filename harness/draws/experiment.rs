@@ -28,6 +28,8 @@ pub struct Experiment {
     /// How many of the least likely tokens are pooled as the far tail.
     pub tail: usize,
     pub(super) far: Option<Far>,
+    /// How far a legal distribution may lie from `exact`, in total variation.
+    pub(super) cut_slack: f64,
     pub tests: Vec<Test>,
 }
 

@@ -11,6 +11,9 @@ const BINS: usize = 64;
 /// more than the usual 5.
 const G_CELL: f64 = 50.0;
 const PEARSON_CELL: f64 = 5.0;
+/// The share of the mass that `nucleus_end` pools, and what it allows for the rounding of a draw.
+pub(super) const NUCLEUS_END: f64 = 0.05;
+const DRAW_ROUNDING: f64 = 2e-3;
 
 pub struct Fit<'f> {
     experiment: &'f Experiment,
@@ -77,6 +80,29 @@ impl<'f> Fit<'f> {
             None => format!("{strays} of {} are ids out of range", plural(draws, "draw")),
         };
         TestResult::new(strays > 0, strays as f64 / draws as f64, detail)
+    }
+
+    /// Counts the draws outside the head, which every legal cut keeps whole.
+    pub(super) fn nucleus_end(&self) -> TestResult {
+        let last = self.ranked.last().map_or(0.0, |&(_, probability)| probability);
+        let (mut due, mut drawn) = (1.0, self.experiment.draws() as u64);
+        // Tokens that nearly tie with the last may be dropped in its place.
+        for &(id, probability) in self.ranked.iter().take_while(|token| token.1 > 1.01 * last) {
+            if due - probability < NUCLEUS_END {
+                break;
+            }
+            (due, drawn) = (due - probability, drawn - self.tally.counts[id]);
+        }
+        let (draws, slack) = (self.experiment.draws(), self.experiment.cut_slack + DRAW_ROUNDING);
+        let share = drawn as f64 / draws as f64;
+        let nearest = share.clamp(due - slack, due + slack);
+        let p_value = if nearest == share { 1.0 } else { statistics::binomial(drawn, draws as u64, nearest) };
+        let detail = format!(
+            "{} of the draws are of the least likely kept tokens, where {} are due",
+            figure(share),
+            figure(due)
+        );
+        TestResult::of_p_value(p_value, self.alpha, (share - due).abs(), detail)
     }
 
     pub(super) fn equivalence(&self, partition: Partition) -> TestResult {

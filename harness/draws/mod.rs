@@ -65,6 +65,8 @@ pub enum Test {
     G(Partition),
     Grain,
     LastToken,
+    /// The least likely part of the nucleus gets its share, whichever legal cut was made.
+    NucleusEnd,
     EachToken,
     FarTail,
     /// More draws in the far tail than rounding explains.
@@ -107,6 +109,7 @@ impl Test {
             Self::G(partition) => format!("G-test {}", partition.name()),
             Self::Grain => "Pearson by id mod 4096".into(),
             Self::LastToken => "last kept token".into(),
+            Self::NucleusEnd => "end of the nucleus".into(),
             Self::EachToken => "each token".into(),
             Self::FarTail => "far tail".into(),
             Self::Strays => "stray draws".into(),
@@ -132,7 +135,9 @@ impl Test {
         use Test::*;
         match self {
             Support | Strays | Again => Subject::Support,
-            Equivalence(_) | G(_) | Grain | LastToken | EachToken | FarTail => Subject::Frequencies,
+            Equivalence(_) | G(_) | Grain | LastToken | NucleusEnd | EachToken | FarTail => {
+                Subject::Frequencies
+            }
             TooEven | Seeds(_) | Lag(_) | Neighbours | Overlap | Slots | Repeats | Digits(_) => {
                 Subject::Independence
             }
@@ -181,6 +186,7 @@ pub fn evaluate(experiment: &Experiment, tally: &Tally, alpha: f64) -> Vec<TestR
         Test::G(partition) => fit.g_test(partition),
         Test::Grain => fit.grain(),
         Test::LastToken => fit.last_token(),
+        Test::NucleusEnd => fit.nucleus_end(),
         Test::EachToken => fit.each_token(),
         Test::FarTail => fit.far_tail(),
         Test::Strays => fit.strays(),
