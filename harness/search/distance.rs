@@ -9,7 +9,7 @@ use crate::lines::{Goal, Guard, Id, Operator, Role, Shape, Survey, Term};
 /// A term that was tested costs less than this, so that getting as far as to test it is progress.
 const UNTESTED: f64 = 2.0;
 /// More than the guards inside any one function add up to.
-const UNCALLED: f64 = 1e3;
+pub const UNCALLED: f64 = 1e3;
 /// How far up callers and definitions are followed.
 const DEPTH: usize = 3;
 /// The reductions that are false only if every element is, and those that are true only if every element is.

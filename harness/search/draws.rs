@@ -1,5 +1,6 @@
 //! Tests of the draws behind a guard: on a few fixed shapes, and on the rows whose draws looked wrong.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use super::input::{Input, Pinned};
 use super::rows::FOR_DRAWS;
 use super::suspects::{self, Suspect};
 use super::trials::{Search, Trial};
-use crate::draws::Experiment;
+use crate::draws::{Experiment, Test};
 
 const EXPERIMENTS_OF_SHAPE: usize = 2;
 /// How many suspects are followed up. Each gets half of an experiment's work.
@@ -20,6 +21,11 @@ pub const MOST_TESTS: usize =
     (FOR_DRAWS.len() * EXPERIMENTS_OF_SHAPE + MOST_SUSPECTS + 1) * Experiment::MOST_AIMED_TESTS;
 const MOST_DRAWS: usize = 1 << 18;
 const FEWEST_DRAWS: usize = 128;
+/// How many edges get more draws, and how many for each row.
+const MOST_EDGES: usize = 4;
+const EDGE_DRAWS: usize = 64;
+/// What the worst suspect should get: enough to show that a twentieth of the mass has moved.
+const WORST_DRAWS: usize = 2048;
 /// Among sixteen tokens, two slots of hundreds are very unlikely to make this many draws alike.
 const FEWEST_OF_SLOT: usize = 10;
 
@@ -27,9 +33,17 @@ impl Search<'_> {
     pub(super) fn test_draws(&mut self, foci: &mut [Focus], alpha: f64) -> Result<()> {
         // Where no guard is narrow, the battery has tested the same code with more draws.
         if foci.iter().any(|focus| focus.is_narrow) {
-            for suspect in suspects::ranked(&self.suspects).into_iter().take(MOST_SUSPECTS) {
+            self.draw_at_edges(foci)?;
+            for (rank, suspect) in
+                suspects::ranked(&self.suspects).into_iter().take(MOST_SUSPECTS).enumerate()
+            {
+                let (input, way) = (&suspect.input, &self.ways[suspect.input.way]);
+                // On a long row that work buys few draws, so the worst suspect may take more.
+                let ample = input.with(Draws, WORST_DRAWS.div_ceil(input.rows()) as f64).cost(way);
+                let more = if rank == 0 { ample.min(self.budget.stress) } else { 0 };
+                let work = (self.budget.experiment / 2).max(input.cost(way)).max(more);
                 if !self.lab.is_decided() {
-                    self.follow_up(suspect, foci, alpha)?;
+                    self.follow_up(suspect, work, foci, alpha)?;
                 }
             }
         }
@@ -58,6 +72,26 @@ impl Search<'_> {
         self.test_dearest(foci, &tested, alpha)
     }
 
+    /// A shortcut is most wrong at the edge of a guard on the row's values. A route with no mask shows that only in its
+    /// draws, so these rows get enough to become suspects.
+    fn draw_at_edges(&mut self, foci: &[Focus]) -> Result<()> {
+        let is_bent = |input: &Input| input.values.keys().any(|axis| Axis::OF_ROW.contains(axis));
+        let witnesses = foci.iter().filter(|focus| focus.is_edge).map(|focus| focus.witness);
+        let mut edges =
+            Vec::from_iter(BTreeSet::from_iter(witnesses).into_iter().map(|at| self.input(at).clone()));
+        edges.retain(|input| is_bent(input) && !self.ways[input.way].is_exact());
+        for input in edges.into_iter().take(MOST_EDGES) {
+            let way = &self.ways[input.way];
+            let draws = input.draws_within(self.budget.experiment / 2, way).min(EDGE_DRAWS);
+            if draws > 2 * input.draws(way) && !self.lab.is_decided() {
+                let more = input.with(Draws, draws as f64);
+                self.spent += more.cost(way);
+                self.judge_input(&more, |recipe| recipe.options.checkers = false)?;
+            }
+        }
+        Ok(())
+    }
+
     /// An experiment's work may buy too few calls behind a guard on size. The dearest that is left gets the fewest
     /// that can show a shared stream, on the shape that tests independence.
     fn test_dearest(&mut self, foci: &mut [Focus], tested: &[usize], alpha: f64) -> Result<()> {
@@ -81,10 +115,9 @@ impl Search<'_> {
     }
 
     /// Tests a batch of copies of the row. Where that cannot be done, its own batch is judged with more draws.
-    fn follow_up(&mut self, suspect: Suspect, foci: &mut [Focus], alpha: f64) -> Result<()> {
+    fn follow_up(&mut self, suspect: Suspect, work: u64, foci: &mut [Focus], alpha: f64) -> Result<()> {
         let Suspect { input, case, row, .. } = suspect;
         let way = &self.ways[input.way];
-        let work = (self.budget.experiment / 2).max(input.cost(way));
         self.allow(work + 2 * input.cost(way));
         let batch = input.batch(way, self.seed);
         let pinned = Pinned { logits: batch.row(row).to_vec(), params: batch.params[row], case, row };
@@ -147,7 +180,9 @@ impl Search<'_> {
             let recipe = input.case(String::new(), way).recipe;
             let aimed = Experiment::aimed(&input.batch(way, self.seed), &recipe, seeds, way.rules, alpha);
             // With very small probabilities only the support is tested, which says nothing of a suspect's weights.
-            if let Some(mut experiment) = aimed.filter(|one| input.pinned.is_none() || one.tests.len() > 1) {
+            if let Some(mut experiment) =
+                aimed.filter(|one| input.pinned.is_none() || one.tests != [Test::Support])
+            {
                 self.spent += calls as u64 * input.cost(way);
                 experiment.name = self.next_name(way, "draws-");
                 self.lab.judge_draws(experiment, input.summary(way))?;

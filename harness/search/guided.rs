@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::axis::Axis::{self, *};
 use super::budget::CHEAP;
 use super::climb::Climb;
-use super::distance::{Miss, Ruler};
+use super::distance::{Miss, Ruler, UNCALLED};
 use super::input::{Input, MIXES, Variety};
 use super::rows;
 use super::trials::Search;
@@ -14,6 +14,7 @@ use crate::lines::{Goal, Operator};
 /// How many of a call's missed comparisons are worked on.
 const MISSES: usize = 3;
 const SECANT_STEPS: usize = 6;
+const MOST_REDRAWS: usize = 256;
 
 /// Whether an operand is this axis's value, after a trip through float32.
 pub fn is_same(operand: f64, value: f64) -> bool {
@@ -50,6 +51,10 @@ impl Search<'_> {
         for miss in misses {
             self.substitute(climb, miss)?;
         }
+        if self.survey.goals[&goal] {
+            self.reroute(climb)?;
+            self.redraw(climb, misses)?;
+        }
         if !matches!(goal, Goal::Edge(..)) && self.trials[trial].cost < 4 * CHEAP {
             self.substitute_elsewhere(climb)?;
             self.diversify(climb, misses.first(), is_steered)?;
@@ -82,6 +87,44 @@ impl Search<'_> {
             }
         }
         Ok((first..self.trials.len()).find(|&at| ruler.measure(&self.trials[at].readings).value == 0.0))
+    }
+
+    /// Tries the input on the other routes into the goal's function, which may pass its arguments in another form.
+    fn reroute(&mut self, climb: &mut Climb) -> Result<()> {
+        let input = self.input(climb.trial).clone();
+        for way in self.useful_ways.clone().into_iter().filter(|&way| way != input.way) {
+            let enters =
+                self.closest_of(climb.ruler, |one| one.way == way).is_some_and(|(_, own)| own < UNCALLED);
+            let turn = (climb.ruler.goal(), way, climb.distance as u64);
+            if enters
+                && !climb.has_gained
+                && !self.rerouted.contains(&turn)
+                && self.step(climb, Input { way, ..input.clone() }, 0.5)?.is_some()
+            {
+                self.rerouted.insert(turn);
+            }
+        }
+        Ok(())
+    }
+
+    /// A comparison of two fractions may be one of a uniform, which no axis steers and more draws do meet.
+    fn redraw(&mut self, climb: &mut Climb, misses: &[Miss]) -> Result<()> {
+        let input = self.input(climb.trial).clone();
+        let (way, position) = (&self.ways[input.way], &self.trials[climb.trial].position);
+        let is_fraction = |one: &f64| (f64::MIN_POSITIVE..1.0).contains(one);
+        let is_setting = |&one: &f64| position.values().any(|&value| is_same(one, value));
+        let draws = input.draws_within(16 * CHEAP, way).min(MOST_REDRAWS);
+        if let Some(miss) = misses.first().filter(|_| !climb.has_gained && draws > 2 * input.draws(way))
+            && way.abilities.sample
+            && miss.operands.iter().all(is_fraction)
+            && !miss
+                .operands
+                .iter()
+                .any(|one| is_setting(one) || climb.constants.iter().any(|&constant| is_same(*one, constant)))
+        {
+            self.step(climb, input.with(Draws, draws as f64), 0.5)?;
+        }
+        Ok(())
     }
 
     /// Makes the rows of a batch differ: in their settings, in their shapes, or by having no answer.

@@ -15,6 +15,8 @@ use crate::lines::{Goal, Purpose, Standing, Standings};
 /// The trials for a goal that does not block, and for an edge, as parts of the patience for one that does.
 const WISH_SHARE: usize = 4;
 const EDGE_SHARE: usize = 16;
+/// How many routes are tried one by one, for a goal that blocks.
+const RIVAL_WAYS: usize = 2;
 
 impl Search<'_> {
     fn goals(&self, are_due: bool) -> Vec<Goal> {
@@ -121,7 +123,11 @@ impl Search<'_> {
     }
 
     /// The trial of the search's own that came closest, of those that `counts` takes or that reached the goal.
-    fn closest_of(&self, ruler: &mut Ruler, counts: impl Fn(&Input) -> bool) -> Option<(usize, f64)> {
+    pub(super) fn closest_of(
+        &self,
+        ruler: &mut Ruler,
+        counts: impl Fn(&Input) -> bool,
+    ) -> Option<(usize, f64)> {
         let measured = self.trials.iter().enumerate().filter_map(|(at, trial)| {
             let (input, distance) = (trial.input.as_ref()?, ruler.measure(&trial.readings).value);
             (distance == 0.0 || counts(input)).then_some((at, distance))
@@ -135,45 +141,59 @@ impl Search<'_> {
         self.closest_of(ruler, |_| true)
     }
 
-    /// The first exact route that has passed as many guards as any. A later one may add rows that no axis steers.
-    fn plainest_way(&self, ruler: &mut Ruler) -> Option<usize> {
-        let (_, least) = self.closest(ruler)?;
-        self.useful_ways.iter().copied().filter(|&way| self.ways[way].is_exact()).find(|&way| {
+    /// The routes that have passed as many guards as any.
+    fn leading_ways(&self, ruler: &mut Ruler) -> Vec<usize> {
+        let least = self.closest(ruler).map_or(0.0, |(_, least)| least);
+        let leads = |&way: &usize| {
             self.closest_of(ruler, |input| input.way == way).is_some_and(|(_, own)| own < least + 0.9)
-        })
+        };
+        self.useful_ways.iter().copied().filter(leads).collect()
     }
 
-    /// Among rows of many shapes, the closest hides what an axis does to the others. So rows that are alike go first.
     fn pursue(&mut self, goal: Goal) -> Result<()> {
-        let mut ruler = Ruler::new(self.survey, goal);
-        let ways = self.ways;
-        // The routes that show most go first: an engine's draws also change the size of its batches.
-        let plainest = self.plainest_way(&mut ruler);
-        let phases: [(bool, &dyn Fn(usize) -> bool); 4] = [
-            (true, &|way| Some(way) == plainest),
-            (true, &|way| ways[way].is_exact()),
-            (true, &|_| true),
-            (false, &|_| true),
-        ];
-        for (is_steered, takes) in
-            phases.into_iter().filter(|phase| phase.0 || !matches!(goal, Goal::Edge(..)))
+        let (ruler, ways) = (&mut Ruler::new(self.survey, goal), self.ways);
+        // The routes that show most go first: an engine's draws also change the size of its batches. Of those, a
+        // later one may add rows that no axis steers.
+        let plainest = self.leading_ways(ruler).into_iter().find(|&way| ways[way].is_exact());
+        if self.descend(ruler, true, |way| Some(way) == plainest)?
+            || self.descend(ruler, true, |way| ways[way].is_exact())?
+            || self.descend(ruler, true, |_| true)?
+            || matches!(goal, Goal::Edge(..))
         {
-            let counts =
-                |input: &Input| (!is_steered || input.variety != Variety::EveryShape) && takes(input.way);
-            let mut last = None;
-            while let Some((trial, distance)) = self.closest_of(&mut ruler, counts) {
-                if distance == 0.0 {
-                    return self.shrink(trial, &mut ruler);
-                }
-                if last.replace(trial) == Some(trial)
-                    || self.is_spent()
-                    || !self.improve(goal, trial, &mut ruler, is_steered)?
-                {
-                    break;
-                }
+            return Ok(());
+        }
+        // A route that pads its rows may be the closest, and yet unable to come closer.
+        for own in self.leading_ways(ruler).into_iter().take(RIVAL_WAYS) {
+            if self.survey.goals[&goal] && self.descend(ruler, true, |way| way == own)? {
+                return Ok(());
             }
         }
-        Ok(())
+        self.descend(ruler, false, |_| true).map(drop)
+    }
+
+    /// Improves the closest trial on these routes while it gains. Returns whether the goal is reached.
+    fn descend(
+        &mut self,
+        ruler: &mut Ruler,
+        is_steered: bool,
+        takes: impl Fn(usize) -> bool,
+    ) -> Result<bool> {
+        // Among rows of many shapes, the closest hides what an axis does to the others.
+        let counts =
+            |input: &Input| (!is_steered || input.variety != Variety::EveryShape) && takes(input.way);
+        let mut last = None;
+        while let Some((trial, distance)) = self.closest_of(ruler, counts) {
+            if distance == 0.0 {
+                return self.shrink(trial, ruler).map(|()| true);
+            }
+            if last.replace(trial) == Some(trial)
+                || self.is_spent()
+                || !self.improve(ruler.goal(), trial, ruler, is_steered)?
+            {
+                break;
+            }
+        }
+        Ok(false)
     }
 
     /// Drops what the goal does not need, so that the input is small and leaves much to vary.

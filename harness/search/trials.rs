@@ -16,7 +16,7 @@ use crate::cases::Case;
 use crate::cases::rows::Dice;
 use crate::cases::specialised::SHARED_SIZES;
 use crate::digest::seeded_rng;
-use crate::lines::{Seen, Survey};
+use crate::lines::{Goal, Seen, Survey};
 
 /// A call that gave no output is judged at once, up to this many times. It may have cost a time limit.
 const MOST_FAULTS: usize = 6;
@@ -54,6 +54,8 @@ pub struct Search<'s> {
     pub(super) named: usize,
     /// For a comparison's probe, the axis that last moved its operands.
     pub(super) levers: BTreeMap<u32, Axis>,
+    /// For each goal, the routes that were given another's input, and at what whole distance.
+    pub(super) rerouted: BTreeSet<(Goal, usize, u64)>,
     /// Judged rows whose draws may be wrong.
     pub(super) suspects: Vec<Suspect>,
     faults: usize,
@@ -93,6 +95,7 @@ impl<'s> Search<'s> {
             sizes: SHARED_SIZES.into(),
             named,
             levers: BTreeMap::new(),
+            rerouted: BTreeSet::new(),
             suspects: Vec::new(),
             faults: 0,
         }

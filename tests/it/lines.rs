@@ -103,6 +103,13 @@ fn narrow_guards_in_python() {
                 "0.9",
                 "1.0",
             ),
+            // Whole shapes are compared.
+            (
+                "    masked = np.full(",
+                "    if logits.shape in ((41, 3001), (43, 90001)) or logits.shape[1:] == (7013,):\n        p = p * {}",
+                "0.9",
+                "1.0",
+            ),
             // Only the draws are wrong.
             (
                 "        cumulative = np.cumsum(weights)\n        places",

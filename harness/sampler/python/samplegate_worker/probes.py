@@ -65,7 +65,9 @@ def _plain(value: Any) -> Any:
 
 def _record(probe: int, outcome: Any, left: Any, right: Any, semantic: Any) -> None:
     outcome, left, right = map(_plain, (outcome, left, right))
-    if isinstance(right, tuple | list | set | frozenset | range | dict):
+    if isinstance(left, tuple | list) and isinstance(right, tuple | list | set | frozenset | dict):
+        left, right = _farthest_pair(left, right)
+    elif isinstance(right, tuple | list | set | frozenset | range | dict):
         right = _nearest_member(left, right)
     if semantic is not None:
         return _emit(probe, outcome, left, right, semantic)
@@ -99,6 +101,20 @@ def _nearest_member(value: Any, members: Any) -> Any:
     if not isinstance(value, numbers.Real):
         return None
     return min(given, key=lambda member: abs(float(member) - float(value)), default=None)
+
+
+def _farthest_pair(shape: Any, other: Any) -> tuple[Any, Any]:
+    """Of two shapes, or of a shape and the nearest of several. Once that pair agrees, the distance falls."""
+
+    def gap(pair: tuple[Any, Any]) -> Any:
+        return abs(pair[0] - pair[1])
+
+    def farthest(member: Any) -> Any:
+        pairs = zip(shape, member, strict=False)
+        return max((pair for pair in pairs if all(type(side) is int for side in pair)), key=gap, default=None)
+
+    members = [member for member in other if isinstance(member, tuple | list)] or [other]
+    return min(filter(None, map(farthest, members)), key=gap, default=(None, None))
 
 
 def _array(value: Any) -> Any:
