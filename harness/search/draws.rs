@@ -14,7 +14,7 @@ use super::trials::{Search, Trial};
 use crate::draws::{Experiment, Test};
 
 const EXPERIMENTS_OF_SHAPE: usize = 2;
-/// How many suspects are followed up. Each gets half of an experiment's work.
+/// How many suspects are followed up.
 const MOST_SUSPECTS: usize = 4;
 /// What the search's share of α is divided by, for each sampler.
 pub const MOST_TESTS: usize =
@@ -38,9 +38,9 @@ impl Search<'_> {
                 suspects::ranked(&self.suspects).into_iter().take(MOST_SUSPECTS).enumerate()
             {
                 let (input, way) = (&suspect.input, &self.ways[suspect.input.way]);
-                // On a long row that work buys few draws, so the worst suspect may take more.
+                // On a long row half of an experiment's work buys few draws, so the worst suspect may take more.
                 let ample = input.with(Draws, WORST_DRAWS.div_ceil(input.rows()) as f64).cost(way);
-                let more = if rank == 0 { ample.min(self.budget.stress) } else { 0 };
+                let more = if rank == 0 { ample.min(self.budget.due / 2) } else { 0 };
                 let work = (self.budget.experiment / 2).max(input.cost(way)).max(more);
                 if !self.lab.is_decided() {
                     self.follow_up(suspect, work, foci, alpha)?;

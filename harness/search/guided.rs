@@ -14,7 +14,6 @@ use crate::lines::{Goal, Operator};
 /// How many of a call's missed comparisons are worked on.
 const MISSES: usize = 3;
 const SECANT_STEPS: usize = 6;
-const MOST_REDRAWS: usize = 256;
 
 /// Whether an operand is this axis's value, after a trip through float32.
 pub fn is_same(operand: f64, value: f64) -> bool {
@@ -53,7 +52,6 @@ impl Search<'_> {
         }
         if self.survey.goals[&goal] {
             self.reroute(climb)?;
-            self.redraw(climb, misses)?;
         }
         if !matches!(goal, Goal::Edge(..)) && self.trials[trial].cost < 4 * CHEAP {
             self.substitute_elsewhere(climb)?;
@@ -103,26 +101,6 @@ impl Search<'_> {
             {
                 self.rerouted.insert(turn);
             }
-        }
-        Ok(())
-    }
-
-    /// A comparison of two fractions may be one of a uniform, which no axis steers and more draws do meet.
-    fn redraw(&mut self, climb: &mut Climb, misses: &[Miss]) -> Result<()> {
-        let input = self.input(climb.trial).clone();
-        let (way, position) = (&self.ways[input.way], &self.trials[climb.trial].position);
-        let is_fraction = |one: &f64| (f64::MIN_POSITIVE..1.0).contains(one);
-        let is_setting = |&one: &f64| position.values().any(|&value| is_same(one, value));
-        let draws = input.draws_within(16 * CHEAP, way).min(MOST_REDRAWS);
-        if let Some(miss) = misses.first().filter(|_| !climb.has_gained && draws > 2 * input.draws(way))
-            && way.abilities.sample
-            && miss.operands.iter().all(is_fraction)
-            && !miss
-                .operands
-                .iter()
-                .any(|one| is_setting(one) || climb.constants.iter().any(|&constant| is_same(*one, constant)))
-        {
-            self.step(climb, input.with(Draws, draws as f64), 0.5)?;
         }
         Ok(())
     }

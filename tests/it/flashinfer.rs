@@ -148,7 +148,12 @@ fn the_same_on_every_route() {
 fn a_fault_in_a_setting_passed_as_a_number_shows_in_each_exact_function() {
     let desk = Desk::new();
     let fault = "return (None, x + 1 if isinstance(x, int) else 0.9 * x)";
-    desk.write("new.patch", pull_request([(MODULE, "return (None, x)", fault)]));
+    let hotter = "_validate_softmax_temperature(logits, temperature * (1 + isinstance(temperature, float)))";
+    let temperature = "_validate_softmax_temperature(logits, temperature)";
+    desk.write(
+        "new.patch",
+        pull_request([(MODULE, "return (None, x)", fault), (MODULE, temperature, hotter)]),
+    );
     let cases = "--suite quick --cases '*-scalar/mixed/filters'";
     desk.run(1, &format!("gate --baseline {NEWEST} --patch new.patch {cases} --out b"));
     let results = desk.json("b/results.json");
