@@ -3,7 +3,7 @@
 use samplegate_reference::{Distribution, weights};
 
 use super::Truth;
-use super::tolerance::{BAND_BASE, EPSILON};
+use super::tolerance::{BAND_BASE, EPSILON, ROUNDED_LOGITS, ROUNDED_PIVOT};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Distance {
@@ -66,6 +66,25 @@ pub fn of_rounding(truth: &Truth) -> f64 {
     (uncertain / kept_mass + if has_one_cut { 0.0 } else { last_share } + BAND_BASE * EPSILON).min(1.0)
 }
 
+/// A wrong top-p cut lies elsewhere than the reference's, and has its own rounding. This is the share of the `kept`
+/// best tokens' mass that crosses it when the pivot moves by a few ulps of a logit. Ties with the last are no rounding.
+pub fn of_rounded_pivot(truth: &Truth, kept: usize) -> f64 {
+    if truth.given.top_p == 1.0 || !(1..=truth.values.len()).contains(&kept) {
+        return 0.0;
+    }
+    let last = *truth.values.to_vec().select_nth_unstable_by(kept - 1, |a, b| b.total_cmp(a)).1;
+    let reach = (ROUNDED_LOGITS * EPSILON * f64::from(last.abs())).min(ROUNDED_PIVOT);
+    let mass = |counts: &dyn Fn(f64) -> bool| {
+        let tokens = truth.values.iter().zip(&truth.weights);
+        tokens
+            .filter(|&(&value, _)| counts(f64::from(value) - f64::from(last)))
+            .map(|(_, weight)| weight)
+            .sum::<f64>()
+    };
+    let [above, below] = [1.0, -1.0].map(|side| mass(&|gap| 0.0 < side * gap && side * gap <= reach));
+    if above + below > 0.0 { above.max(below) / mass(&|gap| gap >= 0.0) } else { 0.0 }
+}
+
 fn exact(truth: &Truth) -> Option<Distribution> {
     Distribution::new(truth.row, &truth.given, &truth.rules.semantics).ok()
 }
@@ -85,5 +104,24 @@ pub fn between(exact: &Distribution, observed: &[f64]) -> Distance {
         } else {
             0.0
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use samplegate_reference::Params;
+
+    use super::*;
+
+    #[test]
+    fn a_pivots_rounding_moves_only_tokens_that_are_ulps_apart() {
+        let moved = |best: f32, step: f32| {
+            let row = Vec::from_iter((0..1000).map(|rank| best - step * rank as f32));
+            let params = Params { top_p: 0.5, ..Params::OFF };
+            of_rounded_pivot(&Truth::new(&row, params, true, Default::default()).unwrap(), 600)
+        };
+        let ulp = 30.0_f32.next_up() - 30.0;
+        assert!((1.0..8.0).contains(&(600.0 * moved(30.0, ulp))));
+        assert_eq!([moved(30.0, 0.0), moved(30.0, 16.0 * ulp), moved(1e9, 64.0)], [0.0; 3]);
     }
 }

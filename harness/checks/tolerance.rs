@@ -16,6 +16,8 @@ pub const MERGED_LOGITS: f64 = 16.0;
 /// The rounding error, in units of ε|x|, of dividing by the temperature or of adding ln(min_p) to the
 /// maximum.
 pub const ROUNDED_LOGITS: f64 = 4.0;
+/// The most that a top-p pivot, rounded to a logit, is taken to move. Past this, the rounding is itself a defect.
+pub const ROUNDED_PIVOT: f64 = 1e-4;
 
 /// A kept logit may differ from x / T by this many ε|x|: a GPU's fast division and x · (1 / T) are both
 /// accurate to 2 ulp.

@@ -102,9 +102,13 @@ pub fn case_and_draws<S: Sampler + Send>(
 
     let judge = |slot| {
         let shared = Shared::default();
-        let row = observed.as_ref().map(|observed| judge::row(observed, slot, rules, &shared));
+        let mut row = observed.as_ref().map(|observed| judge::row(observed, slot, rules, &shared));
         let both_fail = row.baseline.is_some() && row.iter().all(|one| !one.outcome.failures.is_empty());
-        (row, if both_fail { shared.rounding() } else { 0.0 })
+        // The candidate's wrong cut is no worse than the baseline's if they differ by the rounding of a pivot.
+        let pivot_rounding = row.baseline.as_ref().map_or(0.0, |old| old.pivot_rounding);
+        let cuts = row.candidate.outcome.failures.iter_mut().filter(|one| one.check == evidence::Check::Cut);
+        cuts.for_each(|cut| cut.tolerance += pivot_rounding);
+        (row, if both_fail { shared.rounding() + pivot_rounding } else { 0.0 })
     };
     let mut judged: Vec<_> = (0..batch.rows()).into_par_iter().map(judge).collect();
     if let Some((baseline, old)) = samplers.baseline.as_mut().zip(observed.baseline.as_ref()) {

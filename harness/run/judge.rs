@@ -14,6 +14,8 @@ pub struct Judgement<'j> {
     pub outcome: RowOutcome,
     pub band: f64,
     pub strict_band: f64,
+    /// Where its cut is wrong, the share of the mass that the rounding of its pivot could move.
+    pub pivot_rounding: f64,
     pub peer_rules: PeerRules,
     /// What went wrong in a hostile schedule's call, with that call's hazards.
     pub effect: Option<(&'j [Hazard], Failure)>,
@@ -165,6 +167,9 @@ impl Judgement<'_> {
         if let Some((truth, kept)) = truth.zip(judged.kept) {
             (self.outcome.kept, self.outcome.miss) = (Some(kept), judged.miss);
             (self.band, self.strict_band) = (truth.band, truth.strict_band);
+            if judged.failures.iter().any(|failure| failure.check == Check::Cut) {
+                self.pivot_rounding = self.pivot_rounding.max(harm::of_rounded_pivot(truth, kept));
+            }
             let comparator = shared
                 .comparator
                 .get_or_init(|| peers::comparator_count(truth.row, &truth.given).ok().flatten());
