@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::axis::Axis::Rows;
 use super::budget::CHEAP;
-use super::distance::Ruler;
+use super::distance::{Ruler, UNCALLED};
 use super::input::{Input, Variety};
 use super::trials::Search;
 use crate::cases::Case;
@@ -16,7 +16,7 @@ use crate::lines::{Goal, Purpose, Standing, Standings};
 const WISH_SHARE: usize = 4;
 const EDGE_SHARE: usize = 16;
 /// How many routes are tried one by one, for a goal that blocks.
-const RIVAL_WAYS: usize = 2;
+const RIVAL_WAYS: usize = 3;
 
 impl Search<'_> {
     fn goals(&self, are_due: bool) -> Vec<Goal> {
@@ -141,29 +141,39 @@ impl Search<'_> {
         self.closest_of(ruler, |_| true)
     }
 
-    /// The routes that have passed as many guards as any.
-    fn leading_ways(&self, ruler: &mut Ruler) -> Vec<usize> {
-        let least = self.closest(ruler).map_or(0.0, |(_, least)| least);
-        let leads = |&way: &usize| {
-            self.closest_of(ruler, |input| input.way == way).is_some_and(|(_, own)| own < least + 0.9)
-        };
-        self.useful_ways.iter().copied().filter(leads).collect()
+    /// Each route, and how close it has come.
+    fn standing_of_ways(&self, ruler: &mut Ruler) -> Vec<(usize, f64)> {
+        let own = |&way: &usize| Some((way, self.closest_of(ruler, |input| input.way == way)?.1));
+        self.useful_ways.iter().filter_map(own).collect()
+    }
+
+    /// The first exact route that has passed as many guards as any. A later one may add rows that no axis steers.
+    fn plainest_way(&self, ruler: &mut Ruler) -> Option<usize> {
+        let (_, least) = self.closest(ruler)?;
+        let mut ways = self.standing_of_ways(ruler).into_iter();
+        ways.find(|&(way, own)| self.ways[way].is_exact() && own < least + 0.9).map(|(way, _)| way)
     }
 
     fn pursue(&mut self, goal: Goal) -> Result<()> {
         let (ruler, ways) = (&mut Ruler::new(self.survey, goal), self.ways);
-        // The routes that show most go first: an engine's draws also change the size of its batches. Of those, a
-        // later one may add rows that no axis steers.
-        let plainest = self.leading_ways(ruler).into_iter().find(|&way| ways[way].is_exact());
+        // The routes that show most go first: an engine's draws also change the size of its batches. Next is the
+        // first that calls the goal's function, as later ones reshape the batch.
+        let plainest = self.plainest_way(ruler);
+        let first = self.standing_of_ways(ruler).into_iter().find(|&(_, distance)| distance < UNCALLED);
+        let first = first.filter(|_| self.survey.goals[&goal]).map(|(way, _)| way);
         if self.descend(ruler, true, |way| Some(way) == plainest)?
             || self.descend(ruler, true, |way| ways[way].is_exact())?
+            || self.descend(ruler, true, |way| Some(way) == first)?
             || self.descend(ruler, true, |_| true)?
             || matches!(goal, Goal::Edge(..))
         {
             return Ok(());
         }
         // A route that pads its rows may be the closest, and yet unable to come closer.
-        for own in self.leading_ways(ruler).into_iter().take(RIVAL_WAYS) {
+        let mut rivals = self.standing_of_ways(ruler);
+        rivals.retain(|&(_, distance)| distance < UNCALLED);
+        rivals.sort_by(|a, b| a.1.total_cmp(&b.1));
+        for (own, _) in rivals.into_iter().take(RIVAL_WAYS) {
             if self.survey.goals[&goal] && self.descend(ruler, true, |way| way == own)? {
                 return Ok(());
             }

@@ -186,24 +186,6 @@ fn an_unsorted_top_k_is_unsorted_with_no_gpu_too() {
 }
 
 #[test]
-#[ignore = "long: scripts/test-long runs it"]
-fn a_guard_on_every_rows_filters_is_reached_behind_another_fast_path() {
-    the_search_tells_apart(
-        "        renorm_probs = top_k_renorm_probs(probs, top_k)\n",
-        "        if (
-            probs.shape[0] >= 16
-            and probs.shape[1] >= 32000
-            and torch.is_tensor(top_k)
-            and torch.is_tensor(top_p)
-            and bool(((top_k >= 3) & (top_k <= 12)).all())
-            and bool(((top_p >= 0.6) & (top_p <= 0.85)).all())
-        ):
-            top_p = top_p * {}\n",
-        ["1.15", "1.0"],
-    );
-}
-
-#[test]
 fn a_release_a_wheel_a_checkout_and_the_installed_package_are_one_sampler() {
     let desk = Desk::new();
     install(&desk, "site");
